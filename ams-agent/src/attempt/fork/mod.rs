@@ -1,0 +1,1 @@
+//! An attempt's database fork.

@@ -1,0 +1,1 @@
+//! Keeping an attempt's record and work: begin, finish, reclaim, merge.

@@ -1,0 +1,1 @@
+//! What the child does to itself before exec.

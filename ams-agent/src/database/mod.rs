@@ -1,0 +1,1 @@
+//! Disposable database forks, and the gate in front of them.

@@ -1,0 +1,1 @@
+//! All that runs as root, and the protocol to it.

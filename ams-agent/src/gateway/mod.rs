@@ -1,0 +1,1 @@
+//! DNS, relay, upstream proxy and TLS inspection.

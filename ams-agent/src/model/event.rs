@@ -1,0 +1,80 @@
+//! Network decisions, as the record keeps them: one JSON object a line in `events.jsonl`.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ams_ebpf_common::Process;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Takes decisions as they are made. It never blocks.
+pub type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Protocol {
+    Tcp,
+    Udp,
+    /// The lookup of a name, which has no port.
+    Dns,
+    /// A socket of a kind that no rule can allow, such as ICMP.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Allowed,
+    Refused,
+    /// No rule allows it, and `--permissive` let it through.
+    Unlisted,
+}
+
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Event {
+    pub time: Timestamp,
+    pub verdict: Verdict,
+    /// The name if it is known, else the address.
+    pub host: String,
+    pub address: Option<IpAddr>,
+    pub port: Option<u16>,
+    pub protocol: Protocol,
+    /// The method and path of an inspected request, without its query.
+    pub request: Option<String>,
+    pub program: Option<String>,
+    /// The rule that decided, if one did.
+    pub rule: Option<String>,
+    /// Why it was refused, in words; empty if it was allowed.
+    pub reason: String,
+    /// The rule that would permit it, if one can.
+    pub remedy: Option<String>,
+    /// How many like decisions this line stands for.
+    pub count: u64,
+}
+
+impl Event {
+    pub fn now(verdict: Verdict, host: String, port: Option<u16>, protocol: Protocol) -> Self {
+        Self {
+            time: Timestamp::now(),
+            verdict,
+            host,
+            address: None,
+            port,
+            protocol,
+            request: None,
+            program: None,
+            rule: None,
+            reason: String::new(),
+            remedy: None,
+            count: 1,
+        }
+    }
+
+    pub fn by(mut self, process: &Process) -> Self {
+        let name = process.name.split(|byte| *byte == 0).next();
+        self.program = name
+            .filter(|name| !name.is_empty())
+            .map(|name| String::from_utf8_lossy(name).into_owned());
+        self
+    }
+}

@@ -1,0 +1,8 @@
+//! Plain types that every module may share.
+
+pub mod event;
+pub mod filter;
+pub mod id;
+pub mod record;
+pub mod secret;
+pub mod text;

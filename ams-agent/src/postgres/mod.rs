@@ -1,0 +1,1 @@
+//! PostgreSQL URLs, and connecting to them as libpq would.

@@ -1,0 +1,1 @@
+//! Network rules, and what they decide.

@@ -1,0 +1,187 @@
+//! Addresses in the one form that every map uses.
+
+use core::net::{IpAddr, Ipv6Addr, SocketAddr};
+
+use bytemuck::{Pod, Zeroable};
+
+/// `IPPROTO_TCP`.
+pub const TCP: u8 = 6;
+/// `IPPROTO_UDP`.
+pub const UDP: u8 = 17;
+
+/// An IPv6 address, or an IPv4 one as `::ffff:a.b.c.d`. The words are in network order.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Pod, Zeroable)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Address(pub [u32; 4]);
+
+/// Addresses that a broad range must not open by accident.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Scope {
+    Ordinary,
+    /// 127.0.0.0/8 and `::1`; also `0.0.0.0` and `::`, which the kernel routes there.
+    Loopback,
+    LinkLocal,
+    /// Services that hand a cloud machine's credentials to whoever asks.
+    Metadata,
+}
+
+impl Address {
+    pub const LOOPBACK_V4: Self = Self::from_v4(0x7f00_0001_u32.to_be());
+    pub const LOOPBACK_V6: Self = Self([0, 0, 0, 1_u32.to_be()]);
+
+    #[inline(always)]
+    pub const fn from_v4(network_order: u32) -> Self {
+        Self([0, 0, 0xffff_u32.to_be(), network_order])
+    }
+
+    #[inline(always)]
+    pub fn is_v4(&self) -> bool {
+        self.0[0] | self.0[1] | (self.0[2] ^ 0xffff_u32.to_be()) == 0
+    }
+
+    /// The loopback address of the same family.
+    #[inline(always)]
+    pub fn loopback(&self) -> Self {
+        if self.is_v4() {
+            Self::LOOPBACK_V4
+        } else {
+            Self::LOOPBACK_V6
+        }
+    }
+
+    /// Where packets really go: the unspecified address means loopback.
+    #[inline(always)]
+    pub fn routed(self) -> Self {
+        let [a, b, c, d] = self.0;
+        if a | b | d == 0 && (c == 0 || self.is_v4()) {
+            self.loopback()
+        } else {
+            self
+        }
+    }
+
+    /// Equality without `memcmp`, which the BPF target turns into a byte loop.
+    #[inline(always)]
+    pub fn same(&self, other: &Self) -> bool {
+        let (a, b) = (&self.0, &other.0);
+        (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]) == 0
+    }
+
+    #[inline(always)]
+    pub fn scope(&self) -> Scope {
+        let [a, b, c, d] = self.0;
+        let (a, b, d) = (u32::from_be(a), u32::from_be(b), u32::from_be(d));
+        if self.is_v4() {
+            return match d {
+                0 | 0x7f00_0000..=0x7fff_ffff => Scope::Loopback,
+                // Most clouds, then AWS's container and pod credentials.
+                0xa9fe_a9fe | 0xa9fe_aa02 | 0xa9fe_aa17 => Scope::Metadata,
+                // Alibaba, Azure's wire server, Oracle.
+                0x6464_64c8 | 0xa83f_8110 | 0xc000_00c0 => Scope::Metadata,
+                0xa9fe_0000..=0xa9fe_ffff => Scope::LinkLocal,
+                _ => Scope::Ordinary,
+            };
+        }
+        match a {
+            0 if b | c == 0 && d <= 1 => Scope::Loopback,
+            // AWS and Google Cloud.
+            0xfd00_0ec2 | 0xfd20_00ce if b | c == 0 => Scope::Metadata,
+            0xfe80_0000..=0xfebf_ffff => Scope::LinkLocal,
+            _ => Scope::Ordinary,
+        }
+    }
+}
+
+impl From<IpAddr> for Address {
+    fn from(address: IpAddr) -> Self {
+        let mapped = match address {
+            IpAddr::V4(v4) => v4.to_ipv6_mapped(),
+            IpAddr::V6(v6) => v6,
+        };
+        Self(bytemuck::cast(mapped.octets()))
+    }
+}
+
+impl From<Address> for IpAddr {
+    fn from(address: Address) -> Self {
+        Ipv6Addr::from_octets(bytemuck::cast(address.0)).to_canonical()
+    }
+}
+
+/// One end of a connection. The port is in host order.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Pod, Zeroable)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Endpoint {
+    pub address: Address,
+    pub port: u16,
+    pub protocol: u8,
+    padding: u8,
+}
+
+impl Endpoint {
+    #[inline(always)]
+    pub const fn new(address: Address, port: u16, protocol: u8) -> Self {
+        Self {
+            address,
+            port,
+            protocol,
+            padding: 0,
+        }
+    }
+
+    pub fn from_socket(socket: SocketAddr, protocol: u8) -> Self {
+        Self::new(socket.ip().into(), socket.port(), protocol)
+    }
+
+    pub fn socket(&self) -> SocketAddr {
+        SocketAddr::new(self.address.into(), self.port)
+    }
+
+    #[inline(always)]
+    pub fn same(&self, other: &Self) -> bool {
+        self.port == other.port && self.address.same(&other.address)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn address(text: &str) -> Address {
+        text.parse::<IpAddr>().unwrap().into()
+    }
+
+    #[test]
+    fn scopes() {
+        for (text, scope) in [
+            ("203.0.113.1", Scope::Ordinary),
+            ("2001:db8::1", Scope::Ordinary),
+            ("::2", Scope::Ordinary),
+            ("127.8.9.1", Scope::Loopback),
+            ("::ffff:127.0.0.1", Scope::Loopback),
+            ("0.0.0.0", Scope::Loopback),
+            ("::", Scope::Loopback),
+            ("::1", Scope::Loopback),
+            ("169.254.1.1", Scope::LinkLocal),
+            ("fe80::1", Scope::LinkLocal),
+            ("169.254.169.254", Scope::Metadata),
+            ("169.254.170.2", Scope::Metadata),
+            ("100.100.100.200", Scope::Metadata),
+            ("168.63.129.16", Scope::Metadata),
+            ("192.0.0.192", Scope::Metadata),
+            ("fd00:ec2::254", Scope::Metadata),
+            ("fd20:ce::254", Scope::Metadata),
+        ] {
+            assert_eq!(address(text).scope(), scope, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_unspecified_address_is_routed_to_loopback() {
+        assert_eq!(address("0.0.0.0").routed(), address("127.0.0.1"));
+        assert_eq!(address("::").routed(), address("::1"));
+        assert_eq!(address("2001:db8::").routed(), address("2001:db8::"));
+    }
+}

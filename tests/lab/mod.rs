@@ -1,0 +1,1 @@
+//! The lab: hosts, servers and scratch directories that a test makes for itself.
