@@ -5,6 +5,7 @@ mod database;
 mod host;
 mod policy;
 mod report;
+mod table;
 
 use std::process::ExitCode;
 

@@ -1,8 +1,91 @@
 //! The record of an attempt. Its JSON is a public contract, and holds no host path or secret.
 
+use std::fmt;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::event::Protocol;
+use super::id::{AttemptId, RunId};
+
+pub const RECORD_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Record {
+    pub version: u32,
+    pub attempt_id: AttemptId,
+    pub run_id: RunId,
+    pub workspace_id: String,
+    /// Null outside a repository.
+    pub base_commit: Option<String>,
+    /// Null without changes.
+    pub branch: Option<String>,
+    pub status: Status,
+    pub outcome: Option<Outcome>,
+    pub exit_code: Option<i32>,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+    pub policy_digest: String,
+    pub denied: Vec<Denied>,
+    pub schema_changes: Vec<SchemaChange>,
+    /// The command's file name. Its arguments are left out: they may hold paths and secrets.
+    pub program: String,
+    /// The size of the work on `branch`.
+    pub changes: Option<Changes>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Preparing,
+    Running,
+    Succeeded,
+    Failed,
+    TimedOut,
+    Stopped,
+    Interrupted,
+}
+
+impl Status {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Preparing | Self::Running)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Merged,
+    Reverted,
+    Discarded,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Changes {
+    pub files: u64,
+    pub insertions: u64,
+    pub deletions: u64,
+}
+
+impl fmt::Display for Changes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let noun = if self.files == 1 { "file" } else { "files" };
+        let (added, removed) = (self.insertions, self.deletions);
+        write!(f, "{} {noun} +{added} -{removed}", self.files)
+    }
+}
 
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct Denied {

@@ -1,0 +1,1 @@
+//! The parts of a policy that other modules consume, as plain types.
