@@ -35,9 +35,9 @@ pub enum SecretSource {
 pub enum SecretError {
     #[error("the policy names the variable {0}, which is not set or is empty: export it")]
     Unset(String),
-    #[error("the policy names the file {}, which cannot be read: {1}", .0.display())]
+    #[error("the policy names the file {0:?}, which cannot be read: {1}")]
     Unreadable(PathBuf, io::Error),
-    #[error("the policy names the file {}, which is empty: put the value in it", .0.display())]
+    #[error("the policy names the file {0:?}, which is empty: put the value in it")]
     Empty(PathBuf),
 }
 
