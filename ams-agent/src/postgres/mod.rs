@@ -1,1 +1,12 @@
-//! PostgreSQL URLs, and connecting to them as libpq would.
+//! Connections to PostgreSQL, with the URLs and the TLS modes of libpq.
+
+mod connect;
+mod error;
+mod session;
+mod tls;
+mod url;
+
+pub use connect::connect;
+pub use error::Error;
+pub use session::{Session, Stream, cancel};
+pub use url::{SslMode, Url};
