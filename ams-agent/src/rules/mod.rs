@@ -1,1 +1,21 @@
-//! Network rules, and what they decide.
+//! Network rules, and what they decide. Pure: no I/O and no clock.
+
+mod decision;
+mod entries;
+mod host;
+mod index;
+mod parse;
+mod reach;
+mod request;
+mod rule;
+mod set;
+#[cfg(test)]
+mod tests;
+
+pub use decision::Decision;
+pub use host::{Host, HostName};
+pub use parse::{Destination, RuleError};
+pub use reach::Reach;
+pub use request::Requests;
+pub use rule::{Ports, Rule, Target, WEB_PORTS};
+pub use set::Rules;

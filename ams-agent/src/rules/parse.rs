@@ -1,0 +1,301 @@
+//! Rules and destinations from text, as people type and paste them.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::str::FromStr;
+
+use ipnet::IpNet;
+
+use super::{Host, HostName, Ports, Requests, Rule, Target, request};
+use crate::model::event::Protocol;
+
+const MAX_RULE: usize = 4096;
+
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+pub enum RuleError {
+    #[error("the rule is empty: name a host, such as api.example.com")]
+    Empty,
+    #[error("the rule is longer than {MAX_RULE} bytes: split it")]
+    TooLong,
+    #[error(
+        "{0:?} is not a host name: use letters, digits, '-' and dots, as in api.example.com, \
+         and one host for each rule"
+    )]
+    Name(String),
+    #[error(
+        "{0:?} is not an address or range: write 203.0.113.7, 203.0.113.0/24 or \
+         [2001:db8::1]:443"
+    )]
+    Address(String),
+    #[error("{0:?} is not a port: use one number from 1 to 65535, or * for all")]
+    Port(String),
+    #[error("{0:?} misplaces the wildcard: it stands first, before a domain, as in *.example.com")]
+    Wildcard(String),
+    #[error(
+        "*.{0} is a wildcard over a public suffix, where anyone can get a name: \
+         name the host, or a domain beneath it, as in *.example.{0}"
+    )]
+    PublicSuffix(HostName),
+    #[error("{0:?} needs a port, as in {0}:123")]
+    NeedsPort(String),
+    #[error("{0:?} is not an HTTP method: use GET, HEAD, POST, PUT, PATCH, DELETE or the like")]
+    Method(String),
+    #[error(
+        "{0:?} is not a path pattern: start with /, use * within a segment and ** for whole \
+         segments, and leave out queries and dot segments, as in /repos/acme/**"
+    )]
+    Path(String),
+    #[error(
+        "requests to {0} cannot be inspected: methods, paths and secrets need a host name other \
+         than localhost, and at most one TCP port"
+    )]
+    NotInspectable(String),
+    #[error("{0:?} is not one rule: give each host its own entry, or its own --allow")]
+    Several(String),
+    #[error("{0:?} is a pattern: name one destination, such as api.example.com:443")]
+    NotOneDestination(String),
+}
+
+/// The pieces of `[METHODS] [SCHEME://][USER@]HOST[:PORT][/PATH] [PATH...]`.
+struct Parts<'a> {
+    methods: Vec<&'a str>,
+    scheme: Option<String>,
+    target: Target,
+    ports: Ports,
+    url_path: Option<&'a str>,
+    paths: Vec<&'a str>,
+}
+
+impl<'a> Parts<'a> {
+    fn split(text: &'a str) -> Result<Self, RuleError> {
+        if text.len() > MAX_RULE {
+            return Err(RuleError::TooLong);
+        }
+        let invisible = |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}');
+        let words = text.split(invisible).filter(|word| !word.is_empty());
+        let (paths, words): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with('/'));
+        let (methods, place) = match words[..] {
+            [] if paths.is_empty() => return Err(RuleError::Empty),
+            [] => return Err(RuleError::Name(text.to_owned())),
+            [place] => (Vec::new(), place),
+            [methods, place] if !methods.contains(['.', ':']) => {
+                (methods.split(',').collect(), place)
+            }
+            _ => return Err(RuleError::Several(text.to_owned())),
+        };
+        let (mut scheme, rest) = match place.split_once("://") {
+            Some((scheme, rest)) => (Some(scheme.to_ascii_lowercase()), rest),
+            None => (None, place),
+        };
+        let (authority, mut url_path) = split_authority(rest);
+        let (user, mut authority) = match authority.rsplit_once('@') {
+            Some((_, host)) => (true, host),
+            None => (false, authority),
+        };
+        // git's `user@host:path`.
+        if let (None, true, Some((host, first))) = (&scheme, user, authority.rsplit_once(':'))
+            && (url_path.is_some() || first.parse::<u16>().is_err())
+        {
+            (scheme, authority, url_path) = (Some("ssh".to_owned()), host, None);
+        }
+        let (host, port) = split_port(authority);
+        let ports = match port {
+            None => Ports::Unstated,
+            Some("*") => Ports::Any,
+            Some(port) => match port.parse() {
+                Ok(number @ 1..) => Ports::One(number),
+                _ => return Err(RuleError::Port(port.to_owned())),
+            },
+        };
+        Ok(Self {
+            methods,
+            scheme,
+            target: target(host)?,
+            ports,
+            url_path,
+            paths,
+        })
+    }
+
+    fn protocol(&self) -> Option<Protocol> {
+        match self.scheme.as_deref()? {
+            "tcp" => Some(Protocol::Tcp),
+            "udp" => Some(Protocol::Udp),
+            _ => None,
+        }
+    }
+
+    /// The stated port, else the scheme's own. The web's schemes leave it unstated.
+    fn ports(&self) -> Result<Ports, RuleError> {
+        let (Ports::Unstated, Some(scheme)) = (self.ports, &self.scheme) else {
+            return Ok(self.ports);
+        };
+        Ok(Ports::One(
+            match scheme.rsplit('+').next().unwrap_or_default() {
+                "https" | "http" | "wss" | "ws" | "tcp" | "udp" => return Ok(Ports::Unstated),
+                "ssh" | "sftp" => 22,
+                "git" => 9418,
+                "postgres" | "postgresql" => 5432,
+                "mysql" => 3306,
+                "redis" | "rediss" => 6379,
+                "mongodb" => 27017,
+                _ => return Err(RuleError::NeedsPort(format!("{scheme}://{}", self.target))),
+            },
+        ))
+    }
+}
+
+/// A slash after an address starts a prefix length; any other starts a path.
+fn split_authority(text: &str) -> (&str, Option<&str>) {
+    let Some(end) = text.find(['/', '?', '#']) else {
+        return (text, None);
+    };
+    let (before, after) = text.split_at(end);
+    let after_address = before.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    let digit_follows = after.as_bytes().get(1).is_some_and(u8::is_ascii_digit);
+    if after_address && after.starts_with('/') && digit_follows {
+        return (text, None);
+    }
+    let path = after.split(['?', '#']).next();
+    (before, path.filter(|path| path.len() > 1))
+}
+
+fn split_port(authority: &str) -> (&str, Option<&str>) {
+    match authority.rsplit_once(':') {
+        // The colons of a bare IPv6 address or range are its own.
+        Some((host, port)) if !host.contains(':') || host.contains([']', '/']) || port == "*" => {
+            (host, Some(port))
+        }
+        _ => (authority, None),
+    }
+}
+
+fn target(host: &str) -> Result<Target, RuleError> {
+    let misplaced = || RuleError::Wildcard(host.to_owned());
+    if let Some(parent) = host.strip_prefix("*.").or_else(|| host.strip_prefix('.')) {
+        if parent.contains('*') || host.starts_with('.') {
+            return Err(misplaced());
+        }
+        return parent.parse().map(Target::Subdomains);
+    }
+    if host.contains('*') {
+        return Err(misplaced());
+    }
+    if host.contains(',') {
+        return Err(RuleError::Several(host.to_owned()));
+    }
+    if !host.contains('/') {
+        return host.parse::<Host>().map(Target::from);
+    }
+    // `IpNet` alone would read the ambiguous `010.0.0.0/8`.
+    let range = host
+        .replace(['[', ']'], "")
+        .split_once('/')
+        .and_then(|(address, length)| IpNet::new(address.parse().ok()?, length.parse().ok()?).ok());
+    let range = range
+        .ok_or_else(|| RuleError::Address(host.to_owned()))?
+        .trunc();
+    if range.prefix_len() == range.max_prefix_len() {
+        return Ok(Host::Address(range.addr()).into());
+    }
+    let mapped =
+        |v6: Ipv6Addr| IpNet::new(v6.to_ipv4_mapped()?.into(), range.prefix_len() - 96).ok();
+    Ok(Target::Range(match range {
+        IpNet::V6(v6) => mapped(v6.addr()).unwrap_or(range),
+        IpNet::V4(_) => range,
+    }))
+}
+
+impl Rule {
+    /// Reads a deny rule, which may be as broad as it likes.
+    pub fn denial(text: &str) -> Result<Self, RuleError> {
+        let parts = Parts::split(text)?;
+        // A pasted URL means its host. After a method, its path is meant too.
+        let url_path = parts.url_path.filter(|_| !parts.methods.is_empty());
+        let requests = Requests::new(&parts.methods, parts.paths.iter().chain(&url_path))?;
+        let rule = Self {
+            ports: parts.ports()?,
+            protocol: parts.protocol(),
+            target: parts.target,
+            requests: None,
+            public_only: false,
+        };
+        rule.narrowed(requests)
+    }
+}
+
+impl FromStr for Rule {
+    type Err = RuleError;
+
+    /// Reads an allow rule.
+    fn from_str(text: &str) -> Result<Self, RuleError> {
+        let mut rule = Self::denial(text)?;
+        rule.protocol.take_if(|protocol| *protocol == Protocol::Tcp);
+        if rule.is_udp() && rule.ports == Ports::Unstated {
+            return Err(RuleError::NeedsPort(rule.to_string()));
+        }
+        match &rule.target {
+            Target::Subdomains(parent) if is_public_suffix(parent) => {
+                Err(RuleError::PublicSuffix(parent.clone()))
+            }
+            _ => Ok(rule),
+        }
+    }
+}
+
+/// Asks about a child, since an entry such as `*.compute.example` makes each child a suffix.
+fn is_public_suffix(name: &HostName) -> bool {
+    let child = format!("any-child.{name}");
+    psl::suffix(child.as_bytes())
+        .is_some_and(|suffix| suffix.is_known() && suffix.as_bytes().len() >= name.as_str().len())
+}
+
+/// One place to connect to, and perhaps one request to make there.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Destination {
+    pub host: Host,
+    pub port: u16,
+    pub protocol: Protocol,
+    pub method: Option<&'static str>,
+    pub path: Option<String>,
+}
+
+impl FromStr for Destination {
+    type Err = RuleError;
+
+    /// Without a port or a scheme it means TCP 443.
+    fn from_str(text: &str) -> Result<Self, RuleError> {
+        let parts = Parts::split(text)?;
+        let pattern = || RuleError::NotOneDestination(text.to_owned());
+        let port = match (parts.ports()?, parts.scheme.as_deref()) {
+            (Ports::One(port), _) => port,
+            (Ports::Unstated, Some(s)) if s.ends_with("http") || s == "ws" => 80,
+            (Ports::Unstated, _) => 443,
+            (Ports::Any, _) => return Err(pattern()),
+        };
+        if parts.methods.len() > 1 || parts.paths.len() > 1 {
+            return Err(pattern());
+        }
+        Ok(Self {
+            port,
+            protocol: parts.protocol().unwrap_or(Protocol::Tcp),
+            method: parts
+                .methods
+                .first()
+                .map(|m| request::method(m))
+                .transpose()?,
+            path: parts
+                .paths
+                .first()
+                .copied()
+                .or(parts.url_path)
+                .map(str::to_owned),
+            host: match parts.target {
+                Target::Name(name) => Host::Name(name),
+                Target::Range(one) if one.prefix_len() == one.max_prefix_len() => {
+                    Host::Address(one.addr())
+                }
+                _ => return Err(pattern()),
+            },
+        })
+    }
+}
