@@ -1,1 +1,3 @@
-//! End-to-end tests: egress.
+//! The network boundary, tried with real clients on the real kernel.
+
+mod lab_itself;

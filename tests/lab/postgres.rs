@@ -1,0 +1,1 @@
+//! A real PostgreSQL server in the lab.

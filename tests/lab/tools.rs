@@ -1,0 +1,146 @@
+//! Programs from npm and pip that tests use. Each is installed once, into a cache.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::Lab;
+
+pub struct Tool {
+    pub name: &'static str,
+    pub source: Source,
+    pub packages: &'static [&'static str],
+}
+
+pub enum Source {
+    /// Installed into `node_modules`.
+    Npm,
+    /// Installed into a virtual environment.
+    Pip,
+    /// Downloaded only, for `pip install --no-index --find-links`.
+    Wheels,
+}
+
+const fn tool(name: &'static str, source: Source, packages: &'static [&'static str]) -> Tool {
+    Tool {
+        name,
+        source,
+        packages,
+    }
+}
+
+pub const CLAUDE: Tool = tool("claude", Source::Npm, &["@anthropic-ai/claude-code"]);
+pub const CODEX: Tool = tool("codex", Source::Npm, &["@openai/codex"]);
+pub const SRT: Tool = tool("srt", Source::Npm, &["@anthropic-ai/sandbox-runtime"]);
+pub const DRIZZLE: Tool = tool(
+    "drizzle",
+    Source::Npm,
+    &["drizzle-kit", "drizzle-orm", "pg"],
+);
+pub const PLAYWRIGHT: Tool = tool("playwright", Source::Npm, &["playwright-core"]);
+pub const DJANGO: Tool = tool("django", Source::Pip, &["django", "psycopg[binary]"]);
+pub const SCHEMATHESIS: Tool = tool("schemathesis", Source::Pip, &["schemathesis"]);
+pub const PYTEST_WHEELS: Tool = tool("pytest-wheels", Source::Wheels, &["pytest"]);
+
+/// What `cargo xtask test` installs before it gains root.
+pub const FOR_TESTS: &[Tool] = &[
+    CLAUDE,
+    CODEX,
+    DRIZZLE,
+    PLAYWRIGHT,
+    DJANGO,
+    SCHEMATHESIS,
+    PYTEST_WHEELS,
+];
+
+/// `AMS_TOOLS`, else `~/.cache/ams-tools`.
+pub fn cache() -> PathBuf {
+    std::env::var_os("AMS_TOOLS")
+        .map(PathBuf::from)
+        .unwrap_or_else(|| {
+            std::env::home_dir()
+                .expect("a home directory")
+                .join(".cache/ams-tools")
+        })
+}
+
+impl Tool {
+    /// Installs it if the cache lacks it, and returns its directory there.
+    pub fn install(&self) -> Result<PathBuf> {
+        let directory = cache().join(self.name);
+        fs::create_dir_all(&directory)?;
+        let lock = File::open(&directory)?;
+        lock.lock()?;
+        let (stamp, wanted) = (directory.join("installed"), self.packages.join(" "));
+        if fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted) {
+            return Ok(directory);
+        }
+        eprintln!("installing {wanted}");
+        let run = |program: &Path, line: &str, packages: &[&str]| {
+            let mut command = Command::new(program);
+            command
+                .current_dir(&directory)
+                .args(line.split(' '))
+                .args(packages);
+            let output = command
+                .output()
+                .with_context(|| format!("cannot run {}", program.display()))?;
+            ensure!(
+                output.status.success(),
+                "cannot install {wanted}: {}",
+                String::from_utf8_lossy(&output.stderr)
+            );
+            Ok(())
+        };
+        let python = Path::new("/usr/bin/python3");
+        match self.source {
+            Source::Npm => run(
+                "npm".as_ref(),
+                "install --prefix . --no-audit --no-fund",
+                self.packages,
+            )?,
+            Source::Wheels => run(python, "-m pip download --only-binary :all:", self.packages)?,
+            Source::Pip => {
+                run(python, "-m venv .", &[])?;
+                run(
+                    &directory.join("bin/python3"),
+                    "-m pip install",
+                    self.packages,
+                )?;
+                make_movable(&directory.join("bin"))?;
+            }
+        }
+        fs::write(stamp, wanted)?;
+        Ok(directory)
+    }
+}
+
+/// pip's scripts name their interpreter by a path that the lab's users cannot reach.
+fn make_movable(scripts: &Path) -> Result<()> {
+    for entry in fs::read_dir(scripts)? {
+        let path = entry?.path();
+        let text = fs::read_to_string(&path).unwrap_or_default();
+        if let Some((_, body)) = text
+            .split_once('\n')
+            .filter(|(first, _)| first.starts_with("#!"))
+        {
+            fs::write(path, format!("#!/usr/bin/env python3\n{body}"))?;
+        }
+    }
+    Ok(())
+}
+
+impl Lab {
+    /// Shows a tool in the lab, puts its programs first on `PATH`, and returns its directory.
+    pub fn tool(&self, tool: &Tool) -> PathBuf {
+        let directory = self.expose(tool.install().unwrap(), tool.name);
+        match tool.source {
+            Source::Npm => self.add_to_path(directory.join("node_modules/.bin")),
+            Source::Pip => self.add_to_path(directory.join("bin")),
+            Source::Wheels => {}
+        }
+        directory
+    }
+}
