@@ -37,7 +37,7 @@ pub use listeners::Listener;
 pub use mock::{Reply, Request};
 pub use output::Output;
 pub use running::Running;
-pub use system::{CA_BUNDLE, USER, USER_ID, ams_binary};
+pub use system::{CA_BUNDLE, SYSTEM_PATH, USER, USER_ID, ams_binary};
 pub use wait::{PATIENCE, wait_for, wait_until};
 pub use web::Hit;
 pub use wire::Wire;

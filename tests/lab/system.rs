@@ -14,7 +14,8 @@ pub const USER: &str = "dev";
 pub const USER_ID: u32 = 1000;
 /// The system's trust store. In the lab it holds the lab's CA and nothing else.
 pub const CA_BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
-const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/bin";
+/// Where the lab finds programs, whatever the `PATH` of this machine is.
+pub const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/bin";
 
 /// The binary under test: `AMS_BIN`, else the one built beside this program.
 pub fn ams_binary() -> PathBuf {

@@ -31,15 +31,23 @@ const fn tool(name: &'static str, source: Source, packages: &'static [&'static s
     }
 }
 
-pub const CLAUDE: Tool = tool("claude", Source::Npm, &["@anthropic-ai/claude-code"]);
-pub const CODEX: Tool = tool("codex", Source::Npm, &["@openai/codex"]);
-pub const SRT: Tool = tool("srt", Source::Npm, &["@anthropic-ai/sandbox-runtime"]);
+pub const CLAUDE: Tool = tool(
+    "claude",
+    Source::Npm,
+    &["@anthropic-ai/claude-code@2.1.358"],
+);
+pub const CODEX: Tool = tool("codex", Source::Npm, &["@openai/codex@0.177.3"]);
+pub const SRT: Tool = tool(
+    "srt",
+    Source::Npm,
+    &["@anthropic-ai/sandbox-runtime@0.0.84"],
+);
 pub const DRIZZLE: Tool = tool(
     "drizzle",
     Source::Npm,
-    &["drizzle-kit", "drizzle-orm", "pg"],
+    &["drizzle-kit@0.31.11", "drizzle-orm@0.45.4", "pg@8.23.1"],
 );
-pub const PLAYWRIGHT: Tool = tool("playwright", Source::Npm, &["playwright-core"]);
+pub const PLAYWRIGHT: Tool = tool("playwright", Source::Npm, &["playwright-core@1.66.1"]);
 pub const DJANGO: Tool = tool("django", Source::Pip, &["django", "psycopg[binary]"]);
 pub const SCHEMATHESIS: Tool = tool("schemathesis", Source::Pip, &["schemathesis"]);
 pub const PYTEST_WHEELS: Tool = tool("pytest-wheels", Source::Wheels, &["pytest"]);

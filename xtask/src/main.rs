@@ -1,1 +1,58 @@
-fn main() {}
+//! Builds, tests, demonstrates and measures ams: `cargo xtask --help`.
+
+mod apt;
+mod demo;
+mod ebpf;
+mod fuzz;
+mod kernels;
+mod lint;
+mod package;
+mod shell;
+mod stress;
+mod test;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Builds, tests, demonstrates and measures ams.
+#[derive(Parser)]
+#[command(name = "cargo xtask", bin_name = "cargo xtask")]
+enum Task {
+    /// Show ams at work in a lab of its own; needs no internet
+    Demo,
+    /// Install what the tests lack, gain root and run them
+    Test(test::Options),
+    /// Check formatting, clippy and the committed kernel programs
+    Lint,
+    /// Compile the kernel programs into the committed object
+    BuildEbpf(ebpf::Options),
+    /// Run the enforcement tests on Debian's older kernels under QEMU
+    Kernels(kernels::Options),
+    /// Run many attempts while things break around them
+    Stress(stress::Options),
+    /// Fuzz the parsers
+    Fuzz(fuzz::Options),
+    /// Build the static binary and the .deb
+    Package(package::Options),
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Test(options) => test::run(&options),
+        Task::Lint => lint::run(),
+        Task::BuildEbpf(options) => ebpf::run(&options),
+        Task::Kernels(options) => kernels::run(&options),
+        Task::Stress(options) => stress::run(&options),
+        Task::Fuzz(options) => fuzz::run(&options),
+        Task::Package(options) => package::run(&options),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,46 @@
+#!/busybox sh
+# The guest's first process. Whatever fails ends it, the kernel panics and QEMU exits.
+set -e
+
+if [ "$1" = test ]; then
+    export PATH=/usr/sbin:/usr/bin AMS_BIN=/var/tmp/ams AMS_GUEST=1 HOME=/root
+    /usr/bin/uname -sr
+    result=passed
+    for suite in /share/suites/*; do
+        "$suite" --include-ignored --color never --test-threads 1 "$(cat /share/filter)" ||
+            result=failed
+    done
+    echo "guest: $result"
+    exec /busybox reboot -f
+fi
+
+for module in /modules/*; do /busybox insmod "$module"; done
+
+# The root must be a mount of its own: pivot_root and user namespaces refuse the initramfs.
+/busybox mkdir /new
+/busybox mount -t tmpfs -o mode=755 root /new
+cd /new
+/busybox mkdir -p usr etc share proc sys dev run root tmp var/tmp
+/busybox chmod 1777 tmp var/tmp
+for name in bin sbin lib lib64; do /busybox ln -s "usr/$name" "$name"; done
+/busybox ln -s /run var/run
+for tag in usr etc share; do
+    /busybox mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 "$tag" "$tag"
+done
+/busybox mount -t proc proc proc
+/busybox mount -t sysfs sysfs sys
+/busybox mount -t cgroup2 cgroup2 sys/fs/cgroup
+echo '+cpu +memory +pids' > sys/fs/cgroup/cgroup.subtree_control
+/busybox mount -t devtmpfs dev dev
+/busybox mkdir dev/pts dev/shm
+/busybox mount -t devpts -o ptmxmode=666 devpts dev/pts
+/busybox mount -t tmpfs shm dev/shm
+/busybox ln -s /proc/self/fd dev/fd
+/busybox ln -s fd/0 dev/stdin
+/busybox ln -s fd/1 dev/stdout
+/busybox ln -s fd/2 dev/stderr
+/busybox hostname guest
+# Beside the labs, so that each can link to it.
+/busybox cp share/ams var/tmp/ams
+/busybox cp /busybox /init .
+exec /busybox switch_root /new /init test
