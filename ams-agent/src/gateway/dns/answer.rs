@@ -1,0 +1,128 @@
+//! One query in, one reply out. Only the name of an allowed A or AAAA query goes upstream.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ams_ebpf_common::Process;
+use hickory_resolver::proto::op::{Edns, Message, MessageType, OpCode, Query, ResponseCode};
+use hickory_resolver::proto::rr::{DNSClass, Record, RecordType};
+
+use super::resolver::{Found, ResolveError};
+use crate::gateway::Shared;
+use crate::model::event::{Event, Protocol, Verdict};
+use crate::rules::HostName;
+
+/// The largest datagram that crosses any network whole.
+const EDNS_PAYLOAD: u16 = 1232;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transport {
+    Udp,
+    Tcp,
+}
+
+/// `None` for bytes that are not a query.
+pub async fn answer(
+    shared: &Arc<Shared>,
+    bytes: &[u8],
+    transport: Transport,
+    process: &Process,
+) -> Option<Vec<u8>> {
+    let request = Message::from_vec(bytes).ok()?;
+    if request.metadata.message_type != MessageType::Query {
+        return None;
+    }
+    let mut reply = Message::response(request.metadata.id, request.metadata.op_code);
+    reply.metadata.recursion_desired = request.metadata.recursion_desired;
+    reply.metadata.recursion_available = true;
+    if request.edns.is_some() {
+        reply.edns.insert(Edns::new()).set_max_payload(EDNS_PAYLOAD);
+    }
+    match (&request.queries[..], request.metadata.op_code) {
+        ([query], OpCode::Query) => {
+            reply.add_query(query.clone());
+            match look_up(shared, query, process).await {
+                // A CNAME chain is flattened: its other names are not the attempt's to ask for.
+                Ok(Found { addresses, ttl }) => {
+                    let record = |a: IpAddr| Record::from_rdata(query.name.clone(), ttl, a.into());
+                    reply.add_answers(addresses.into_iter().map(record));
+                }
+                Err(code) => reply.metadata.response_code = code,
+            }
+        }
+        (_, OpCode::Query) => reply.metadata.response_code = ResponseCode::FormErr,
+        _ => reply.metadata.response_code = ResponseCode::NotImp,
+    }
+    let whole = reply.to_vec().ok()?;
+    if transport == Transport::Udp && whole.len() > request.max_payload().min(EDNS_PAYLOAD).into() {
+        return reply.truncate().to_vec().ok();
+    }
+    Some(whole)
+}
+
+/// A refusal is NXDOMAIN, since resolvers retry after REFUSED.
+async fn look_up(
+    shared: &Arc<Shared>,
+    query: &Query,
+    process: &Process,
+) -> Result<Found, ResponseCode> {
+    let kind = query.query_type;
+    // Servers and `getnameinfo` ask these in passing, and no rule could allow them.
+    if kind == RecordType::PTR || query.query_class != DNSClass::IN {
+        return Err(ResponseCode::NXDomain);
+    }
+    let refusal = |host: String, reason: String| Event {
+        reason,
+        ..Event::now(Verdict::Refused, host, None, Protocol::Dns).by(process)
+    };
+    let text = query.name.to_ascii();
+    let Ok(name) = text.parse::<HostName>() else {
+        (shared.sink)(refusal(text, "this is not a host name".to_owned()));
+        return Err(ResponseCode::NXDomain);
+    };
+    let rules = shared.rules();
+    let decision = rules.lookup(&name);
+    let passes = decision.passes();
+    let stem = shared.resolver.search_stem(&name);
+    let event = (decision.verdict != Verdict::Allowed)
+        .then(|| decision.fill(refusal(name.to_string(), String::new())));
+    if let Some(hold) = shared.lookups.note(&name, stem.as_ref(), kind, event) {
+        shared.spawn(hold);
+    }
+    if !passes {
+        return Err(ResponseCode::NXDomain);
+    }
+    if !matches!(kind, RecordType::A | RecordType::AAAA) {
+        return Ok(Found::default());
+    }
+
+    let fail = |reason: String| {
+        (shared.sink)(refusal(name.to_string(), reason));
+        ResponseCode::ServFail
+    };
+    // A stand-in for `api.example.com.corp.example` would end the client's search too early.
+    let is_expansion =
+        stem.is_some_and(|stem| stem.parents().count() > 0 && rules.lookup(&stem).passes());
+    let any_address = IpAddr::from([0; 4]);
+    if shared.proxies.may_carry(&name)
+        && !is_expansion
+        && !rules.stand_in_entries(&name, any_address).is_empty()
+    {
+        if kind == RecordType::AAAA {
+            return Ok(Found::default());
+        }
+        let address = shared.addresses.stand_in(&name).await;
+        return Ok(Found::fixed(vec![
+            address.map_err(|e| fail(e.to_string()))?,
+        ]));
+    }
+    let found = shared.resolver.lookup(&name, kind).await;
+    let found = found.map_err(|error| match error {
+        ResolveError::NoSuchName => ResponseCode::NXDomain,
+        ResolveError::Upstream => ResponseCode::ServFail,
+        ResolveError::Flooded => fail(error.to_string()),
+    })?;
+    let learned = shared.addresses.learn(&name, &found.addresses).await;
+    learned.map_err(|error| fail(error.to_string()))?;
+    Ok(found)
+}

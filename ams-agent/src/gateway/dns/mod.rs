@@ -1,0 +1,74 @@
+//! The attempt's only resolver. The kernel redirects port 53 here, whatever the address.
+
+mod answer;
+mod hosts;
+mod lookups;
+mod resolver;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ams_ebpf_common::{FlowKey, Process};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpStream, UdpSocket};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use self::answer::{Transport, answer};
+pub use self::hosts::{Hosts, lookup_warning};
+pub use self::lookups::Lookups;
+pub use self::resolver::Resolver;
+use super::Shared;
+use super::sockets::Port;
+
+pub const PORT: u16 = 53;
+/// Beyond this, datagrams wait in the socket's buffer, and the kernel drops what does not fit.
+const MAX_IN_FLIGHT: usize = 1024;
+const MAX_DATAGRAM: usize = 1500;
+const TCP_IDLE: Duration = Duration::from_secs(30);
+
+pub(super) fn listen(shared: &Arc<Shared>, port: Port) -> io::Result<()> {
+    let room = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
+    for socket in port.sockets {
+        let socket = Arc::new(UdpSocket::from_std(socket.into())?);
+        shared.spawn(serve_udp(shared.clone(), socket, port.number, room.clone()));
+    }
+    Ok(())
+}
+
+async fn serve_udp(shared: Arc<Shared>, socket: Arc<UdpSocket>, port: u16, room: Arc<Semaphore>) {
+    let mut buffer = [0; MAX_DATAGRAM];
+    while let Ok(permit) = room.clone().acquire_owned().await {
+        let Ok((length @ 2.., peer)) = socket.recv_from(&mut buffer).await else {
+            continue;
+        };
+        let flow = FlowKey::query(peer, port, u16::from_be_bytes([buffer[0], buffer[1]]));
+        let (own, socket, query) = (shared.clone(), socket.clone(), buffer[..length].to_vec());
+        shared.spawn(async move {
+            let _permit = permit;
+            let origin = own.filter.origin(flow).await?;
+            let reply = answer(&own, &query, Transport::Udp, &origin.process).await?;
+            socket.send_to(&reply, peer).await.ok()
+        });
+    }
+}
+
+pub(super) async fn serve_tcp(
+    shared: &Arc<Shared>,
+    mut client: TcpStream,
+    process: &Process,
+) -> io::Result<()> {
+    loop {
+        let read = async {
+            let mut query = vec![0; client.read_u16().await?.into()];
+            client.read_exact(&mut query).await.map(|_| query)
+        };
+        let query = timeout(TCP_IDLE, read).await??;
+        let Some(reply) = answer(shared, &query, Transport::Tcp, process).await else {
+            return Ok(());
+        };
+        let framed = [&(reply.len() as u16).to_be_bytes()[..], &reply].concat();
+        timeout(TCP_IDLE, client.write_all(&framed)).await??;
+    }
+}

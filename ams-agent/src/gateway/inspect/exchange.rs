@@ -1,0 +1,189 @@
+//! One request: judged, given its credentials, sent on, and its reply scrubbed.
+
+use bytes::Bytes;
+use http::header::{self, HeaderValue};
+use http::request::Parts;
+use http::{Request, Response, StatusCode, Version};
+use http_body_util::{Either, Full};
+use hyper::body::Incoming;
+use hyper::ext::ReasonPhrase;
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
+
+use super::request;
+use super::scrub::{Scrubbed, Scrubber};
+use super::secrets::HostSecrets;
+use super::session::Session;
+use crate::gateway::lock;
+use crate::gateway::parse::path;
+use crate::gateway::relay::{Failure, Lease, Route};
+use crate::model::event::Event;
+use crate::rules::HostName;
+
+/// How much of a request's path is recorded.
+const MAX_RECORDED: usize = 512;
+const TUNNEL_BUFFER: usize = 16 * 1024;
+
+impl Session {
+    pub async fn answer(
+        &self,
+        request: Request<Incoming>,
+    ) -> Response<Either<Scrubbed, Full<Bytes>>> {
+        let failure = match self.exchange(request).await {
+            Ok(response) => return response.map(Either::Left),
+            Err(failure) => failure,
+        };
+        let mut response = Response::new(Either::Right(format!("{failure}\n").into()));
+        *response.status_mut() = failure.status();
+        let headers = response.headers_mut();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+        headers.insert(
+            header::X_CONTENT_TYPE_OPTIONS,
+            HeaderValue::from_static("nosniff"),
+        );
+        response
+    }
+
+    async fn exchange(&self, request: Request<Incoming>) -> Result<Response<Scrubbed>, Failure> {
+        let (mut head, body) = request.into_parts();
+        let (route, host) = self.route(&head)?;
+        let is_http1 = head.version < Version::HTTP_2;
+        request::strip_hop_by_hop(&mut head.headers, is_http1);
+        // The client is told to go on as soon as its body is wanted.
+        head.headers.remove(header::EXPECT);
+        let client_upgrade = head.extensions.remove::<OnUpgrade>();
+        let client_upgrade = client_upgrade.filter(|_| head.headers.contains_key(header::UPGRADE));
+
+        let mut scrubber = Scrubber::default();
+        let (event, has_secrets) = match &route {
+            Route::Name(name) if self.flow.inspects(name) => {
+                self.inspect(name, &mut head, &mut scrubber)?
+            }
+            _ => {
+                let (route, address) = (route.clone(), None);
+                let lease = Lease { route, address };
+                let decision = self.flow.decide(&self.flow.shared.rules(), &lease);
+                (decision.fill(self.flow.event(lease.route.name())), false)
+            }
+        };
+        (self.flow.shared.sink)(event);
+
+        let request = Request::from_parts(head, body);
+        let response = self.send(&route, &host, request, &mut scrubber).await?;
+        let (mut head, body) = response.into_parts();
+        let switches = head.status == StatusCode::SWITCHING_PROTOCOLS;
+        request::strip_hop_by_hop(&mut head.headers, switches);
+        head.version = Version::default();
+        head.extensions.remove::<ReasonPhrase>();
+        scrubber.headers(&mut head.headers);
+        if has_secrets {
+            // A session that the real value earned is a credential too.
+            head.headers.remove(header::SET_COOKIE);
+        }
+        if switches {
+            let ends = client_upgrade.zip(head.extensions.remove::<OnUpgrade>());
+            let unasked = || {
+                self.flow
+                    .unreachable(&route, &"it switched protocols unasked")
+            };
+            let tunnel = tunnel(ends.ok_or_else(unasked)?, scrubber.clone());
+            *lock(&self.tunnel) = Some(Box::pin(async { drop(tunnel.await) }));
+        }
+        Ok(Response::from_parts(head, Scrubbed::new(body, scrubber)))
+    }
+
+    /// Where the request goes, and the host to put in it.
+    fn route(&self, head: &Parts) -> Result<(Route, String), Failure> {
+        let refuse = |reason: String| self.refuse_request(self.tls_name.as_ref(), head, reason);
+        let claimed = request::check(head).and_then(|()| request::host(head));
+        let claimed = claimed.map_err(|fault| refuse(fault.to_string()))?;
+        let Some(name) = &self.tls_name else {
+            let host = claimed.ok_or_else(|| refuse("it has no Host header".to_owned()))?;
+            return Ok((self.flow.route(Some(&host))?, host));
+        };
+        if claimed.is_some_and(|host| host.parse().as_ref() != Ok(name)) {
+            return Err(refuse(
+                "its Host header differs from the TLS name".to_owned(),
+            ));
+        }
+        Ok((self.flow.route(Some(name.as_str()))?, name.to_string()))
+    }
+
+    /// Applies the method and path rules and the secrets. Returns the request's event, and
+    /// whether the host has secrets.
+    fn inspect(
+        &self,
+        name: &HostName,
+        head: &mut Parts,
+        scrubber: &mut Scrubber,
+    ) -> Result<(Event, bool), Failure> {
+        let (shared, port) = (&self.flow.shared, self.flow.port);
+        let rules = shared.rules();
+        let normal = request::check_overrides(&head.headers)
+            .and_then(|()| path::normalise(head.uri.path(), rules.restricts_paths(name, port)));
+        let normal = normal.map_err(|f| self.refuse_request(Some(name), head, f.to_string()))?;
+        let query = head.uri.query().map(|query| format!("?{query}"));
+        let uri = http::Uri::try_from(normal + &query.unwrap_or_default());
+        head.uri = uri.map_err(|e| self.refuse_request(Some(name), head, e.to_string()))?;
+
+        let decision = rules.decide_request(name, port, head.method.as_str(), head.uri.path());
+        let passes = decision.passes();
+        let event = decision.fill(self.request_event(Some(name), head));
+        if !passes {
+            return Err(self.flow.reject(event));
+        }
+        let Some(secrets) = HostSecrets::of(&shared.inspector.secrets, name, port) else {
+            return Ok((event, false));
+        };
+        let over_tls = self.tls_name.is_some();
+        let applied = secrets.apply(&mut head.headers, &head.uri, over_tls, scrubber);
+        applied.map_err(|error| self.refuse_request(Some(name), head, error.to_string()))?;
+        // An echo of the value could not be seen in a compressed reply.
+        let identity = HeaderValue::from_static("identity");
+        head.headers.insert(header::ACCEPT_ENCODING, identity);
+        head.headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
+        Ok((event, true))
+    }
+
+    fn request_event(&self, name: Option<&HostName>, head: &Parts) -> Event {
+        let mut request = format!("{} {}", head.method, head.uri.path());
+        request.truncate(request.floor_char_boundary(MAX_RECORDED));
+        Event {
+            request: Some(request),
+            ..self.flow.event(name)
+        }
+    }
+
+    fn refuse_request(&self, name: Option<&HostName>, head: &Parts, reason: String) -> Failure {
+        self.flow.reject(Event {
+            reason,
+            ..self.request_event(name, head)
+        })
+    }
+}
+
+/// A server's WebSocket frames are not masked, so they are scrubbed like any body.
+async fn tunnel(
+    (client, server): (OnUpgrade, OnUpgrade),
+    mut scrubber: Scrubber,
+) -> io::Result<()> {
+    let (client, server) = tokio::try_join!(client, server).map_err(io::Error::other)?;
+    let (mut from_client, mut to_client) = io::split(TokioIo::new(client));
+    let (mut from_server, mut to_server) = io::split(TokioIo::new(server));
+    let up = async {
+        io::copy(&mut from_client, &mut to_server).await?;
+        to_server.shutdown().await
+    };
+    let down = async {
+        let mut buffer = vec![0; TUNNEL_BUFFER];
+        while let count @ 1.. = from_server.read(&mut buffer).await? {
+            let piece = scrubber.feed(Bytes::copy_from_slice(&buffer[..count]));
+            to_client.write_all(&piece).await?;
+            to_client.flush().await?;
+        }
+        to_client.write_all(&scrubber.finish()).await?;
+        to_client.shutdown().await
+    };
+    tokio::try_join!(up, down).map(drop)
+}

@@ -1,0 +1,60 @@
+//! Reads the requests to hosts that a secret or a method rule names. All other TLS is untouched.
+//!
+//! Plain HTTP that cannot be passed on as it came is served here too: cleartext HTTP/2, and
+//! requests for a company proxy.
+
+mod authority;
+mod exchange;
+mod request;
+mod scrub;
+mod secrets;
+mod session;
+mod trust;
+mod upstream;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use rustls::RootCertStore;
+
+use self::authority::Authority;
+use self::secrets::Brokered;
+pub use self::session::serve;
+use super::{GatewayError, Settings};
+use crate::rules::Rules;
+
+pub struct Inspector {
+    /// Made only if the rules inspect a host.
+    authority: Option<Authority>,
+    secrets: Vec<Brokered>,
+    roots: OnceLock<Arc<RootCertStore>>,
+    /// The processes that have shown that they accept the attempt's CA.
+    trusting: Mutex<HashSet<u32>>,
+}
+
+impl Inspector {
+    /// Also returns the attempt's variables.
+    pub fn new(
+        rules: &Rules,
+        settings: &Settings,
+    ) -> Result<(Self, Vec<(String, String)>), GatewayError> {
+        let secrets = settings.secrets.iter().map(Brokered::load);
+        let secrets = secrets.collect::<Result<Vec<_>, _>>()?;
+        let mut variables: Vec<_> = secrets.iter().map(Brokered::variable).collect();
+        let patterns: Vec<_> = rules.inspected_patterns().into_iter().cloned().collect();
+        let authority = (!patterns.is_empty()).then(|| Authority::new(patterns));
+        let authority = authority.transpose()?;
+        if let Some(authority) = &authority {
+            let directory = &settings.directory;
+            let published = trust::publish(&authority.certificate_pem(), directory);
+            variables.extend(published.map_err(|e| GatewayError::Trust(directory.clone(), e))?);
+        }
+        let inspector = Self {
+            authority,
+            secrets,
+            roots: OnceLock::new(),
+            trusting: Mutex::default(),
+        };
+        Ok((inspector, variables))
+    }
+}

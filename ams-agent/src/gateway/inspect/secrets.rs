@@ -1,0 +1,238 @@
+//! Swaps placeholders for real values in credential headers, and refuses every other credential.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+
+use super::scrub::Scrubber;
+use crate::gateway::GatewayError;
+use crate::model::id::random_hex;
+use crate::model::secret::Secret;
+use crate::model::settings::BrokeredSecret;
+use crate::rules::HostName;
+
+/// A header carries a credential if its name, without `-` and `_`, ends in one of these.
+const CREDENTIAL_HEADERS: [&str; 13] = [
+    "authorization",
+    "cookie",
+    "apikey",
+    "apitoken",
+    "authkey",
+    "authtoken",
+    "accesstoken",
+    "privatetoken",
+    "jobtoken",
+    "deploytoken",
+    "vaulttoken",
+    "securitytoken",
+    "subscriptionkey",
+];
+/// Likewise for the whole name of a query parameter.
+const CREDENTIAL_PARAMETERS: [&str; 7] = [
+    "apikey",
+    "accesstoken",
+    "authtoken",
+    "oauthtoken",
+    "privatetoken",
+    "jobtoken",
+    "clientsecret",
+];
+/// GitHub takes a token in place of the user name, and its tokens are longer than this.
+const MAX_USER: usize = 39;
+const MAX_SCHEME: usize = 16;
+/// What clients send as the password when the token is the user name.
+const FILLERS: [&str; 4] = ["", "x", "X", "x-oauth-basic"];
+
+pub struct Brokered {
+    setting: BrokeredSecret,
+    placeholder: String,
+    value: Secret,
+}
+
+/// The secrets of one host and port.
+pub struct HostSecrets<'a>(Vec<&'a Brokered>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("its {place} holds a credential that is not this attempt's: send ${variable} instead")]
+pub struct ForeignCredential {
+    place: String,
+    variable: String,
+}
+
+impl Brokered {
+    pub fn load(setting: &BrokeredSecret) -> Result<Self, GatewayError> {
+        let value = setting.source.read();
+        let value =
+            value.map_err(|error| GatewayError::SecretUnset(setting.name.clone(), error))?;
+        if HeaderValue::from_str(value.expose()).is_err() {
+            return Err(GatewayError::SecretUnfit(setting.name.clone()));
+        }
+        Ok(Self {
+            setting: setting.clone(),
+            placeholder: format!("ams-placeholder-{}", random_hex::<16>()?),
+            value,
+        })
+    }
+
+    pub fn variable(&self) -> (String, String) {
+        (self.setting.name.clone(), self.placeholder.clone())
+    }
+}
+
+impl<'a> HostSecrets<'a> {
+    pub fn of(all: &'a [Brokered], name: &HostName, port: u16) -> Option<Self> {
+        let own = all
+            .iter()
+            .filter(|secret| secret.setting.is_for(name, port));
+        Some(Self(own.collect())).filter(|own| !own.0.is_empty())
+    }
+
+    /// Checks every credential of a request and, `over_tls`, puts the real values in.
+    pub fn apply(
+        &self,
+        headers: &mut HeaderMap,
+        uri: &Uri,
+        over_tls: bool,
+        scrubber: &mut Scrubber,
+    ) -> Result<(), ForeignCredential> {
+        let foreign = |place: String| ForeignCredential {
+            place,
+            variable: self
+                .0
+                .first()
+                .map(|s| s.setting.name.clone())
+                .unwrap_or_default(),
+        };
+        let query = uri.query().unwrap_or_default().replace(';', "&");
+        for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
+            if CREDENTIAL_PARAMETERS.contains(&&*squeezed(&name)) && self.real(&value).is_none() {
+                return Err(foreign("URL".to_owned()));
+            }
+        }
+        self.0
+            .iter()
+            .for_each(|secret| scrubber.add(secret.value.expose()));
+        for (name, value) in headers.iter_mut() {
+            if !is_credential(name) || value.is_empty() {
+                continue;
+            }
+            let real = value
+                .to_str()
+                .ok()
+                .and_then(|text| self.swap(text, scrubber));
+            let real = real.and_then(|text| HeaderValue::try_from(text).ok());
+            let mut real = real.ok_or_else(|| foreign(format!("{name} header")))?;
+            if over_tls {
+                real.set_sensitive(true);
+                *value = real;
+            }
+        }
+        Ok(())
+    }
+
+    fn real(&self, placeholder: &str) -> Option<&str> {
+        let secret = self
+            .0
+            .iter()
+            .find(|secret| secret.placeholder == placeholder);
+        secret.map(|secret| secret.value.expose())
+    }
+
+    /// The header's real form, if it is a placeholder and nothing that could be a credential too.
+    fn swap(&self, text: &str, scrubber: &mut Scrubber) -> Option<String> {
+        let Some((scheme, token)) = text.split_once(' ') else {
+            return self.real(text).map(str::to_owned);
+        };
+        let is_word = scheme.bytes().all(|b| b.is_ascii_alphabetic() || b == b'-');
+        if !is_word || scheme.len() > MAX_SCHEME {
+            return None;
+        }
+        if let Some(real) = self.real(token.trim()) {
+            return Some(format!("{scheme} {real}"));
+        }
+        let basic = Some(token.trim()).filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+        let pair = String::from_utf8(BASE64_STANDARD.decode(basic).ok()?).ok()?;
+        let (user, password) = pair.split_once(':')?;
+        let pair = match (self.real(user), self.real(password)) {
+            (Some(user), Some(password)) => [user, password],
+            (Some(user), None) if FILLERS.contains(&password) => [user, password],
+            (None, Some(password)) if user.len() <= MAX_USER => [user, password],
+            _ => return None,
+        };
+        let encoded = BASE64_STANDARD.encode(pair.join(":"));
+        scrubber.add(encoded.trim_end_matches('='));
+        Some(format!("{scheme} {encoded}"))
+    }
+}
+
+fn is_credential(header: &HeaderName) -> bool {
+    let name = squeezed(header.as_str());
+    CREDENTIAL_HEADERS.iter().any(|end| name.ends_with(end))
+}
+
+fn squeezed(name: &str) -> String {
+    name.replace(['-', '_'], "").to_ascii_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::secret::SecretSource;
+
+    fn sent(header: &'static str, value: &str, uri: &str, over_tls: bool) -> Option<String> {
+        let secret = Brokered {
+            setting: BrokeredSecret {
+                name: "TOKEN".to_owned(),
+                source: SecretSource::Env(String::new()),
+                hosts: Vec::new(),
+            },
+            placeholder: "P".to_owned(),
+            value: Secret::new("real".to_owned()),
+        };
+        let mut headers = HeaderMap::new();
+        headers.insert(header, value.parse().unwrap());
+        let (uri, scrubber) = (uri.parse().unwrap(), &mut Scrubber::default());
+        let applied = HostSecrets(vec![&secret]).apply(&mut headers, &uri, over_tls, scrubber);
+        applied
+            .ok()
+            .map(|()| headers[header].to_str().unwrap().to_owned())
+    }
+
+    fn basic(pair: &str) -> String {
+        format!("Basic {}", BASE64_STANDARD.encode(pair))
+    }
+
+    #[test]
+    fn placeholders_are_swapped_only_in_credential_headers_over_tls() {
+        for (header, value, expected) in [
+            ("authorization", "Bearer P", "Bearer real"),
+            ("authorization", &basic("me:P"), &basic("me:real")),
+            ("authorization", &basic("P:"), &basic("real:")),
+            ("x-api-key", "P", "real"),
+            ("private_token", "P", "real"),
+            ("user-agent", "P", "P"),
+        ] {
+            assert_eq!(sent(header, value, "/?api_key=P", true).unwrap(), expected);
+            assert_eq!(sent(header, value, "/", false).unwrap(), value);
+        }
+    }
+
+    #[test]
+    fn any_other_credential_is_refused() {
+        for (header, value, uri) in [
+            ("authorization", "Bearer other", "/"),
+            ("authorization", "Bearer other, Bearer P", "/"),
+            ("authorization", "other123 P", "/"),
+            ("authorization", &basic("P:other"), "/"),
+            (
+                "authorization",
+                &basic(&format!("{}:P", "t".repeat(40))),
+                "/",
+            ),
+            ("cookie", "session=other", "/"),
+            ("x-api-key", "P", "/?a=b&access%5Ftoken=other"),
+        ] {
+            assert_eq!(sent(header, value, uri, true), None, "{value} {uri}");
+        }
+    }
+}

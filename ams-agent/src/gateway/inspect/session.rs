@@ -1,0 +1,175 @@
+//! One client connection, served as HTTP/1 or HTTP/2.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::io::{self, Cursor};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use super::authority::IssueError;
+use super::upstream::Upstream;
+use crate::gateway::lock;
+use crate::gateway::parse::http_head::{MAX_HEAD, MAX_HEADERS};
+use crate::gateway::relay::{Flow, HANDSHAKE_TIME, Lease};
+use crate::rules::HostName;
+
+const MAX_STREAMS: u32 = 100;
+const MAX_TRUSTING: usize = 4096;
+/// How long a connection may wait for its first whole request head.
+const IDLE_TIME: Duration = Duration::from_secs(60);
+/// A client that checks a pin after the handshake hangs up within this time.
+const PIN_CHECK_TIME: Duration = Duration::from_secs(2);
+const DISTRUST: &str = "the client did not accept the attempt's certificate for this inspected \
+    host: it pins certificates or ignores SSL_CERT_FILE; point it at that file, or take the \
+    host's secret and method rules out of the policy";
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for T {}
+
+pub struct Session {
+    pub flow: Flow,
+    pub tls_name: Option<HostName>,
+    pub upstreams: Mutex<Vec<Upstream>>,
+    pub leases: Mutex<HashSet<Lease>>,
+    /// What carries on after a `101 Switching Protocols`.
+    pub tunnel: Mutex<Option<BoxFuture<'static, ()>>>,
+    /// Ends the connections to servers.
+    pub stop: CancellationToken,
+    has_asked: AtomicBool,
+}
+
+/// `held` is what has been read from `client` already.
+pub async fn serve(flow: Flow, client: TcpStream, held: Bytes, tls_name: Option<HostName>) {
+    let session = Arc::new(Session {
+        stop: flow.shared.stop.child_token(),
+        flow,
+        tls_name,
+        upstreams: Mutex::default(),
+        leases: Mutex::default(),
+        tunnel: Mutex::default(),
+        has_asked: AtomicBool::new(false),
+    });
+    let _stop = session.stop.clone().drop_guard();
+    let (reader, writer) = client.into_split();
+    let client = tokio::io::join(Cursor::new(held).chain(reader), writer);
+    let work = async {
+        match &session.tls_name {
+            Some(name) => session.serve_tls(client, name).await,
+            None => drop(session.serve_http(Box::new(client)).await),
+        }
+    };
+    let leases = || lock(&session.leases).iter().cloned().collect();
+    tokio::select! {
+        () = work => {}
+        _ = session.flow.revoked(leases) => {}
+    }
+}
+
+impl Session {
+    async fn serve_tls(self: &Arc<Self>, client: impl Stream, name: &HostName) {
+        let inspector = &self.flow.shared.inspector;
+        let authority = inspector.authority.as_ref().ok_or(IssueError::NotCovered);
+        let acceptor = match authority.and_then(|authority| authority.server_for(name)) {
+            Ok(config) => TlsAcceptor::from(config),
+            Err(error) => return self.refuse(error.to_string()),
+        };
+        let started = Instant::now();
+        match timeout(HANDSHAKE_TIME, acceptor.accept(client)).await {
+            Err(_) => return self.refuse("its TLS handshake stalled".to_owned()),
+            Ok(Err(error)) => {
+                if let Some(mismatch) = tls_mismatch(&error) {
+                    return self.refuse(format!("its TLS cannot be inspected: {mismatch}"));
+                }
+            }
+            Ok(Ok(client)) => {
+                let ended_quietly = self.serve_http(Box::new(client)).await;
+                if !ended_quietly || started.elapsed() > PIN_CHECK_TIME {
+                    return;
+                }
+            }
+        }
+        // Clients also drop spare connections unused, but those have used another.
+        if !lock(&inspector.trusting).contains(&self.flow.process.pid) {
+            self.refuse(DISTRUST.to_owned());
+        }
+    }
+
+    /// True if the client hung up without a request.
+    async fn serve_http(self: &Arc<Self>, client: Box<dyn Stream>) -> bool {
+        let service = service_fn(|request| {
+            let session = self.clone();
+            session.note_request();
+            async move { Ok::<_, Infallible>(session.answer(request).await) }
+        });
+        let mut server = auto::Builder::new(TokioExecutor::new());
+        server
+            .http1()
+            .preserve_header_case(true)
+            .half_close(self.tls_name.is_none());
+        server
+            .http1()
+            .max_headers(MAX_HEADERS)
+            .auto_date_header(false);
+        server.http2().max_header_list_size(MAX_HEAD as u32);
+        server.http2().max_concurrent_streams(MAX_STREAMS);
+        let never_asks = async {
+            sleep(IDLE_TIME).await;
+            if self.has_asked.load(Ordering::Relaxed) {
+                std::future::pending::<()>().await;
+            }
+        };
+        let served = tokio::select! {
+            served = server.serve_connection_with_upgrades(TokioIo::new(client), service) => served,
+            () = never_asks => {
+                self.refuse(format!("it made no request within {} seconds", IDLE_TIME.as_secs()));
+                return false;
+            }
+        };
+        if let Err(error) = served
+            && let Some(error) = error
+                .downcast_ref::<hyper::Error>()
+                .filter(|e| e.is_parse())
+        {
+            self.refuse(format!("its HTTP is malformed or over the limits: {error}"));
+            return false;
+        }
+        let tunnel = lock(&self.tunnel).take();
+        if let Some(tunnel) = tunnel {
+            tunnel.await;
+        }
+        !self.has_asked.load(Ordering::Relaxed)
+    }
+
+    fn note_request(&self) {
+        if !self.has_asked.swap(true, Ordering::Relaxed) && self.tls_name.is_some() {
+            let mut trusting = lock(&self.flow.shared.inspector.trusting);
+            if trusting.len() == MAX_TRUSTING {
+                trusting.clear();
+            }
+            trusting.insert(self.flow.process.pid);
+        }
+    }
+
+    fn refuse(&self, reason: String) {
+        self.flow.refuse(self.tls_name.as_ref(), reason);
+    }
+}
+
+/// A handshake that failed over versions, ciphers or protocols, and not over the certificate.
+fn tls_mismatch(error: &io::Error) -> Option<&rustls::Error> {
+    use rustls::Error::{NoApplicationProtocol, PeerIncompatible};
+    let error = error.get_ref()?.downcast_ref()?;
+    matches!(error, PeerIncompatible(_) | NoApplicationProtocol).then_some(error)
+}

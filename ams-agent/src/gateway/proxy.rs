@@ -1,0 +1,233 @@
+//! The company proxy: which hosts go through it, and how to ask it for one.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderValue, Uri};
+use hyper_util::client::proxy::matcher::Matcher;
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::GatewayError;
+use super::dns::Resolver;
+use super::parse::http_head;
+use super::relay::{race, send};
+use crate::rules::{Host, HostName, Rules};
+
+/// How long the start of a run waits for the proxy's addresses.
+const LOCATE_TIME: Duration = Duration::from_secs(3);
+const CLOSED: &str = "this is the company proxy, which only the gateway may use";
+
+#[derive(Default)]
+pub struct Proxies {
+    https: Option<Proxy>,
+    http: Option<Proxy>,
+    /// Has a proxy for every host that `NO_PROXY` does not list.
+    unlisted: Option<Matcher>,
+    notices: Vec<String>,
+}
+
+pub struct Proxy {
+    host: Host,
+    port: u16,
+    pub authorization: Option<HeaderValue>,
+    /// Found once, so that the addresses which are dialled are the ones which are closed.
+    addresses: Vec<IpAddr>,
+}
+
+pub enum Way<'a> {
+    Direct,
+    Through(&'a Proxy),
+    /// For ports that no proxy variable speaks of.
+    DirectElseThrough(&'a Proxy),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProxyError {
+    #[error("the company proxy cannot be reached: {0}; check network.proxy or HTTPS_PROXY")]
+    Unreachable(#[from] std::io::Error),
+    #[error("the company proxy wants a user and password: check those in its URL")]
+    Credentials,
+    #[error("the company proxy refused it with status {0}: ask whoever runs the proxy")]
+    Refused(u16),
+    #[error("the company proxy's answer is not HTTP: check network.proxy or HTTPS_PROXY")]
+    Garbled,
+}
+
+impl Proxies {
+    pub fn new(
+        configured: Option<&str>,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, GatewayError> {
+        let either_case = |name: &str| {
+            let value = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
+            value(&name.to_ascii_lowercase()).or_else(|| value(name))
+        };
+        let mut notices = Vec::new();
+        let mut choose = |name| {
+            if let Some(url) = configured {
+                return Proxy::parse(url).map(Some).ok_or(GatewayError::Proxy);
+            }
+            let mut names = [name, "ALL_PROXY"].into_iter();
+            let Some((name, url)) = names.find_map(|name| Some((name, either_case(name)?))) else {
+                return Ok(None);
+            };
+            let proxy = Proxy::parse(&url);
+            if proxy.is_none() {
+                notices.push(format!(
+                    "{name} is ignored: only an http:// proxy can be used"
+                ));
+            }
+            Ok(proxy)
+        };
+        let (https, http) = (choose("HTTPS_PROXY")?, choose("HTTP_PROXY")?);
+        let unlisted = (https.is_some() || http.is_some()).then(|| {
+            let list = either_case("NO_PROXY").unwrap_or_default();
+            let list = list.replace("*.", ".").replace(' ', ",");
+            Matcher::builder().all("http://proxy").no(list).build()
+        });
+        Ok(Self {
+            https,
+            http,
+            unlisted,
+            notices,
+        })
+    }
+
+    /// Finds the proxies' addresses, and returns what the caller should be told.
+    pub async fn locate(&mut self, resolver: &Resolver) -> Vec<String> {
+        for proxy in self.https.iter_mut().chain(&mut self.http) {
+            proxy.addresses = match &proxy.host {
+                Host::Address(address) => vec![*address],
+                Host::Name(name) => {
+                    let found = timeout(LOCATE_TIME, resolver.addresses(name)).await;
+                    found.unwrap_or_default()
+                }
+            };
+            if proxy.addresses.is_empty() {
+                let host = &proxy.host;
+                self.notices.push(format!(
+                    "the proxy {host} does not resolve, so nothing can be reached through it"
+                ));
+            }
+        }
+        self.notices.dedup();
+        std::mem::take(&mut self.notices)
+    }
+
+    /// Whoever reaches the proxy reaches everything, so no rule may open it.
+    pub fn close_in(&self, mut rules: Arc<Rules>) -> Arc<Rules> {
+        for proxy in self.https.iter().chain(&self.http) {
+            let addresses = proxy.addresses.iter().copied().map(Host::Address);
+            for host in addresses.chain([proxy.host.clone()]) {
+                Arc::make_mut(&mut rules).protect(host, Some(proxy.port), CLOSED.to_owned());
+            }
+        }
+        rules
+    }
+
+    pub fn may_carry(&self, name: &HostName) -> bool {
+        let Some(unlisted) = self.unlisted.as_ref().filter(|_| !name.is_localhost()) else {
+            return false;
+        };
+        let uri = format!("https://{name}/").parse::<Uri>();
+        uri.is_ok_and(|uri| unlisted.intercept(&uri).is_some())
+    }
+
+    pub fn way(&self, name: &HostName, port: u16) -> Way<'_> {
+        match (port, &self.https, &self.http) {
+            _ if !self.may_carry(name) => Way::Direct,
+            (443, Some(proxy), _) | (80, _, Some(proxy)) => Way::Through(proxy),
+            (_, Some(proxy), _) | (_, _, Some(proxy)) => Way::DirectElseThrough(proxy),
+            (_, None, None) => Way::Direct,
+        }
+    }
+}
+
+impl Proxy {
+    fn parse(url: &str) -> Option<Self> {
+        let matcher = Matcher::builder().all(url.trim()).build();
+        let found = matcher.intercept(&Uri::from_static("http://any/"))?;
+        let uri = Some(found.uri()).filter(|uri| uri.scheme_str() == Some("http"))?;
+        Some(Self {
+            host: uri.host()?.parse().ok()?,
+            port: uri.port_u16().unwrap_or(80),
+            authorization: found.basic_auth().cloned(),
+            addresses: Vec::new(),
+        })
+    }
+
+    pub async fn connect(&self) -> Result<TcpStream, ProxyError> {
+        let addresses = self.addresses.iter();
+        let addresses = addresses.map(|address| SocketAddr::new(*address, self.port));
+        Ok(race(None, std::future::ready(addresses.collect())).await?.0)
+    }
+
+    /// A stream to `name`, which the proxy resolves.
+    pub async fn tunnel(&self, name: &HostName, port: u16) -> Result<TcpStream, ProxyError> {
+        let mut socket = self.connect().await?;
+        let mut request = format!("CONNECT {name}:{port} HTTP/1.1\r\nHost: {name}:{port}\r\n");
+        if let Some(Ok(value)) = self.authorization.as_ref().map(HeaderValue::to_str) {
+            request.extend(["Proxy-Authorization: ", value, "\r\n"]);
+        }
+        send(&socket, (request + "\r\n").as_bytes()).await?;
+        let mut answer = Vec::new();
+        loop {
+            // Byte by byte: what follows the head is the server's, if that speaks first.
+            answer.push(socket.read_u8().await?);
+            if answer.ends_with(b"\n") || answer.len() >= http_head::MAX_HEAD {
+                let head = http_head::response(&answer, true).map_err(|_| ProxyError::Garbled)?;
+                match head.map(|head| head.status) {
+                    None => {}
+                    Some(200..300) => return Ok(socket),
+                    Some(407) => return Err(ProxyError::Credentials),
+                    Some(status) => return Err(ProxyError::Refused(status)),
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn proxies(configured: Option<&str>, variables: &[(&str, &str)]) -> Proxies {
+        let variable = |name: &str| Some(variables.iter().find(|v| v.0 == name)?.1.to_owned());
+        Proxies::new(configured, variable).unwrap()
+    }
+
+    fn way(proxies: &Proxies, name: &str, port: u16) -> String {
+        match proxies.way(&name.parse().unwrap(), port) {
+            Way::Direct => "direct".to_owned(),
+            Way::Through(proxy) => proxy.host.to_string(),
+            Way::DirectElseThrough(proxy) => format!("direct, {}", proxy.host),
+        }
+    }
+
+    #[test]
+    fn the_policy_beats_the_variables_and_no_proxy_beats_both() {
+        let variables = [
+            ("HTTPS_PROXY", "a.test:3128"),
+            ("no_proxy", "*.corp.test, b.test"),
+        ];
+        let inherited = proxies(None, &variables);
+        assert_eq!(way(&inherited, "api.test", 443), "a.test");
+        assert_eq!(way(&inherited, "api.test", 80), "direct, a.test");
+        let configured = proxies(Some("http://u:p@p.test:3128"), &variables);
+        assert_eq!(way(&configured, "api.test", 80), "p.test");
+        for name in ["wiki.corp.test", "x.b.test", "localhost"] {
+            assert_eq!(way(&configured, name, 443), "direct");
+        }
+    }
+
+    #[test]
+    fn an_unusable_proxy_is_an_error_in_the_policy_and_a_notice_in_a_variable() {
+        assert!(Proxies::new(Some("socks5://a.test"), |_| None).is_err());
+        let inherited = proxies(None, &[("ALL_PROXY", "socks5://u:hidden@a.test")]);
+        assert_eq!(way(&inherited, "api.test", 443), "direct");
+        assert!(inherited.notices[0].starts_with("ALL_PROXY is ignored"));
+    }
+}

@@ -1,0 +1,196 @@
+//! Opens the server's side of a relayed connection.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use super::flow::{Failure, Flow, Lease, Route};
+use crate::gateway::proxy::{Proxy, Way};
+use crate::model::event::Event;
+use crate::rules::HostName;
+
+/// The head start of one address over the next (RFC 8305).
+const STAGGER: Duration = Duration::from_millis(150);
+const CONNECT_TIME: Duration = Duration::from_secs(30);
+/// How long a direct connection is tried where the proxy may be the only way.
+const DIRECT_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Stream,
+    /// Plain HTTP. Proxies take that as requests, and most refuse a tunnel to port 80.
+    Requests,
+}
+
+pub struct Link {
+    pub socket: TcpStream,
+    pub lease: Lease,
+}
+
+impl Flow {
+    pub async fn dial(&self, route: &Route, purpose: Purpose) -> Result<Link, Failure> {
+        let link = async {
+            let Route::Name(name) = route else {
+                let own = SocketAddr::new(self.address, self.port);
+                return self.linked(route, race(Some(own), async { Vec::new() }).await);
+            };
+            let proxy = match self.shared.proxies.way(name, self.port) {
+                Way::Direct => return self.direct(route, name).await,
+                Way::Through(proxy) => proxy,
+                Way::DirectElseThrough(proxy) => {
+                    match timeout(DIRECT_TIME, self.direct(route, name)).await {
+                        Ok(Err(Failure::Unreachable(_))) | Err(_) => proxy,
+                        Ok(settled) => return settled,
+                    }
+                }
+            };
+            self.through(proxy, name, purpose).await
+        };
+        let link = timeout(CONNECT_TIME, link).await;
+        link.unwrap_or_else(|elapsed| self.linked(route, Err(elapsed.into())))
+    }
+
+    pub fn record(&self, link: &Link) {
+        let decision = self.decide(&self.shared.rules(), &link.lease);
+        (self.shared.sink)(decision.fill(Event {
+            address: link.lease.address,
+            ..self.event(link.lease.route.name())
+        }));
+    }
+
+    /// The client's own choice starts at once if it is one of the name's, so that the usual
+    /// connection waits for no lookup.
+    async fn direct(&self, route: &Route, name: &HostName) -> Result<Link, Failure> {
+        let (shared, rules) = (&self.shared, self.shared.rules());
+        let decide = |address| {
+            let (route, address) = (route.clone(), Some(address));
+            self.decide(&rules, &Lease { route, address })
+        };
+        let is_real = shared.addresses.stood_for(self.address).is_none();
+        let chosen = Some(self.address).filter(|address| {
+            is_real && shared.addresses.belongs_to(*address, name) && decide(*address).passes()
+        });
+        let mut refusal = None;
+        let others = async {
+            let found = shared.resolver.addresses(name).await.into_iter();
+            let (open, closed): (Vec<_>, Vec<_>) = found.partition(|a| decide(*a).passes());
+            refusal = closed
+                .first()
+                .copied()
+                .filter(|_| open.is_empty() && chosen.is_none());
+            let others = alternate(open, chosen).into_iter();
+            others.map(|address| (address, self.port).into()).collect()
+        };
+        let raced = race(chosen.map(|address| (address, self.port).into()), others).await;
+        match refusal {
+            None => self.linked(route, raced),
+            Some(address) => Err(self.reject(decide(address).fill(Event {
+                address: Some(address),
+                ..self.event(Some(name))
+            }))),
+        }
+    }
+
+    async fn through(
+        &self,
+        proxy: &Proxy,
+        name: &HostName,
+        purpose: Purpose,
+    ) -> Result<Link, Failure> {
+        let socket = match purpose {
+            Purpose::Requests => proxy.connect().await,
+            Purpose::Stream => proxy.tunnel(name, self.port).await,
+        };
+        let (route, address) = (Route::Name(name.clone()), None);
+        Ok(Link {
+            socket: socket.map_err(|error| self.refuse(Some(name), error.to_string()))?,
+            lease: Lease { route, address },
+        })
+    }
+
+    fn linked(
+        &self,
+        route: &Route,
+        raced: io::Result<(TcpStream, IpAddr)>,
+    ) -> Result<Link, Failure> {
+        let (socket, address) = raced.map_err(|error| self.unreachable(route, &error))?;
+        let (route, address) = (route.clone(), Some(address));
+        let lease = Lease { route, address };
+        Ok(Link { socket, lease })
+    }
+
+    pub fn unreachable(&self, route: &Route, error: &dyn std::fmt::Display) -> Failure {
+        let host = self.event(route.name()).host;
+        Failure::Unreachable(format!("{host}:{}: {error}", self.port))
+    }
+}
+
+/// The addresses besides `chosen`, with the families in turn and the other family first.
+fn alternate(mut addresses: Vec<IpAddr>, chosen: Option<IpAddr>) -> Vec<IpAddr> {
+    addresses.retain(|address| Some(*address) != chosen);
+    let v4_first = chosen.is_some_and(|chosen| chosen.is_ipv6());
+    let (mut ordered, second): (Vec<_>, Vec<_>) =
+        addresses.into_iter().partition(|a| a.is_ipv4() == v4_first);
+    for (index, address) in second.into_iter().enumerate() {
+        ordered.insert(ordered.len().min(2 * index + 1), address);
+    }
+    ordered
+}
+
+/// The first connection to succeed. `others` is awaited only if `first` fails or is slow.
+pub async fn race(
+    first: Option<SocketAddr>,
+    others: impl Future<Output = Vec<SocketAddr>>,
+) -> io::Result<(TcpStream, IpAddr)> {
+    let connect = |address: SocketAddr| async move {
+        let socket = TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
+        Ok((socket, address.ip()))
+    };
+    let mut running: FuturesUnordered<_> = first.into_iter().map(connect).collect();
+    let (mut others, mut waiting) = (pin!(others), None::<VecDeque<SocketAddr>>);
+    let mut is_due = first.is_none();
+    let mut failure = io::Error::other("the name does not resolve");
+    loop {
+        if is_due && let Some(next) = waiting.as_mut().and_then(VecDeque::pop_front) {
+            running.push(connect(next));
+            is_due = false;
+        }
+        tokio::select! {
+            biased;
+            Some(result) = running.next() => match result {
+                Ok(connected) => return Ok(connected),
+                Err(error) => (failure, is_due) = (error, true),
+            },
+            found = &mut others, if is_due && waiting.is_none() => waiting = Some(found.into()),
+            () = sleep(STAGGER), if !is_due => is_due = true,
+            else => return Err(failure),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn families_alternate_starting_with_the_one_not_yet_tried() {
+        let parse = |list: &str| {
+            list.split(' ')
+                .map(|a| a.parse().unwrap())
+                .collect::<Vec<_>>()
+        };
+        let all = parse("2001:db8::1 2001:db8::2 2001:db8::3 198.51.100.1 198.51.100.2");
+        assert_eq!(
+            alternate(all.clone(), Some(all[0])),
+            parse("198.51.100.1 2001:db8::2 198.51.100.2 2001:db8::3")
+        );
+    }
+}

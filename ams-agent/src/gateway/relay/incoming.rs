@@ -1,0 +1,117 @@
+//! A socket, with the bytes that were read from it to be judged and are not yet passed on.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::splice::{Pipes, end_writing, send};
+use crate::gateway::parse::body::Body;
+use crate::gateway::parse::{Fault, Parsed};
+
+const READ_SIZE: usize = 8 * 1024;
+/// How long a refused client may go on sending before it is reset.
+const LINGER: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub struct Incoming<'a> {
+    pub socket: &'a TcpStream,
+    pub held: BytesMut,
+}
+
+impl<'a> Incoming<'a> {
+    pub fn new(socket: &'a TcpStream) -> Self {
+        Self {
+            socket,
+            held: BytesMut::new(),
+        }
+    }
+
+    /// Reads more; false at the end of the stream. Safe to cancel.
+    pub async fn fill(&mut self) -> io::Result<bool> {
+        loop {
+            tokio::task::coop::consume_budget().await;
+            self.socket.readable().await?;
+            self.held.reserve(READ_SIZE);
+            match self.socket.try_read_buf(&mut self.held) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                result => return result.map(|count| count > 0),
+            }
+        }
+    }
+
+    /// Waits until something is held; false at the end of the stream.
+    pub async fn has_more(&mut self) -> io::Result<bool> {
+        Ok(!self.held.is_empty() || self.fill().await?)
+    }
+
+    /// Reads until `parser` has enough. The parsers' own limits bound what is held.
+    pub async fn parse<T>(&mut self, parser: impl Fn(&[u8]) -> Parsed<T>) -> Result<T, ReadError> {
+        loop {
+            if let Some(parsed) = parser(&self.held)? {
+                return Ok(parsed);
+            }
+            if !self.fill().await? {
+                return Err(Fault::Malformed("it ended before it named a host").into());
+            }
+        }
+    }
+
+    /// Sends the first `head` bytes that are held, and the body that follows them.
+    pub async fn pass_message(
+        &mut self,
+        mut head: usize,
+        mut body: Body,
+        to: &TcpStream,
+        pipes: &Pipes,
+    ) -> Result<(), ReadError> {
+        loop {
+            let checked = head + body.advance(&self.held[head..])?;
+            send(to, &self.held[..checked]).await?;
+            self.held.advance(checked);
+            head = 0;
+            if body.is_done() {
+                return Ok(());
+            }
+            let opaque = body.opaque();
+            let goes_on = if opaque >= READ_SIZE as u64 {
+                let moved = pipes.forward(self.socket, to, opaque).await?;
+                body.skip(moved);
+                moved == opaque
+            } else {
+                self.fill().await?
+            };
+            if !goes_on {
+                end_writing(to);
+                return Ok(());
+            }
+        }
+    }
+
+    /// Sends all that is held, and frees the buffer.
+    pub async fn flush(&mut self, to: &TcpStream) -> io::Result<()> {
+        send(to, &std::mem::take(&mut self.held)).await
+    }
+
+    /// Sends a last answer. Closing with input unread would reset the connection and lose it.
+    pub async fn dismiss(&mut self, answer: &[u8]) -> io::Result<()> {
+        let farewell = async {
+            send(self.socket, answer).await?;
+            end_writing(self.socket);
+            while self.fill().await? {
+                self.held.clear();
+            }
+            Ok(())
+        };
+        timeout(LINGER, farewell).await?
+    }
+}

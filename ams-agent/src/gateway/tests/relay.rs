@@ -1,0 +1,169 @@
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
+
+use super::*;
+use crate::gateway::parse::client_hello::tests::hello_for;
+
+const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
+
+/// Allows `a.test` and `b.test` on the port of a new server.
+async fn rig() -> (Rig, TcpListener, u16) {
+    let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = server.local_addr().unwrap().port();
+    let rules = ["a.test", "b.test", "localhost"].map(|host| format!("{host}:{port}"));
+    let mut rules = allowing(&rules.each_ref().map(String::as_str));
+    rules.deny("denied.test".parse().unwrap());
+    let upstream = ResolverConfig::from_name_servers(Vec::new());
+    (Rig::new(rules, upstream).await, server, port)
+}
+
+async fn say(stream: &mut TcpStream, bytes: impl AsRef<[u8]>) {
+    stream.write_all(bytes.as_ref()).await.unwrap();
+}
+
+async fn hear(stream: &mut TcpStream, bytes: impl AsRef<[u8]>) {
+    let mut heard = vec![0; bytes.as_ref().len()];
+    stream.read_exact(&mut heard).await.unwrap();
+    assert!(
+        heard == bytes.as_ref(),
+        "{}",
+        heard[..heard.len().min(200)].escape_ascii()
+    );
+}
+
+async fn rest(stream: &mut TcpStream) -> String {
+    let mut bytes = Vec::new();
+    stream.read_to_end(&mut bytes).await.unwrap();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+fn get(host: &str, headers: &str) -> String {
+    format!("GET / HTTP/1.1\r\nHost: {host}\r\n{headers}\r\n")
+}
+
+#[tokio::test]
+async fn tls_is_spliced_whole_with_a_half_close_and_another_name_gets_an_alert() {
+    let (rig, server, port) = rig().await;
+    let mut client = rig.connect(SHARED, port).await;
+    say(&mut client, hello_for("c.test")).await;
+    assert_eq!(rest(&mut client).await.as_bytes(), [21, 3, 3, 0, 2, 2, 49]);
+
+    let mut client = rig.connect(SHARED, port).await;
+    say(&mut client, hello_for("a.test")).await;
+    client.shutdown().await.unwrap();
+    let (mut peer, _) = server.accept().await.unwrap();
+    hear(&mut peer, hello_for("a.test")).await;
+    assert_eq!(rest(&mut peer).await, "");
+    let bulk: Vec<u8> = (0..251).collect::<Vec<_>>().repeat(40_000);
+    tokio::join!(say(&mut peer, &bulk), hear(&mut client, &bulk));
+    assert_eq!(refusals(&rig.events), ["c.test: no rule allows this name"]);
+}
+
+#[tokio::test]
+async fn every_pipelined_request_is_checked_and_bodies_are_not_requests() {
+    let (rig, server, port) = rig().await;
+    let decoy = get("c.test", "").repeat(3000);
+    let sized = get("a.test", &format!("Content-Length: {}\r\n", decoy.len())) + &decoy;
+    let chunks = format!("{:x}\r\n{decoy}\r\n0\r\n\r\n", decoy.len());
+    let chunked = get("a.test", "Transfer-Encoding: chunked\r\n") + &chunks;
+    let all = [&*sized, &chunked, &get("b.test", ""), &get("c.test", "")].concat();
+    let mut client = rig.connect(SHARED, port).await;
+    let serving = async {
+        let (mut first, _) = server.accept().await.unwrap();
+        for request in [&sized, &chunked] {
+            hear(&mut first, request).await;
+            say(&mut first, OK).await;
+        }
+        let (mut second, _) = server.accept().await.unwrap();
+        hear(&mut second, get("b.test", "")).await;
+        say(&mut second, OK).await;
+        assert_eq!(rest(&mut first).await + &rest(&mut second).await, "");
+    };
+    tokio::join!(say(&mut client, all), serving);
+    let replies = rest(&mut client).await;
+    assert!(
+        replies.starts_with(&(OK.repeat(3) + "HTTP/1.1 403")),
+        "{replies}"
+    );
+    assert!(replies.contains(&format!("--allow c.test:{port}")));
+}
+
+#[tokio::test]
+async fn bytes_pass_unread_only_after_the_servers_101() {
+    let (rig, server, port) = rig().await;
+    let (upgrade, smuggled) = (get("a.test", "Upgrade: websocket\r\n"), get("c.test", ""));
+    for (reply, passes) in [(OK, false), ("HTTP/1.1 101 Go\r\n\r\n", true)] {
+        let mut client = rig.connect(SHARED, port).await;
+        say(&mut client, upgrade.clone() + &smuggled).await;
+        client.shutdown().await.unwrap();
+        let (mut peer, _) = server.accept().await.unwrap();
+        hear(&mut peer, &upgrade).await;
+        say(&mut peer, reply).await;
+        hear(&mut client, reply).await;
+        assert_eq!(rest(&mut peer).await, if passes { &smuggled } else { "" });
+    }
+}
+
+#[tokio::test]
+async fn an_h2c_offer_is_dropped_and_a_continue_comes_before_the_body() {
+    let (rig, server, port) = rig().await;
+    let headers = "Expect: 100-continue\r\nContent-Length: 1\r\n";
+    let mut client = rig.connect(SHARED, port).await;
+    say(
+        &mut client,
+        get("a.test", &format!("Upgrade: h2c\r\n{headers}")),
+    )
+    .await;
+    let (mut peer, _) = server.accept().await.unwrap();
+    hear(&mut peer, get("a.test", headers)).await;
+    say(&mut peer, "HTTP/1.1 100 Continue\r\n\r\n").await;
+    hear(&mut client, "HTTP/1.1 100 Continue\r\n\r\n").await;
+    say(&mut client, "x").await;
+    hear(&mut peer, "x").await;
+    say(&mut peer, "HTTP/1.0 200 OK\r\n\r\nto the end").await;
+    drop(peer);
+    assert_eq!(rest(&mut client).await, "HTTP/1.0 200 OK\r\n\r\nto the end");
+}
+
+#[tokio::test]
+async fn nameless_traffic_passes_only_to_an_allowed_address_and_a_denied_name_never() {
+    let (rig, server, port) = rig().await;
+    let mut client = rig.connect(SHARED, port).await;
+    say(&mut client, "SSH-2.0-x\r\n").await;
+    assert!(client.read_u8().await.is_err());
+    let mut client = rig.connect(Ipv4Addr::LOCALHOST, port).await;
+    say(&mut client, get("denied.test", "")).await;
+    assert!(rest(&mut client).await.starts_with("HTTP/1.1 403"));
+    assert_eq!(refusals(&rig.events).len(), 2);
+
+    let mut client = rig.connect(Ipv4Addr::LOCALHOST, port).await;
+    say(&mut client, "SSH-2.0-y\r\n").await;
+    hear(&mut server.accept().await.unwrap().0, "SSH-2.0-y\r\n").await;
+    let mut silent = rig.connect(Ipv4Addr::LOCALHOST, port).await;
+    let (mut peer, _) = server.accept().await.unwrap();
+    say(&mut peer, "220 ready").await;
+    hear(&mut silent, "220 ready").await;
+}
+
+#[tokio::test]
+async fn a_connection_is_reset_when_its_rule_goes() {
+    let (rig, server, port) = rig().await;
+    let mut client = rig.connect(SHARED, port).await;
+    say(&mut client, hello_for("a.test")).await;
+    let (mut peer, _) = server.accept().await.unwrap();
+    hear(&mut peer, hello_for("a.test")).await;
+    rig.rules.send_replace(Arc::default());
+    for end in [&mut client, &mut peer] {
+        let error = end.read_u8().await.unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::ConnectionReset);
+    }
+}
+
+#[tokio::test]
+async fn a_stranger_is_closed_unread() {
+    let (rig, _server, port) = rig().await;
+    let mut client = rig.connect(SHARED, port).await;
+    *lock(&rig.table.destination) = None;
+    assert_eq!(rest(&mut client).await, "");
+    assert!(lock(&rig.events).is_empty());
+}
