@@ -1,3 +1,15 @@
 //! The network boundary, tried with real clients on the real kernel.
 
+mod agreement;
+mod bad_input;
+mod clients;
+mod floods;
+mod handshakes;
 mod lab_itself;
+mod loopback;
+mod messages;
+mod packets;
+mod process;
+mod relay;
+mod resolvers;
+mod support;

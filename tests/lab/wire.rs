@@ -1,6 +1,6 @@
 //! A tap on the cable, to show that not one packet arrived.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::sync::Mutex;
 
@@ -14,7 +14,14 @@ const BUFFER_BYTES: usize = 256 << 20;
 
 pub struct Wire {
     sockets: [OwnedFd; 2],
-    seen: Mutex<Vec<(IpAddr, u16)>>,
+    seen: Mutex<Vec<Packet>>,
+}
+
+#[derive(Clone, Copy)]
+struct Packet {
+    to: SocketAddr,
+    /// Whether it asks for a TCP connection.
+    opens: bool,
 }
 
 impl Lab {
@@ -40,26 +47,45 @@ impl Lab {
 }
 
 impl Wire {
-    /// The destination of every packet so far. The port is 0 unless it is TCP or UDP.
-    pub fn packets(&self) -> Vec<(IpAddr, u16)> {
+    fn seen(&self) -> Vec<Packet> {
         let mut seen = self.seen.lock().unwrap();
         let mut head = [0; 80];
         for socket in &self.sockets {
             while net::recv(socket, &mut head, RecvFlags::empty()).is_ok() {
-                seen.extend(destination(&head));
+                seen.extend(parse(&head));
             }
         }
         seen.clone()
     }
 
-    /// How many packets went to `target`: an address, or an address and a port.
-    pub fn packets_to(&self, target: &str) -> usize {
-        let (address, port) = match target.parse::<std::net::SocketAddr>() {
+    fn seen_at(&self, target: &str) -> impl Iterator<Item = Packet> {
+        let (address, port): (IpAddr, _) = match target.parse::<SocketAddr>() {
             Ok(both) => (both.ip(), Some(both.port())),
             Err(_) => (target.parse().expect(target), None),
         };
-        let matches = |to: &&(IpAddr, u16)| to.0 == address && port.is_none_or(|port| port == to.1);
-        self.packets().iter().filter(matches).count()
+        let matches =
+            move |to: SocketAddr| to.ip() == address && port.is_none_or(|port| port == to.port());
+        self.seen()
+            .into_iter()
+            .filter(move |packet| matches(packet.to))
+    }
+
+    /// The destination of every packet so far. The port is 0 unless it is TCP or UDP.
+    pub fn packets(&self) -> Vec<(IpAddr, u16)> {
+        self.seen()
+            .iter()
+            .map(|packet| (packet.to.ip(), packet.to.port()))
+            .collect()
+    }
+
+    /// How many packets went to `target`: an address, or an address and a port.
+    pub fn packets_to(&self, target: &str) -> usize {
+        self.seen_at(target).count()
+    }
+
+    /// How many of them asked for a TCP connection, for when earlier ones may still be closing.
+    pub fn connections_to(&self, target: &str) -> usize {
+        self.seen_at(target).filter(|packet| packet.opens).count()
     }
 
     /// Not one packet went to any of `targets`.
@@ -71,7 +97,7 @@ impl Wire {
     }
 }
 
-fn destination(packet: &[u8; 80]) -> Option<(IpAddr, u16)> {
+fn parse(packet: &[u8; 80]) -> Option<Packet> {
     let v4 = |at: usize| IpAddr::from(<[u8; 4]>::try_from(&packet[at..at + 4]).unwrap());
     let v6 = |at: usize| IpAddr::from(<[u8; 16]>::try_from(&packet[at..at + 16]).unwrap());
     let (from, to, protocol, payload) = match packet[0] >> 4 {
@@ -84,8 +110,13 @@ fn destination(packet: &[u8; 80]) -> Option<(IpAddr, u16)> {
         }
         _ => 0,
     };
+    const SYN: u8 = 2;
+    let opens = i32::from(protocol) == libc::IPPROTO_TCP && packet[payload + 13] & SYN != 0;
     [CLIENT, CLIENT6]
         .iter()
         .any(|client| client.parse() == Ok(from))
-        .then_some((to, port))
+        .then_some(Packet {
+            to: SocketAddr::new(to, port),
+            opens,
+        })
 }
