@@ -9,8 +9,11 @@ use tokio_postgres::config::{ChannelBinding, SslMode as Tls};
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_util::either::Either;
 
-use super::{Error, SslMode, Stream, Url, tls};
+use super::{Error, SslMode, Url, tls};
+
+pub(super) type Socket = Either<TcpStream, UnixStream>;
 
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
@@ -19,7 +22,7 @@ pub async fn connect(url: &Url) -> Result<Client, Error> {
     negotiate(url, |stream, tls| client(url, stream, tls)).await
 }
 
-async fn client(url: &Url, stream: Box<dyn Stream>, tls: Tls) -> Result<Client, Error> {
+async fn client(url: &Url, stream: Socket, tls: Tls) -> Result<Client, Error> {
     let mut config = Config::new();
     config.user(&url.user).dbname(&url.database).ssl_mode(tls);
     config.application_name("ams");
@@ -38,7 +41,7 @@ async fn client(url: &Url, stream: Box<dyn Stream>, tls: Tls) -> Result<Client, 
         return Ok(client);
     }
     let mut maker = MakeRustlsConnect::new(tls::config(url)?);
-    let connector = MakeTlsConnect::<Box<dyn Stream>>::make_tls_connect(&mut maker, &url.host);
+    let connector = MakeTlsConnect::<Socket>::make_tls_connect(&mut maker, &url.host);
     let connector = connector.map_err(|error| Error::Connection(error.to_string()))?;
     let (client, connection) = config.connect_raw(stream, connector).await?;
     tokio::spawn(connection);
@@ -48,7 +51,7 @@ async fn client(url: &Url, stream: Box<dyn Stream>, tls: Tls) -> Result<Client, 
 /// Runs `start` on a new connection, and once more on another if the mode has a second choice.
 pub(super) async fn negotiate<T, F: Future<Output = Result<T, Error>>>(
     url: &Url,
-    start: impl Fn(Box<dyn Stream>, Tls) -> F,
+    start: impl Fn(Socket, Tls) -> F,
 ) -> Result<T, Error> {
     let (first, second) = match url.ssl_mode {
         _ if url.is_unix_socket() => (Tls::Disable, None),
@@ -76,16 +79,16 @@ pub(super) async fn negotiate<T, F: Future<Output = Result<T, Error>>>(
     timeout(url.connect_timeout, both).await.map_err(silent)?
 }
 
-async fn dial(url: &Url) -> Result<Box<dyn Stream>, Error> {
+async fn dial(url: &Url) -> Result<Socket, Error> {
     let dial = async {
         if url.is_unix_socket() {
             let path = format!("{}/.s.PGSQL.{}", url.host, url.port);
-            return Ok(Box::new(UnixStream::connect(path).await?) as Box<dyn Stream>);
+            return Ok(Either::Right(UnixStream::connect(path).await?));
         }
         let stream = TcpStream::connect((url.host.as_str(), url.port)).await?;
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
-        Ok(Box::new(stream))
+        Ok(Either::Left(stream))
     };
     let dialled: std::io::Result<_> = dial.await;
     dialled.map_err(|error| Error::Unreachable(url.server(), error.to_string()))

@@ -12,7 +12,7 @@ use tokio_postgres::config::SslMode as Tls;
 use tokio_postgres::error::SqlState;
 use tokio_rustls::TlsConnector;
 
-use super::connect::negotiate;
+use super::connect::{Socket, negotiate};
 use super::{Error, Url, tls};
 
 /// The most that a server may send before its first `ReadyForQuery`.
@@ -45,24 +45,22 @@ pub async fn cancel(url: &Url, key: &[u8]) -> Result<(), Error> {
     const CANCEL_REQUEST: u32 = 80_877_102;
     let length = u32::try_from(8 + key.len()).unwrap_or(u32::MAX);
     let packet = &[&length.to_be_bytes(), &CANCEL_REQUEST.to_be_bytes(), key].concat();
-    negotiate(url, |stream, tls| async move {
-        let mut stream = secure(url, stream, tls).await?;
-        stream.write_all(packet).await?;
-        stream.flush().await?;
-        // The server closes once it has acted. Clients wait for that, or their next query dies.
-        let _ = stream.read_u8().await;
-        Ok(())
+    negotiate(url, |stream, tls| {
+        async move {
+            let mut stream = secure(url, stream, tls).await?;
+            stream.write_all(packet).await?;
+            stream.flush().await?;
+            // The server closes once it has acted. Clients wait for that, or their next query dies.
+            let _ = stream.read_u8().await;
+            Ok(())
+        }
     })
     .await
 }
 
-async fn secure(
-    url: &Url,
-    mut stream: Box<dyn Stream>,
-    tls: Tls,
-) -> Result<Box<dyn Stream>, Error> {
+async fn secure(url: &Url, mut stream: Socket, tls: Tls) -> Result<Box<dyn Stream>, Error> {
     if tls == Tls::Disable {
-        return Ok(stream);
+        return Ok(Box::new(stream));
     }
     let mut request = BytesMut::new();
     frontend::ssl_request(&mut request);
@@ -74,7 +72,7 @@ async fn secure(
             let connector = TlsConnector::from(Arc::new(tls::config(url)?));
             Ok(Box::new(connector.connect(name, stream).await?))
         }
-        b'N' if tls == Tls::Prefer => Ok(stream),
+        b'N' if tls == Tls::Prefer => Ok(Box::new(stream)),
         _ => Err(broken("it does not offer TLS")),
     }
 }
@@ -84,12 +82,7 @@ async fn log_in(
     parameters: &[(String, String)],
     mut stream: Box<dyn Stream>,
 ) -> Result<Session, Error> {
-    let own = [("user", &*url.user), ("database", &*url.database)];
-    let options = url.options.as_deref().map(|options| ("options", options));
-    let others = parameters.iter().map(|(key, value)| (&**key, &**value));
-    let mut out = BytesMut::new();
-    frontend::startup_message(own.into_iter().chain(options).chain(others), &mut out)?;
-
+    let mut out = startup_message(url, parameters)?;
     let (mut greeting, mut cancel_key, mut scram) = (Vec::new(), Vec::new(), None);
     loop {
         stream.write_all(&out.split()).await?;
@@ -119,6 +112,15 @@ async fn log_in(
             });
         }
     }
+}
+
+fn startup_message(url: &Url, parameters: &[(String, String)]) -> Result<BytesMut, Error> {
+    let own = [("user", &*url.user), ("database", &*url.database)];
+    let options = url.options.as_deref().map(|options| ("options", options));
+    let others = parameters.iter().map(|(key, value)| (&**key, &**value));
+    let mut out = BytesMut::new();
+    frontend::startup_message(own.into_iter().chain(options).chain(others), &mut out)?;
+    Ok(out)
 }
 
 /// Answers one authentication request.

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms, ring};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -15,18 +15,20 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 
 use super::{Error, SslMode, Url};
 
+#[expect(
+    deprecated,
+    reason = "the provider is ring, which has no post-quantum key exchange"
+)]
 pub fn config(url: &Url) -> Result<ClientConfig, Error> {
-    let provider = Arc::new(ring::default_provider());
+    let builder = ClientConfig::builder();
     let roots = roots(url)?;
     let verifier = Verifier {
         check_signature: roots.is_some() || url.require_channel_binding,
         check_name: url.ssl_mode == SslMode::VerifyFull || roots_are_the_systems(url),
         roots,
-        algorithms: provider.signature_verification_algorithms,
+        algorithms: builder.crypto_provider().signature_verification_algorithms,
     };
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(|error| Error::Connection(error.to_string()))?
+    let builder = builder
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
     let Some(certificate) = &url.ssl_cert else {
