@@ -1,1 +1,25 @@
-//! Disposable database forks, and the gate in front of them.
+//! The attempt's disposable fork of the database, and the gate that is its only way to it.
+
+mod error;
+pub mod gate;
+mod http;
+mod hyperdrive;
+mod label;
+mod lease;
+mod neon;
+mod patience;
+mod privileges;
+mod protect;
+mod resource;
+mod schema;
+pub mod server;
+mod sql;
+mod sweep;
+mod variables;
+
+pub use error::Error;
+pub use label::Label;
+pub use lease::{Access, Lease, Save};
+pub use protect::protect;
+pub use sweep::sweep;
+pub use variables::variables;

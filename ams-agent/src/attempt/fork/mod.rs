@@ -1,1 +1,185 @@
-//! An attempt's database fork.
+//! The database's part in an attempt's life, and in cleaning up after one.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::database::gate::Gate;
+use crate::database::server::Server;
+pub use crate::database::server::Snapshot;
+use crate::database::{self, Label, Lease, Save};
+use crate::model::filter::{Filter, PrivateListener};
+use crate::model::id::AttemptId;
+use crate::model::record::SchemaChange;
+use crate::model::settings::{Database, Provider};
+use crate::model::state::StateDir;
+use crate::model::step;
+use crate::rules::Rules;
+
+/// Closes the parent ahead of every rule, and returns lines to say.
+///
+/// It does not fail: under `--no-db` the parent's secret may well be missing, and otherwise
+/// `Fork::create` meets the same fault and reports it.
+pub async fn protect(settings: &Database, rules: &mut Rules) -> Vec<String> {
+    let failed = database::protect(settings, rules).await.err();
+    let notice = |error| {
+        format!(
+            "database: the parent's address is unknown, so only the allow rules keep it closed: {error}"
+        )
+    };
+    failed.map(notice).into_iter().collect()
+}
+
+pub struct Fork {
+    lease: Lease,
+    gate: Gate,
+    variables: Vec<(String, String)>,
+    notices: Vec<String>,
+}
+
+pub struct Finished {
+    pub changes: Vec<SchemaChange>,
+    pub notices: Vec<String>,
+}
+
+impl Fork {
+    /// Returns once the fork answers. After an error nothing is left, or `note` says what is.
+    pub async fn create(
+        settings: &Database,
+        id: &AttemptId,
+        state: &StateDir,
+        note: Save<'_>,
+        filter: Arc<dyn Filter>,
+    ) -> anyhow::Result<Self> {
+        let listener = PrivateListener::open(filter).await?;
+        let mut lease = Lease::new(settings, Label::new(id, state)?);
+        let mut access = match lease.open(note).await {
+            Ok(access) => access,
+            Err(error) => {
+                let left = match lease.conclude(true, note).await {
+                    Ok(_) => String::new(),
+                    Err(why) => format!("\n{}", not_removed(&lease, &why)),
+                };
+                anyhow::bail!("cannot fork the database: {error}{left}");
+            }
+        };
+        step::reached("database-ready");
+        Ok(Self {
+            variables: database::variables(settings, &lease, &access, listener.address())?,
+            notices: std::mem::take(&mut access.notices),
+            gate: Gate::start(listener, &lease.label, access),
+            lease,
+        })
+    }
+
+    pub fn variables(&self) -> Vec<(String, String)> {
+        self.variables.clone()
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        self.notices.clone()
+    }
+
+    /// Closes the gate, compares the schema, and discards the fork unless it is to be kept.
+    pub async fn finish(mut self, note: Save<'_>) -> Finished {
+        if !self.gate.close() {
+            self.lease.mark_untouched();
+        }
+        let notice = match self.lease.conclude(false, note).await {
+            Err(why) => Some(not_removed(&self.lease, &why)),
+            Ok(_) => self.lease.holds().then(|| {
+                let fork = self.lease.describe();
+                format!("{fork} stays until the attempt is merged or discarded")
+            }),
+        };
+        Finished {
+            changes: self.lease.changes,
+            notices: notice.into_iter().collect(),
+        }
+    }
+}
+
+fn not_removed(lease: &Lease, why: &database::Error) -> String {
+    format!(
+        "{} may be left, for `ams gc` to remove: {why}",
+        lease.describe()
+    )
+}
+
+pub struct Reclaimed {
+    pub changes: Vec<SchemaChange>,
+    /// What this call removed, in words.
+    pub removed: Option<String>,
+}
+
+/// Does what `Fork::finish` did not get to. A kept fork goes only once its attempt is `settled`,
+/// that is merged or discarded.
+pub fn reclaim(note: Value, settled: bool, save: Save<'_>) -> anyhow::Result<Reclaimed> {
+    let mut lease = Lease::deserialize(note).context("the note of the database fork is damaged")?;
+    let removed = lease.holds()
+        && block_on(lease.conclude(settled, save))
+            .with_context(|| format!("cannot remove {}", lease.describe()))?;
+    Ok(Reclaimed {
+        removed: removed.then(|| lease.describe()),
+        changes: lease.changes,
+    })
+}
+
+/// Whether the note's fork may still exist.
+pub fn holds(note: &Value) -> bool {
+    Lease::deserialize(note).is_ok_and(|lease| lease.holds())
+}
+
+/// The changes as far as they are known without asking the server. A comparison that is still due
+/// counts as one destructive change.
+pub fn known_changes(note: &Value) -> Vec<SchemaChange> {
+    Lease::deserialize(note).map_or(Vec::new(), |lease| lease.changes)
+}
+
+/// Removes what this state directory's attempts made and no note accounts for, and says what.
+pub fn sweep(
+    settings: &Database,
+    state: &StateDir,
+    wanted: &dyn Fn(&AttemptId) -> bool,
+) -> anyhow::Result<Vec<String>> {
+    block_on(database::sweep(settings, state, wanted)).context("cannot look for orphaned forks")
+}
+
+/// The parent's cached snapshot, if there is one.
+pub fn snapshot(settings: &Database) -> anyhow::Result<Option<Snapshot>> {
+    with_server(settings, async |server| server.snapshot().await)
+}
+
+pub fn refresh_snapshot(settings: &Database) -> anyhow::Result<Snapshot> {
+    let now = jiff::Timestamp::now();
+    with_server(settings, async |server| server.snapshot_since(now).await)
+}
+
+/// Returns the names of what it dropped.
+pub fn drop_snapshots(settings: &Database) -> anyhow::Result<Vec<String>> {
+    with_server(settings, async |server| server.drop_snapshots(true).await)
+}
+
+fn with_server<T>(
+    settings: &Database,
+    work: impl AsyncFnOnce(&Server) -> Result<T, database::Error>,
+) -> anyhow::Result<T> {
+    let Provider::Postgres(postgres) = &settings.provider else {
+        anyhow::bail!(
+            "only the provider postgres keeps a snapshot: a Neon branch is always current"
+        );
+    };
+    block_on(async { work(&Server::open(postgres, settings.ready_timeout).await?).await })
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T, database::Error>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let done = runtime.block_on(work);
+    // Dropping it would wait for name lookups that have been given up on.
+    runtime.shutdown_background();
+    Ok(done?)
+}

@@ -1,0 +1,94 @@
+//! Why a fork could not be made or removed. No variant holds a password or a key.
+
+use std::io;
+use std::time::Duration;
+
+use humantime::format_duration;
+
+use crate::model::secret::SecretError;
+use crate::postgres;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Secret(#[from] SecretError),
+    #[error(transparent)]
+    Postgres(#[from] postgres::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the fork could not be noted in the ledger: {0:#}")]
+    Ledger(anyhow::Error),
+    #[error(
+        "the fork was not ready within {limit}: {1}; if it only needs longer, raise database.ready_timeout",
+        limit = format_duration(*.0)
+    )]
+    NotReady(Duration, String),
+
+    #[error("{0} runs PostgreSQL {1}, and forks need 13 or later")]
+    OldServer(String, i32),
+    #[error("the parent database {0} does not exist: check the URL that the policy names")]
+    NoParent(String),
+    #[error("the role {0} may not make forks: run ALTER ROLE {0} CREATEDB CREATEROLE")]
+    Unprivileged(String),
+    #[error(
+        "{0} is a connection pooler, and the server behind it was not found: \
+         name its direct URL with database.direct_url_env"
+    )]
+    Pooled(String),
+    #[error(
+        "the fork is on {0}, but the policy's URL now leads to {1}: point it back to reclaim it"
+    )]
+    Moved(String, String),
+    #[error("{0} was not found: install PostgreSQL's client programs, no older than the server")]
+    NoProgram(&'static str),
+    #[error("{0}")]
+    Dump(String),
+    #[error(
+        "the parent cannot be copied: {dump}; nor can it be cloned, as {clone}. Give the policy \
+         a superuser's URL, or run `ams db refresh` as the parent's owner while it is idle"
+    )]
+    Uncopyable { dump: Box<Error>, clone: String },
+    #[error(
+        "the fork could reach other databases through {0}, which this role may not close: \
+         give the policy a superuser's URL, or take it away from PUBLIC in the parent"
+    )]
+    Link(String),
+    #[error(
+        "the fork cannot be made read-only, since PUBLIC may write to {0}: \
+         revoke that in the parent, or give the policy a superuser's URL"
+    )]
+    Writable(String),
+
+    #[error("the {0} API cannot be reached: {1}; check api_url and the network")]
+    Unreachable(&'static str, String),
+    #[error("the {0} API did not answer: {1}; try again")]
+    Unanswered(&'static str, String),
+    #[error("the {service} API refused with {status}: {message}; {fix}")]
+    Refused {
+        service: &'static str,
+        status: u16,
+        message: String,
+        fix: &'static str,
+    },
+    #[error("the {0} API's answer is not as documented: {1}; check api_url")]
+    Garbled(&'static str, String),
+    #[error("Neon's operation {0}; try again, or look at the project in Neon's console")]
+    Operation(String),
+    #[error("the Neon project has no {0} {1:?}: check database.{2} in the policy")]
+    Missing(&'static str, String, &'static str),
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self::Postgres(error.into())
+    }
+}
+
+impl Error {
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Refused { status, .. } => Some(*status),
+            _ => None,
+        }
+    }
+}

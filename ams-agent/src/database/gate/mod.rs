@@ -1,0 +1,215 @@
+//! The loopback endpoint that serves one attempt's fork.
+//!
+//! The gate reads a client's first packet, logs in upstream with a credential that the client
+//! never sees, and from then on only copies bytes.
+
+mod route;
+pub mod startup;
+
+use std::collections::HashSet;
+use std::future::ready;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use route::Router;
+use rustls::ServerConfig;
+use rustls::pki_types::PrivateKeyDer;
+use startup::{Malformed, Packet, Startup};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes};
+use tokio::net::TcpStream;
+use tokio::sync::OnceCell;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Access, Error, Label};
+use crate::model::filter::PrivateListener;
+use crate::postgres::{self, Session, Stream};
+
+/// Further clients wait until one leaves.
+const MAX_CONNECTIONS: usize = 256;
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
+const BUFFER: usize = 32 << 10;
+
+/// Dropping it closes every connection.
+pub struct Gate {
+    shared: Arc<Shared>,
+    _task: AbortOnDropHandle<()>,
+}
+
+struct Shared {
+    router: Router,
+    used: AtomicBool,
+    /// The cancel keys of open sessions. Any other key would belong to someone else's.
+    keys: Mutex<HashSet<Vec<u8>>>,
+    tls: OnceCell<TlsAcceptor>,
+}
+
+/// Sent to the client as the server would send it: a SQLSTATE and a message.
+struct Refusal(String, String);
+
+impl Gate {
+    pub fn start(listener: PrivateListener, label: &Label, access: Access) -> Self {
+        let shared = Arc::new(Shared {
+            router: Router::new(label, access),
+            used: AtomicBool::new(false),
+            keys: Mutex::default(),
+            tls: OnceCell::new(),
+        });
+        let task = tokio::spawn(accept(listener, shared.clone()));
+        Self {
+            shared,
+            _task: AbortOnDropHandle::new(task),
+        }
+    }
+
+    /// Closes it, and says whether any client got a session.
+    pub fn close(self) -> bool {
+        self.shared.used.load(Ordering::Relaxed)
+    }
+}
+
+async fn accept(listener: PrivateListener, shared: Arc<Shared>) {
+    let mut clients = JoinSet::new();
+    loop {
+        while clients.try_join_next().is_some() {}
+        if clients.len() >= MAX_CONNECTIONS {
+            clients.join_next().await;
+        }
+        match listener.accept().await {
+            Ok((client, _)) => drop(clients.spawn(shared.clone().serve(client))),
+            // Out of descriptors, most likely; some will be closed.
+            Err(_) => sleep(Duration::from_millis(50)).await,
+        }
+    }
+}
+
+impl Shared {
+    async fn serve(self: Arc<Self>, client: TcpStream) -> io::Result<()> {
+        client.set_nodelay(true)?;
+        let (mut client, packet) = timeout(STARTUP_TIMEOUT, self.greet(client)).await??;
+        let opened = match packet {
+            Ok(Packet::Startup(startup)) => self.open(startup).await,
+            Ok(Packet::Cancel(key)) => {
+                if self.keys().contains(&key) {
+                    let _ = postgres::cancel(self.router.fork(), &key).await;
+                }
+                return Ok(());
+            }
+            Ok(Packet::Tls | Packet::Gss) => Err(Malformed::Layout.into()),
+            Err(malformed) => Err(malformed.into()),
+        };
+        match opened {
+            Ok(session) => self.carry(client, session).await,
+            Err(Refusal(code, message)) => {
+                (client.write_all(&startup::error_response(&code, &message))).await?;
+                client.shutdown().await
+            }
+        }
+    }
+
+    /// Answers the requests for encryption, of which there can be one of each kind.
+    async fn greet(
+        &self,
+        client: TcpStream,
+    ) -> io::Result<(Box<dyn Stream>, Result<Packet, Malformed>)> {
+        let mut client: Box<dyn Stream> = Box::new(client);
+        let mut packet = read_packet(&mut client).await?;
+        if packet == Ok(Packet::Gss) {
+            client.write_all(b"N").await?;
+            packet = read_packet(&mut client).await?;
+        }
+        if packet == Ok(Packet::Tls) {
+            client.write_all(b"S").await?;
+            let acceptor = self
+                .tls
+                .get_or_try_init(|| ready(acceptor().map_err(io::Error::other)));
+            client = Box::new(acceptor.await?.accept(client).await?);
+            packet = read_packet(&mut client).await?;
+        }
+        Ok((client, packet))
+    }
+
+    async fn open(&self, startup: Startup) -> Result<Session, Refusal> {
+        let name = startup
+            .database
+            .as_ref()
+            .unwrap_or(&self.router.fork().database);
+        let Some(mut url) = self.router.route(name).await? else {
+            // Tools look for the first words, to decide that they must create it.
+            let message = format!(
+                "database \"{name}\" does not exist for this attempt; DATABASE_URL names its fork"
+            );
+            return Err(Refusal("3D000".to_owned(), message));
+        };
+        if !startup.options.is_empty() {
+            url = url.with_options(&startup.options);
+        }
+        self.used.store(true, Ordering::Relaxed);
+        let mut session = (Session::open(&url, &startup.parameters).await).map_err(Error::from)?;
+        if let Some(extensions) = startup.declined {
+            session.greeting.splice(..0, startup::decline(&extensions));
+        }
+        Ok(session)
+    }
+
+    async fn carry(&self, mut client: Box<dyn Stream>, mut session: Session) -> io::Result<()> {
+        self.keys().insert(session.cancel_key.clone());
+        let carried = async {
+            client.write_all(&session.greeting).await?;
+            client.flush().await?;
+            copy_bidirectional_with_sizes(&mut client, &mut session.stream, BUFFER, BUFFER).await
+        }
+        .await;
+        self.keys().remove(&session.cancel_key);
+        carried.map(drop)
+    }
+
+    fn keys(&self) -> MutexGuard<'_, HashSet<Vec<u8>>> {
+        self.keys.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn read_packet(client: &mut Box<dyn Stream>) -> io::Result<Result<Packet, Malformed>> {
+    let mut body = match startup::body_length(client.read_u32().await?.to_be_bytes()) {
+        Ok(length) => vec![0; length],
+        Err(malformed) => return Ok(Err(malformed)),
+    };
+    client.read_exact(&mut body).await?;
+    Ok(startup::parse(&body))
+}
+
+/// Loopback needs no encryption, but code written for a hosted database often insists on it.
+#[expect(
+    deprecated,
+    reason = "the provider is ring, which has no post-quantum key exchange"
+)]
+fn acceptor() -> Result<TlsAcceptor, Box<dyn std::error::Error + Send + Sync>> {
+    let made =
+        rcgen::generate_simple_self_signed(["localhost".to_owned(), "127.0.0.1".to_owned()])?;
+    let key = PrivateKeyDer::try_from(made.signing_key.serialize_der())?;
+    let config = ServerConfig::builder()
+        .with_no_client_auth()
+        .with_single_cert(vec![made.cert.into()], key)?;
+    Ok(Arc::new(config).into())
+}
+
+impl From<Malformed> for Refusal {
+    fn from(malformed: Malformed) -> Self {
+        Self("08P01".to_owned(), format!("ams: {malformed}"))
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Postgres(postgres::Error::Server { code, message }) => {
+                Self(code.code().to_owned(), message)
+            }
+            other => Self("08006".to_owned(), format!("ams: {other}")),
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! A JSON API behind a bearer token, with the retries that Neon and Cloudflare document.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Client, Method, RequestBuilder, redirect};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Error;
+use super::patience::Patience;
+use crate::model::secret::{Secret, SecretSource};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// How often a request is sent that fails for another reason than "busy, come back".
+const TRIES: usize = 3;
+const MAX_ANSWER: usize = 16 << 20;
+const MAX_MESSAGE: usize = 300;
+/// Listing stops here, in case a server's pages never end.
+pub const MAX_PAGES: usize = 200;
+
+pub struct Api {
+    service: &'static str,
+    base: String,
+    token: Secret,
+    /// Removed from messages, in case the service quotes a request.
+    hidden: Vec<Secret>,
+    client: Client,
+    pub patience: Patience,
+}
+
+struct Answer {
+    status: u16,
+    retry_after: Duration,
+    body: Vec<u8>,
+}
+
+impl Api {
+    /// All calls together get `timeout`.
+    pub fn new(
+        service: &'static str,
+        base: String,
+        token: &SecretSource,
+        timeout: Duration,
+    ) -> Result<Self, Error> {
+        let token = token.read()?;
+        // This installs the crypto provider, which reqwest expects to find.
+        #[expect(
+            deprecated,
+            reason = "the provider is ring, which has no post-quantum key exchange"
+        )]
+        drop(rustls::ClientConfig::builder());
+        let client = Client::builder()
+            .user_agent(concat!("ams/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .build()
+            .map_err(|error| Error::Unreachable(service, cause(&error)))?;
+        Ok(Self {
+            service,
+            base,
+            hidden: vec![token.clone()],
+            token,
+            client,
+            patience: Patience::new(timeout),
+        })
+    }
+
+    pub fn hide(&mut self, secret: Secret) {
+        self.hidden.push(secret);
+    }
+
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> Result<T, Error> {
+        let request = || self.request(Method::GET, path).query(query);
+        self.parse(&self.send(request, true).await?)
+    }
+
+    /// After `Error::Unanswered` the request may or may not have taken effect: look before
+    /// repeating it.
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<T, Error> {
+        let request = || match body {
+            Some(body) => self.request(Method::POST, path).json(body),
+            None => self.request(Method::POST, path).body(""),
+        };
+        self.parse(&self.send(request, false).await?)
+    }
+
+    /// Succeeds also if it was gone already.
+    pub async fn delete(&self, path: &str) -> Result<(), Error> {
+        match self.send(|| self.request(Method::DELETE, path), true).await {
+            Err(error) if error.status() != Some(404) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.client.request(method, format!("{}{path}", self.base));
+        let timeout = REQUEST_TIMEOUT.min(self.patience.left());
+        request.bearer_auth(self.token.expose()).timeout(timeout)
+    }
+
+    async fn send(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+        repeatable: bool,
+    ) -> Result<Vec<u8>, Error> {
+        let (mut patience, mut failures) = (self.patience, 0);
+        loop {
+            let error = match fetch(request()).await {
+                Ok(answer) => match answer.status {
+                    200..=299 => return Ok(answer.body),
+                    423 | 429 | 503 => {
+                        let (service, message) = (self.service, self.message(&answer));
+                        let busy = format!("the {service} API says {}: {message}", answer.status);
+                        patience.pause(answer.retry_after, busy).await?;
+                        continue;
+                    }
+                    500.. => {
+                        let cause = format!("{}: {}", answer.status, self.message(&answer));
+                        Error::Unanswered(self.service, cause)
+                    }
+                    _ => return Err(self.refusal(&answer)),
+                },
+                Err(error) if error.is_connect() || error.is_builder() => {
+                    Error::Unreachable(self.service, cause(&error))
+                }
+                Err(error) => Error::Unanswered(self.service, cause(&error)),
+            };
+            failures += 1;
+            let safe = repeatable || matches!(error, Error::Unreachable(..));
+            if !safe || failures == TRIES || patience.pause(Duration::ZERO, "").await.is_err() {
+                return Err(error);
+            }
+        }
+    }
+
+    /// The cause gives only the place, since the text there may be a password.
+    fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Error> {
+        serde_json::from_slice(body).map_err(|error| {
+            let (line, column) = (error.line(), error.column());
+            Error::Garbled(self.service, format!("at line {line}, column {column}"))
+        })
+    }
+
+    fn refusal(&self, answer: &Answer) -> Error {
+        let message = self.message(answer);
+        let about_a_limit =
+            ["limit", "quota", "maximum"].map(|w| message.to_lowercase().contains(w));
+        let fix = match answer.status {
+            _ if about_a_limit.contains(&true) => {
+                "the account is at its limit: run `ams gc`, merge or discard attempts that keep a \
+                 fork, or raise the limit"
+            }
+            401 | 403 => "check the API key or token that the policy names",
+            _ => "check the policy's database section",
+        };
+        Error::Refused {
+            service: self.service,
+            status: answer.status,
+            message,
+            fix,
+        }
+    }
+
+    /// Neon has `{code, message}`, and Cloudflare a list of those under `errors`.
+    fn message(&self, answer: &Answer) -> String {
+        let body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
+        let error = body.pointer("/errors/0").unwrap_or(&body);
+        let mut message = error["message"]
+            .as_str()
+            .unwrap_or("no reason given")
+            .to_owned();
+        if let Some(code) = error["code"].as_str().filter(|code| !code.is_empty()) {
+            message += &format!(" ({code})");
+        }
+        for secret in &self.hidden {
+            message = message.replace(secret.expose(), "...");
+        }
+        message.chars().take(MAX_MESSAGE).collect()
+    }
+}
+
+async fn fetch(request: RequestBuilder) -> reqwest::Result<Answer> {
+    let mut response = request.send().await?;
+    let seconds = response.headers().get(RETRY_AFTER);
+    let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
+    let mut body = Vec::new();
+    while body.len() < MAX_ANSWER
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend(chunk);
+    }
+    Ok(Answer {
+        status: response.status().as_u16(),
+        retry_after: Duration::from_secs(seconds.unwrap_or_default()),
+        body,
+    })
+}
+
+/// The innermost cause, which is the one that a user can act on.
+fn cause(error: &reqwest::Error) -> String {
+    let innermost = std::iter::successors(error.source(), |error| (*error).source()).last();
+    let host = error.url().and_then(|url| url.host_str());
+    let cause = innermost.map_or("the request failed".to_owned(), ToString::to_string);
+    host.map_or(cause.clone(), |host| format!("{host}: {cause}"))
+}
+
+/// One segment of a path, from text that another party chose.
+pub fn segment(text: &str) -> String {
+    use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    utf8_percent_encode(text, ESCAPED).to_string()
+}

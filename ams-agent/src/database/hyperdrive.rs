@@ -1,0 +1,134 @@
+//! A Cloudflare Hyperdrive config that points at the fork.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::http::{Api, MAX_PAGES, segment};
+use super::resource::{Resource, Trace};
+use super::{Error, Label};
+use crate::model::secret::Secret;
+use crate::model::settings::Cloudflare;
+use crate::postgres::Url;
+
+/// Accounts have few configs to share connections among; this is the least that Cloudflare takes.
+const ORIGIN_CONNECTIONS: u32 = 5;
+
+pub struct Hyperdrive(Api);
+
+#[derive(Deserialize)]
+struct Envelope<T> {
+    result: T,
+    #[serde(default)]
+    result_info: Value,
+}
+
+#[derive(Deserialize)]
+struct Config {
+    id: String,
+    #[serde(default)]
+    name: String,
+}
+
+impl Hyperdrive {
+    pub fn new(account: &Cloudflare, timeout: Duration) -> Result<Self, Error> {
+        let (root, id) = (account.api_url.trim_end_matches('/'), &account.account_id);
+        let base = format!("{root}/accounts/{}/hyperdrive/configs", segment(id));
+        Api::new("Cloudflare", base, &account.api_token, timeout).map(Self)
+    }
+
+    pub async fn create(
+        mut self,
+        label: &Label,
+        origin: &Url,
+        trace: &mut Trace,
+    ) -> Result<(), Error> {
+        if let Some(password) = &origin.password {
+            self.0.hide(password.clone());
+        }
+        let hyperdrive = &self;
+        NewConfig {
+            hyperdrive,
+            label,
+            origin,
+        }
+        .create(trace)
+        .await
+    }
+
+    pub async fn discard(&self, label: &Label, trace: &Trace) -> Result<(), Error> {
+        let ids = match trace {
+            Trace::Absent => Vec::new(),
+            Trace::Id(id) => vec![id.clone()],
+            Trace::Unknown => {
+                let ours = self
+                    .configs()
+                    .await?
+                    .into_iter()
+                    .filter(|(l, _)| l == label);
+                ours.map(|(_, id)| id).collect()
+            }
+        };
+        for id in ids {
+            self.0.delete(&format!("/{}", segment(&id))).await?;
+        }
+        Ok(())
+    }
+
+    /// The configs that ams made, with their ids.
+    pub async fn configs(&self) -> Result<Vec<(Label, String)>, Error> {
+        let mut configs = Vec::new();
+        for page in 1..=MAX_PAGES {
+            let number = page.to_string();
+            let query = [("page", number.as_str())];
+            let query = if page == 1 { &[][..] } else { &query };
+            let listed: Envelope<Vec<Config>> = self.0.get("", query).await?;
+            let info = |key: &str| listed.result_info[key].as_u64().unwrap_or_default();
+            let done = listed.result.is_empty();
+            configs.extend(listed.result);
+            if done
+                || (page as u64 >= info("total_pages")
+                    && configs.len() as u64 >= info("total_count"))
+            {
+                break;
+            }
+        }
+        let labelled = |config: Config| Some((Label::parse(&config.name)?, config.id));
+        Ok(configs.into_iter().filter_map(labelled).collect())
+    }
+}
+
+struct NewConfig<'a> {
+    hyperdrive: &'a Hyperdrive,
+    label: &'a Label,
+    origin: &'a Url,
+}
+
+impl Resource for NewConfig<'_> {
+    type Created = ();
+
+    async fn post(&self) -> Result<(String, ()), Error> {
+        let origin = self.origin;
+        let body = json!({
+            "name": self.label.to_string(),
+            "origin": {
+                "scheme": "postgres",
+                "host": origin.host,
+                "port": origin.port,
+                "database": origin.database,
+                "user": origin.user,
+                "password": origin.password.as_ref().map_or("", Secret::expose),
+            },
+            // A test that writes and then reads must see its write.
+            "caching": {"disabled": true},
+            "origin_connection_limit": ORIGIN_CONNECTIONS,
+        });
+        let created: Envelope<Config> = self.hyperdrive.0.post("", Some(&body)).await?;
+        Ok((created.result.id, ()))
+    }
+
+    async fn delete_by_name(&self) -> Result<(), Error> {
+        self.hyperdrive.discard(self.label, &Trace::Unknown).await
+    }
+}

@@ -1,0 +1,96 @@
+//! The mark on everything that ams makes on a server, by which it knows what it may delete.
+
+use std::io::{self, Write};
+use std::{fmt, fs};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::id::{AttemptId, random_hex};
+use crate::model::state::StateDir;
+
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Label {
+    pub attempt: AttemptId,
+    /// Names the state directory: others may share the server, and know nothing of our attempts.
+    pub owner: String,
+    token: String,
+}
+
+impl Label {
+    pub fn new(attempt: &AttemptId, state: &StateDir) -> io::Result<Self> {
+        Ok(Self {
+            attempt: attempt.clone(),
+            owner: owner(state)?,
+            token: random_hex::<6>()?,
+        })
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (rest, token) = text.strip_prefix("ams-")?.rsplit_once('-')?;
+        let (attempt, owner) = rest.rsplit_once('-')?;
+        let is_token = token.len() == 12 && token.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_token.then_some(Self {
+            attempt: attempt.parse().ok()?,
+            owner: owner.to_owned(),
+            token: token.to_owned(),
+        })
+    }
+
+    /// Names the fork and its role. It is short, since Django and Rails add to it within 63 bytes.
+    pub fn name(&self) -> String {
+        format!("ams_{}", self.token)
+    }
+
+    pub fn reader(&self) -> String {
+        format!("{}_reader", self.name())
+    }
+
+    pub fn shadow(&self) -> String {
+        format!("{}_shadow", self.name())
+    }
+
+    /// Stands in for `postgres`, where tools connect in order to create and drop databases.
+    pub fn lobby(&self) -> String {
+        format!("{}_lobby", self.name())
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ams-{}-{}-{}", self.attempt, self.owner, self.token)
+    }
+}
+
+/// The state directory's own random name, made on first use.
+pub fn owner(state: &StateDir) -> io::Result<String> {
+    let path = state.root().join("database-owner");
+    if !path.exists() {
+        let mut file = tempfile::NamedTempFile::new_in(state.root())?;
+        file.write_all(random_hex::<6>()?.as_bytes())?;
+        // Of attempts that start together one wins, and all read what it wrote.
+        let _ = file.persist_noclobber(&path);
+    }
+    Ok(fs::read_to_string(path)?.trim().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_reads_back_and_other_names_do_not() {
+        let directory = tempfile::tempdir().unwrap();
+        let state = StateDir::at(directory.path()).unwrap();
+        let label = Label::new(&"fix-login-a2".parse().unwrap(), &state).unwrap();
+        assert_eq!(label.owner, owner(&state).unwrap());
+        assert_eq!(Label::parse(&label.to_string()), Some(label));
+        for name in [
+            "main",
+            "ams-x-a1",
+            "ams-x-a1-me-too",
+            "ams-x-me-0123456789ab",
+        ] {
+            assert_eq!(Label::parse(name), None, "{name}");
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! One fork from first to last. The lease is saved before each step that it cannot take back, so
+//! that another process can finish what a killed one began.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio_postgres::error::SqlState;
+
+use super::hyperdrive::Hyperdrive;
+use super::neon::{Choice, Project};
+use super::patience::Patience;
+use super::resource::Trace;
+use super::schema::{self, Catalogue};
+use super::server::Server;
+use super::{Error, Label, privileges};
+use crate::model::record::SchemaChange;
+use crate::model::settings::{Cloudflare, Database, Mode, Postgres, Provider};
+use crate::model::step;
+use crate::postgres::{self, Url};
+
+/// Comparing and discarding each get this long, or `ready_timeout` if that is longer.
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Stores a lease durably, in place of the last.
+pub type Save<'a> = &'a dyn Fn(serde_json::Value) -> anyhow::Result<()>;
+
+/// The way into a fork. It stays with the supervisor.
+pub struct Access {
+    /// What the gate logs in with.
+    pub login: Url,
+    /// The role that owns the fork, and whatever databases the attempt creates.
+    pub owner: String,
+    /// May create databases for `owner`.
+    pub keeper: Url,
+    /// The name of the parent database.
+    pub parent: String,
+    /// The ids of databases that `owner` had before the attempt.
+    pub inherited: Vec<String>,
+    pub notices: Vec<String>,
+}
+
+/// Holds no secret: the settings only name theirs.
+#[derive(Deserialize, Serialize)]
+pub struct Lease {
+    settings: Database,
+    pub label: Label,
+    /// The server's address under `postgres`, and the branch's id under `neon`.
+    fork: Trace,
+    choice: Option<Choice>,
+    config: Trace,
+    /// Present while a comparison is due.
+    before: Option<Catalogue>,
+    pub changes: Vec<SchemaChange>,
+    keep: bool,
+}
+
+impl Lease {
+    pub fn new(settings: &Database, label: Label) -> Self {
+        Self {
+            settings: settings.clone(),
+            label,
+            fork: Trace::Absent,
+            choice: None,
+            config: Trace::Absent,
+            before: None,
+            changes: Vec::new(),
+            keep: false,
+        }
+    }
+
+    /// Whether anything may be left on a server.
+    pub fn holds(&self) -> bool {
+        self.fork != Trace::Absent || self.config != Trace::Absent
+    }
+
+    pub fn hyperdrive_id(&self) -> Option<&str> {
+        match &self.config {
+            Trace::Id(id) => Some(id),
+            _ => None,
+        }
+    }
+
+    /// Makes the fork. After a failure, call `conclude`.
+    pub async fn open(&mut self, save: Save<'_>) -> Result<Access, Error> {
+        let mut access = self.fork(save).await?;
+        let prepare = async {
+            if self.settings.mode == Mode::Fork {
+                return Ok(Some(Catalogue::read(&access.login).await?));
+            }
+            let inside = access.keeper.with_database(&access.login.database);
+            let (client, reader) = (postgres::connect(&inside).await?, self.label.reader());
+            access.login.password = Some(privileges::create_reader(&client, &reader).await?);
+            access.login.user = reader;
+            // This finds a server that does not let the new role in.
+            postgres::connect(&access.login).await?;
+            Ok(None)
+        };
+        let patience = Patience::new(self.settings.ready_timeout);
+        let before = patience.bound("reading its schema", prepare).await?;
+
+        if let Some(account) = account(&self.settings) {
+            let hyperdrive = Hyperdrive::new(account, self.settings.ready_timeout)?;
+            self.config = Trace::Unknown;
+            self.save(save)?;
+            (hyperdrive.create(&self.label, &access.login, &mut self.config)).await?;
+            step::reached("database-hyperdrive");
+        }
+        // Until the comparison is made, the merge gate must assume the worst.
+        let pending = schema::unknown("the attempt was interrupted");
+        self.changes = before.iter().map(|_| pending.clone()).collect();
+        (self.before, self.keep) = (before, self.settings.keep_until_merge);
+        self.save(save)?;
+        Ok(access)
+    }
+
+    async fn fork(&mut self, save: Save<'_>) -> Result<Access, Error> {
+        let timeout = self.settings.ready_timeout;
+        match self.settings.provider.clone() {
+            Provider::Postgres(settings) => {
+                let server = Server::open(&settings, timeout).await?;
+                self.fork = Trace::Id(server.parent().server());
+                self.save(save)?;
+                let snapshot = server.recent_snapshot(settings.snapshot_max_age).await?;
+                let fork = server.fork(&self.label, snapshot);
+                Patience::new(timeout)
+                    .bound("cloning the snapshot", fork)
+                    .await
+            }
+            Provider::Neon(settings) => {
+                let project = Project::new(&settings, timeout)?;
+                self.fork = Trace::Unknown;
+                self.save(save)?;
+                let kept = self.settings.keep_until_merge;
+                let fork = project.fork(&settings, &self.label, kept, &mut self.fork);
+                let (access, choice) = fork.await?;
+                self.choice = Some(choice);
+                Ok(access)
+            }
+        }
+    }
+
+    /// Spares the comparison, for an attempt that never connected.
+    pub fn mark_untouched(&mut self) {
+        // Hyperdrive goes around the gate.
+        if self.config == Trace::Absent {
+            (self.before, self.changes) = (None, Vec::new());
+        }
+    }
+
+    /// Compares the schema if that is due, then removes the fork unless it is to be kept until its
+    /// attempt is `settled`. Says whether it removed anything.
+    pub async fn conclude(&mut self, settled: bool, save: Save<'_>) -> Result<bool, Error> {
+        let timeout = self.settings.ready_timeout.max(CLEAN_UP_TIMEOUT);
+        if let Some(before) = self.before.as_ref().filter(|_| !settled) {
+            let compare = async { before.changes(&self.login(timeout).await?).await };
+            self.changes = match Patience::new(timeout).bound("comparing", compare).await {
+                Ok(changes) => changes,
+                // Whoever has the secret can still compare.
+                Err(error @ (Error::Secret(_) | Error::Moved(..))) => return Err(error),
+                Err(Error::Postgres(error))
+                    if error.code() == Some(&SqlState::UNDEFINED_DATABASE) =>
+                {
+                    vec![schema::database_dropped()]
+                }
+                Err(error) => vec![schema::unknown(error)],
+            };
+        }
+        self.before = None;
+        self.save(save)?;
+        step::reached("database-compared");
+        if self.keep && !settled {
+            return Ok(false);
+        }
+        let discarded = Patience::new(timeout)
+            .bound("removing it", self.discard(timeout))
+            .await;
+        self.save(save)?;
+        discarded
+    }
+
+    async fn login(&self, timeout: Duration) -> Result<Url, Error> {
+        match (&self.settings.provider, &self.fork, &self.choice) {
+            (Provider::Postgres(settings), ..) => {
+                self.server(settings, timeout)
+                    .await?
+                    .reopen(&self.label)
+                    .await
+            }
+            (Provider::Neon(settings), Trace::Id(branch), Some(choice)) => {
+                Project::new(settings, timeout)?.login(branch, choice).await
+            }
+            _ => Err(Error::Missing(
+                "branch",
+                self.label.to_string(),
+                "project_id",
+            )),
+        }
+    }
+
+    /// Tries both parts, so that one service that is down does not keep the other's slot taken.
+    async fn discard(&mut self, timeout: Duration) -> Result<bool, Error> {
+        let had_config = self.config != Trace::Absent;
+        let config = async {
+            match account(&self.settings).filter(|_| had_config) {
+                Some(account) => {
+                    (Hyperdrive::new(account, timeout)?.discard(&self.label, &self.config)).await
+                }
+                None => Ok(()),
+            }
+        };
+        let fork = async {
+            match &self.settings.provider {
+                _ if self.fork == Trace::Absent => Ok(false),
+                Provider::Postgres(settings) => {
+                    self.server(settings, timeout)
+                        .await?
+                        .discard(&self.label)
+                        .await
+                }
+                Provider::Neon(settings) => {
+                    let project = Project::new(settings, timeout)?;
+                    project
+                        .discard(&self.label, &self.fork)
+                        .await
+                        .map(|()| true)
+                }
+            }
+        };
+        let (config, fork) = tokio::join!(config, fork);
+        step::reached("database-discarded");
+        if config.is_ok() {
+            self.config = Trace::Absent;
+        }
+        if fork.is_ok() {
+            self.fork = Trace::Absent;
+        }
+        config.and(fork).map(|had_fork| had_fork || had_config)
+    }
+
+    /// On another server the fork would seem to be gone, and be forgotten.
+    async fn server(&self, settings: &Postgres, timeout: Duration) -> Result<Server, Error> {
+        let server = Server::open(settings, timeout).await?;
+        match (&self.fork, server.parent().server()) {
+            (Trace::Id(then), now)
+                if *then != now && !server.forks().await?.contains(&self.label) =>
+            {
+                Err(Error::Moved(then.clone(), now))
+            }
+            _ => Ok(server),
+        }
+    }
+
+    /// Where to find the fork, in words.
+    pub fn describe(&self) -> String {
+        match self.settings.provider {
+            Provider::Postgres(_) => format!("the database fork {}", self.label.name()),
+            Provider::Neon(_) => format!("the Neon branch {}", self.label),
+        }
+    }
+
+    fn save(&self, save: Save<'_>) -> Result<(), Error> {
+        let lease = serde_json::to_value(self).map_err(std::io::Error::from)?;
+        save(lease).map_err(Error::Ledger)
+    }
+}
+
+pub(super) fn account(settings: &Database) -> Option<&Cloudflare> {
+    settings.hyperdrive.as_ref()?.account.as_ref()
+}

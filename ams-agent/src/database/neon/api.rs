@@ -1,0 +1,234 @@
+//! The calls of Neon's API that ams makes.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::database::http::{Api, MAX_PAGES, segment};
+use crate::database::resource::{Resource, Trace};
+use crate::database::{Error, Label};
+use crate::model::secret::Secret;
+use crate::model::settings;
+use crate::postgres::Url;
+
+/// The key of the annotation that holds a branch's label.
+const ANNOTATION: &str = "ams";
+
+pub struct Project(pub(super) Api);
+
+#[derive(Deserialize)]
+pub struct Branch {
+    pub id: String,
+    pub name: String,
+    #[serde(default)]
+    default: bool,
+    #[serde(default)]
+    protected: bool,
+    /// Set if ams made it.
+    #[serde(skip)]
+    pub label: Option<Label>,
+}
+
+#[derive(Deserialize)]
+pub struct Created {
+    pub branch: Branch,
+    #[serde(default)]
+    pub operations: Vec<Operation>,
+    #[serde(default)]
+    pub databases: Vec<Database>,
+}
+
+#[derive(Deserialize)]
+pub struct Database {
+    pub name: String,
+    pub owner_name: String,
+}
+
+#[derive(Deserialize)]
+pub struct Operation {
+    id: String,
+    #[serde(default)]
+    action: String,
+    status: String,
+    error: Option<String>,
+}
+
+impl Project {
+    pub fn new(settings: &settings::Neon, timeout: Duration) -> Result<Self, Error> {
+        let root = settings.api_url.trim_end_matches('/');
+        let base = format!("{root}/projects/{}", segment(&settings.project_id));
+        Api::new("Neon", base, &settings.api_key, timeout).map(Self)
+    }
+
+    /// The branches whose name or id contains `search`.
+    pub async fn branches(&self, search: &str) -> Result<Vec<Branch>, Error> {
+        #[derive(Deserialize)]
+        struct Page {
+            branches: Vec<Branch>,
+            #[serde(default)]
+            annotations: HashMap<String, Value>,
+            #[serde(default)]
+            pagination: Value,
+        }
+        let (mut all, mut cursor) = (Vec::new(), String::new());
+        for _ in 0..MAX_PAGES {
+            // The default order is by last update, which changes between pages.
+            let mut query = vec![
+                ("search", search),
+                ("sort_by", "created_at"),
+                ("limit", "500"),
+            ];
+            query.extend(Some(("cursor", cursor.as_str())).filter(|_| !cursor.is_empty()));
+            let page: Page = self.0.get("/branches", &query).await?;
+            let next = page.pagination["next"].as_str().unwrap_or_default();
+            let done = page.branches.is_empty() || next.is_empty() || next == cursor;
+            for mut branch in page.branches {
+                let annotation = page.annotations.get(&branch.id);
+                let mark = annotation.and_then(|found| found["value"][ANNOTATION].as_str());
+                let ours = mark == Some(&branch.name) && !branch.default && !branch.protected;
+                branch.label = Label::parse(&branch.name).filter(|_| ours);
+                all.push(branch);
+            }
+            if done {
+                break;
+            }
+            next.clone_into(&mut cursor);
+        }
+        Ok(all)
+    }
+
+    pub async fn wait_for(&self, operations: Vec<Operation>) -> Result<(), Error> {
+        #[derive(Deserialize)]
+        struct Answer {
+            operation: Operation,
+        }
+        for mut operation in operations {
+            let (mut patience, path) = (
+                self.0.patience,
+                format!("/operations/{}", segment(&operation.id)),
+            );
+            loop {
+                let state = format!("{} is {}", operation.action, operation.status);
+                match operation.status.as_str() {
+                    "finished" | "skipped" => break,
+                    "failed" | "error" | "cancelled" => {
+                        let why = operation.error.as_deref().unwrap_or("no reason given");
+                        return Err(Error::Operation(format!("{state}: {why}")));
+                    }
+                    _ => (patience.pause(Duration::ZERO, format!("Neon's {state}"))).await?,
+                }
+                operation = self.0.get::<Answer>(&path, &[]).await?.operation;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns once the old password has stopped working.
+    pub async fn reset_password(&self, branch: &str, role: &str) -> Result<Secret, Error> {
+        #[derive(Deserialize)]
+        struct Role {
+            password: String,
+        }
+        #[derive(Deserialize)]
+        struct Answer {
+            role: Role,
+            #[serde(default)]
+            operations: Vec<Operation>,
+        }
+        let (branch, role) = (segment(branch), segment(role));
+        let path = format!("/branches/{branch}/roles/{role}/reset_password");
+        let answer: Answer = match self.0.post(&path, None).await {
+            // Only the last reset counts, so a second one does no harm.
+            Err(Error::Unanswered(..)) => self.0.post(&path, None).await?,
+            answer => answer?,
+        };
+        self.wait_for(answer.operations).await?;
+        Ok(Secret::new(answer.role.password))
+    }
+
+    /// Without a branch, Neon answers for the default one.
+    pub async fn url(
+        &self,
+        branch: Option<&str>,
+        database: &str,
+        role: &str,
+    ) -> Result<Url, Error> {
+        #[derive(Deserialize)]
+        struct Answer {
+            uri: String,
+        }
+        let mut query = vec![("database_name", database), ("role_name", role)];
+        query.extend(branch.map(|branch| ("branch_id", branch)));
+        let answer: Answer = self.0.get("/connection_uri", &query).await?;
+        Ok(Url::parse(&Secret::new(answer.uri))?)
+    }
+
+    pub async fn endpoint_hosts(&self) -> Result<Vec<String>, Error> {
+        #[derive(Deserialize)]
+        struct Endpoint {
+            host: String,
+        }
+        #[derive(Deserialize)]
+        struct Answer {
+            endpoints: Vec<Endpoint>,
+        }
+        let answer: Answer = self.0.get("/endpoints", &[]).await?;
+        Ok(answer.endpoints.into_iter().map(|e| e.host).collect())
+    }
+
+    pub async fn discard(&self, label: &Label, trace: &Trace) -> Result<(), Error> {
+        let ids = match trace {
+            Trace::Absent => Vec::new(),
+            Trace::Id(id) => vec![id.clone()],
+            Trace::Unknown => {
+                let found = self.branches(&label.to_string()).await?.into_iter();
+                let ours = found.filter(|branch| branch.label.as_ref() == Some(label));
+                ours.map(|branch| branch.id).collect()
+            }
+        };
+        for id in ids {
+            self.0
+                .delete(&format!("/branches/{}", segment(&id)))
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+pub struct NewBranch<'a> {
+    pub project: &'a Project,
+    pub label: &'a Label,
+    pub parent: Option<String>,
+    pub expires_at: Timestamp,
+}
+
+impl Resource for NewBranch<'_> {
+    type Created = Created;
+
+    async fn post(&self) -> Result<(String, Created), Error> {
+        let name = self.label.to_string();
+        let mut body = json!({
+            "branch": {"name": name, "expires_at": format!("{:.0}", self.expires_at)},
+            "endpoints": [{"type": "read_write"}],
+            "annotation_value": {ANNOTATION: name, "ams-attempt": self.label.attempt},
+        });
+        if let Some(parent) = &self.parent {
+            body["branch"]["parent_id"] = json!(parent);
+        }
+        let created: Created = self.project.0.post("/branches", Some(&body)).await?;
+        // Its password is about to be reset, and in the end it is deleted.
+        let branch = &created.branch;
+        if branch.name != name || branch.id.is_empty() || branch.default {
+            let other = "it describes another branch than the new one";
+            return Err(Error::Garbled("Neon", other.to_owned()));
+        }
+        Ok((branch.id.clone(), created))
+    }
+
+    async fn delete_by_name(&self) -> Result<(), Error> {
+        self.project.discard(self.label, &Trace::Unknown).await
+    }
+}

@@ -1,0 +1,151 @@
+//! The provider `neon`: a branch for each attempt.
+
+mod api;
+
+use std::time::Duration;
+
+pub use api::Project;
+use api::{Database, NewBranch};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio_postgres::Client;
+
+use super::resource::{Resource, Trace};
+use super::{Access, Error, Label, privileges, sql};
+use crate::model::{settings, step};
+use crate::postgres::{self, SslMode, Url};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+/// Neon takes 30 days at most, by its own clock.
+const LONGEST_EXPIRY: Duration = Duration::from_secs((30 * 24 - 1) * 60 * 60);
+const DEFAULT_DATABASE: &str = "neondb";
+const DEFAULT_ROLE: &str = "neondb_owner";
+
+/// Which of a branch's databases is the fork, and who works in it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Choice {
+    database: String,
+    role: String,
+}
+
+impl Project {
+    pub async fn fork(
+        &self,
+        settings: &settings::Neon,
+        label: &Label,
+        kept: bool,
+        trace: &mut Trace,
+    ) -> Result<(Access, Choice), Error> {
+        *trace = Trace::Absent;
+        let usual = if kept { LONGEST_EXPIRY } else { DAY };
+        let life = settings.expires_after.unwrap_or(usual).min(LONGEST_EXPIRY);
+        let branch = NewBranch {
+            project: self,
+            label,
+            parent: self.parent(settings).await?,
+            expires_at: (Timestamp::now().checked_add(life)).unwrap_or(Timestamp::MAX),
+        };
+        let created = branch.create(trace).await?;
+        step::reached("database-branched");
+        let (id, choice) = (&created.branch.id, choose(settings, &created.databases)?);
+        self.wait_for(created.operations).await?;
+        // The branch's roles have the parent's passwords, and Hyperdrive is about to be given one.
+        let password = self.reset_password(id, &choice.role).await?;
+        step::reached("database-rotated");
+        let mut login = self.login(id, &choice).await?;
+        login.password = Some(password);
+
+        let client = self.first_answer(&login).await?;
+        let (database, name) = (&choice.database, &created.branch.name);
+        let mut notices = vec![format!(
+            "database: forked {database} as the Neon branch {name}"
+        )];
+        let inspect = async {
+            if let Err(Error::Link(link)) = privileges::cut_links(&client).await {
+                notices.push(format!("database: the fork can reach out through {link}"));
+            }
+            sql::texts(&client, "SELECT oid::text FROM pg_catalog.pg_database", &[]).await
+        };
+        let inherited = self.0.patience.bound("reading the branch", inspect).await?;
+        let access = Access {
+            keeper: login.clone(),
+            owner: login.user.clone(),
+            parent: login.database.clone(),
+            login,
+            inherited,
+            notices,
+        };
+        Ok((access, choice))
+    }
+
+    pub async fn login(&self, branch: &str, choice: &Choice) -> Result<Url, Error> {
+        let url = self
+            .url(Some(branch), &choice.database, &choice.role)
+            .await?;
+        Ok(Url {
+            ssl_mode: SslMode::VerifyFull,
+            ..url
+        })
+    }
+
+    /// The hosts of the project's endpoints, the parent's among them.
+    pub async fn hosts(&self, settings: &settings::Neon) -> Result<Vec<String>, Error> {
+        match self.endpoint_hosts().await {
+            // A service with only the branch calls of this API still names the parent's URL.
+            Err(error) if error.status() == Some(404) => {
+                let database = settings.database.as_deref().unwrap_or(DEFAULT_DATABASE);
+                let role = settings.role.as_deref().unwrap_or(DEFAULT_ROLE);
+                let parent = self.parent(settings).await?;
+                Ok(vec![
+                    self.url(parent.as_deref(), database, role).await?.host,
+                ])
+            }
+            hosts => hosts,
+        }
+    }
+
+    /// The id of the parent branch, which the policy gives by id or by name.
+    async fn parent(&self, settings: &settings::Neon) -> Result<Option<String>, Error> {
+        let Some(wanted) = &settings.parent_branch else {
+            return Ok(None);
+        };
+        let mut found = self.branches(wanted).await?.into_iter();
+        match found.find(|branch| branch.id == *wanted || branch.name == *wanted) {
+            Some(branch) => Ok(Some(branch.id)),
+            None if wanted.starts_with("br-") => Ok(Some(wanted.clone())),
+            None => Err(Error::Missing("branch", wanted.clone(), "parent_branch")),
+        }
+    }
+
+    /// A compute may refuse connections, or the new password, after its operations have finished.
+    async fn first_answer(&self, login: &Url) -> Result<Client, Error> {
+        let mut patience = self.0.patience;
+        loop {
+            let connect = async { Ok(postgres::connect(login).await) };
+            match patience.bound("connecting to the branch", connect).await? {
+                Ok(client) => return Ok(client),
+                Err(error) if is_about_the_certificate(&error) => return Err(error.into()),
+                Err(error) => patience.pause(Duration::ZERO, error).await?,
+            }
+        }
+    }
+}
+
+fn is_about_the_certificate(error: &postgres::Error) -> bool {
+    match error {
+        postgres::Error::Connection(cause) => cause.contains("certificate"),
+        other => matches!(other, postgres::Error::TlsFile(..)),
+    }
+}
+
+fn choose(settings: &settings::Neon, databases: &[Database]) -> Result<Choice, Error> {
+    let wanted = settings.database.as_deref().unwrap_or(DEFAULT_DATABASE);
+    let named = databases.iter().find(|database| database.name == wanted);
+    let database = named
+        .or(databases.first().filter(|_| settings.database.is_none()))
+        .ok_or_else(|| Error::Missing("database", wanted.to_owned(), "database"))?;
+    Ok(Choice {
+        database: database.name.clone(),
+        role: (settings.role.as_ref().unwrap_or(&database.owner_name)).clone(),
+    })
+}

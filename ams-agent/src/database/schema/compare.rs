@@ -1,0 +1,158 @@
+//! From two lists of objects to the changes between them.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Object;
+use crate::model::record::SchemaChange;
+
+/// A definition is quoted up to this many characters.
+const MAX_DETAIL: usize = 160;
+
+/// Dropping one of these loses data, even if another then takes its name.
+const HOLD_DATA: &[&str] = &["table", "column", "sequence", "schema"];
+
+pub fn compare(before: &[Object], after: &[Object]) -> Vec<SchemaChange> {
+    let mut pairs = Vec::new();
+    let (gone, new) = pair_by(
+        |o| &o.id,
+        before.iter().collect(),
+        after.iter().collect(),
+        &mut pairs,
+    );
+    let (gone, new) = pair_by(|o| &o.name, gone, new, &mut pairs);
+
+    let dropped: HashSet<&str> = gone.iter().map(|old| old.id.as_str()).collect();
+    let guarded: HashSet<&str> = (before.iter().filter(|old| old.kind == "row security"))
+        .map(|old| old.part_of.as_str())
+        .collect();
+
+    let mut changes = Vec::new();
+    // A dropped table stands for all its parts.
+    for old in gone
+        .iter()
+        .filter(|old| !dropped.contains(old.part_of.as_str()))
+    {
+        changes.push(match old.kind.as_str() {
+            "grant" => old.change(detailed("revoked", old), false),
+            "row security" => old.change("disabled".to_owned(), true),
+            _ => old.change("dropped".to_owned(), true),
+        });
+    }
+    for new in new {
+        changes.push(match new.kind.as_str() {
+            "grant" => new.change(detailed("granted", new), false),
+            "row security" => new.change(new.definition.clone(), false),
+            // Permissive policies are ORed, so one more opens more rows.
+            "policy" => {
+                let widens = new.definition.starts_with("permissive")
+                    && guarded.contains(new.part_of.as_str());
+                new.change(detailed("created", new), widens)
+            }
+            _ => new.change(detailed("created", new), false),
+        });
+    }
+    for (old, new) in pairs {
+        if old.id == new.id && old.own_name != new.own_name {
+            changes.push(new.change(format!("renamed from {}", old.name), false));
+        }
+        if old.id != new.id && HOLD_DATA.contains(&new.kind.as_str()) && old.part_of == new.part_of
+        {
+            changes.push(new.change("dropped and created again".to_owned(), true));
+        } else if old.definition != new.definition {
+            let change = format!("altered: {} -> {}", detail(old), detail(new));
+            changes.push(new.change(change, weakens(old, new)));
+        }
+    }
+    changes
+}
+
+/// Moves the objects of one kind and key into `pairs`, and returns the rest of each side.
+fn pair_by<'a>(
+    key: impl Fn(&Object) -> &String,
+    before: Vec<&'a Object>,
+    mut after: Vec<&'a Object>,
+    pairs: &mut Vec<(&'a Object, &'a Object)>,
+) -> (Vec<&'a Object>, Vec<&'a Object>) {
+    let mut old: HashMap<_, _> = before.into_iter().map(|o| ((&o.kind, key(o)), o)).collect();
+    after.retain(|&new| {
+        let found = old.remove(&(&new.kind, key(new)));
+        pairs.extend(found.map(|old| (old, new)));
+        found.is_none()
+    });
+    (old.into_values().collect(), after)
+}
+
+fn weakens(old: &Object, new: &Object) -> bool {
+    let has = |object: &Object, option: &str| {
+        let mut options = object
+            .definition
+            .split(' ')
+            .take_while(|word| *word != "as");
+        options.any(|word| matches!(word.split_once('='), Some((key, "true" | "on" | "1" | "yes")) if key == option))
+    };
+    let lost = |option| has(old, option) && !has(new, option);
+    match new.kind.as_str() {
+        // Whether one condition admits more rows than another cannot be decided.
+        "policy" => true,
+        "row security" => old.definition == "forced",
+        "view" => lost("security_invoker") || lost("security_barrier"),
+        "function" => {
+            [old, new].map(|o| o.definition.starts_with("security definer")) == [false, true]
+        }
+        _ => false,
+    }
+}
+
+/// Whether the table has changed in a way for which `ALTER TABLE` writes every row anew.
+pub fn may_be_rewritten(table: &Object, before: &[Object], after: &[Object]) -> bool {
+    let old = |new: &Object| {
+        before
+            .iter()
+            .find(|old| old.kind == new.kind && old.id == new.id)
+    };
+    let unlogged = |table: &Object| table.definition.starts_with("unlogged");
+    let column_type = |column: &Object| {
+        let ends =
+            [" not null", " default ", " generated "].map(|word| column.definition.find(word));
+        let end = ends
+            .into_iter()
+            .flatten()
+            .min()
+            .unwrap_or(column.definition.len());
+        column.definition[..end].to_owned()
+    };
+    let mut columns = after
+        .iter()
+        .filter(|o| o.kind == "column" && o.part_of == table.id);
+    old(table).is_some_and(|old| unlogged(old) != unlogged(table))
+        || columns.any(|column| match old(column) {
+            Some(old) => column_type(old) != column_type(column),
+            // Only a default that is computed for each row needs it.
+            None => {
+                column.definition.contains(" generated ")
+                    || (column.definition.split_once(" default "))
+                        .is_some_and(|(_, value)| value.contains('('))
+            }
+        })
+}
+
+fn detailed(verb: &str, object: &Object) -> String {
+    if object.definition.is_empty() {
+        verb.to_owned()
+    } else {
+        format!("{verb}: {}", detail(object))
+    }
+}
+
+fn detail(object: &Object) -> String {
+    let line = object
+        .definition
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    match line.char_indices().nth(MAX_DETAIL) {
+        Some((end, _)) => format!("{}...", &line[..end]),
+        None if line.is_empty() => "plain".to_owned(),
+        None => line,
+    }
+}

@@ -1,0 +1,171 @@
+//! Schema review: the fork's catalogue before the attempt and after it.
+
+mod compare;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+use tokio_postgres::{Client, Row};
+
+use super::{Error, sql};
+use crate::model::record::SchemaChange;
+use crate::postgres::{self, Url};
+
+/// A record lists this many changes, destructive ones first, and counts the rest.
+const MAX_CHANGES: usize = 1000;
+
+/// Overrides whatever the attempt has set on its role or its database. With `search_path` in its
+/// hands it could put functions of its own in place of those that describe it.
+const SESSION: &str = "-c search_path=pg_catalog -c row_security=off -c jit=off \
+                       -c statement_timeout=0 -c lock_timeout=0 -c quote_all_identifiers=off \
+                       -c DateStyle=ISO -c TimeZone=UTC -c IntervalStyle=postgres";
+
+#[derive(Deserialize, Serialize)]
+pub struct Catalogue {
+    objects: Vec<Object>,
+    /// The file of each table that takes up space, by the table's id.
+    files: BTreeMap<String, u32>,
+    /// Rows written from this transaction on are the attempt's.
+    next_transaction: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+struct Object {
+    kind: String,
+    id: String,
+    name: String,
+    own_name: String,
+    /// The id of the table or other object that this is a part of, or "0".
+    part_of: String,
+    definition: String,
+}
+
+impl Catalogue {
+    /// Reads as the attempt's role, so that nothing the attempt left runs with more privileges.
+    pub async fn read(login: &Url) -> Result<Self, Error> {
+        Self::read_from(&postgres::connect(&login.with_options(SESSION)).await?).await
+    }
+
+    async fn read_from(client: &Client) -> Result<Self, Error> {
+        let files = "SELECT oid::text, relfilenode FROM pg_class
+                     WHERE oid >= 16384 AND relkind = 'r' AND relpersistence <> 't'
+                       AND pg_relation_size(oid) > 0";
+        let next = "SELECT (txid_snapshot_xmax(txid_current_snapshot()) % 4294967296)::text";
+        let (objects, files, next) = tokio::try_join!(
+            client.query_typed(include_str!("catalogue.sql"), &[]),
+            client.query_typed(files, &[]),
+            client.query_typed_one(next, &[]),
+        )?;
+        let file = |row: &Row| Ok((row.try_get(0)?, row.try_get(1)?));
+        Ok(Self {
+            objects: objects
+                .iter()
+                .map(Object::from_row)
+                .collect::<Result<_, _>>()?,
+            files: files.iter().map(file).collect::<Result<_, Error>>()?,
+            next_transaction: next.try_get(0)?,
+        })
+    }
+
+    /// What has changed since this was read.
+    pub async fn changes(&self, login: &Url) -> Result<Vec<SchemaChange>, Error> {
+        let client = postgres::connect(&login.with_options(SESSION)).await?;
+        // A statement outlives its killed client, and could commit after the comparison.
+        let end = "SELECT pg_terminate_backend(pid)::text FROM pg_stat_activity
+                   WHERE datname = current_database() AND usename = current_user
+                     AND pid <> pg_backend_pid()";
+        sql::texts(&client, end, &[]).await?;
+        let after = Self::read_from(&client).await?;
+
+        let mut changes = compare::compare(&self.objects, &after.objects);
+        for table in after.objects.iter().filter(|object| object.kind == "table") {
+            if self.was_truncated(table, &after, &client).await? {
+                changes.push(table.change("truncated".to_owned(), true));
+            }
+        }
+        changes.sort_by(|a, b| (!a.destructive, &a.object).cmp(&(!b.destructive, &b.object)));
+        if changes.len() > MAX_CHANGES {
+            let rest = changes.split_off(MAX_CHANGES);
+            let destructive = rest.iter().any(|change| change.destructive);
+            changes.push(of_database(
+                format!("{} more changes", rest.len()),
+                destructive,
+            ));
+        }
+        Ok(changes)
+    }
+
+    /// `TRUNCATE` gives a table a new file. So do `VACUUM FULL`, which keeps each row's age, and
+    /// some kinds of `ALTER TABLE`.
+    async fn was_truncated(
+        &self,
+        table: &Object,
+        after: &Self,
+        client: &Client,
+    ) -> Result<bool, Error> {
+        let Some(old_file) = self.files.get(&table.id) else {
+            return Ok(false);
+        };
+        match after.files.get(&table.id) {
+            Some(file) if file == old_file => return Ok(false),
+            Some(_) if compare::may_be_rewritten(table, &self.objects, &after.objects) => {
+                return Ok(false);
+            }
+            Some(_) => {}
+            // A plain VACUUM also shrinks a table that was emptied by DELETE, but keeps its file.
+            None => {
+                let file = "SELECT relfilenode::text FROM pg_class WHERE oid::text = $1";
+                let file = sql::texts(client, file, &[&table.id]).await?;
+                return Ok(file != [old_file.to_string()]);
+            }
+        }
+        let old_row = format!(
+            "SELECT '' FROM ONLY {} WHERE age(xmin) NOT BETWEEN 0 AND age($1::xid) LIMIT 1",
+            table.name
+        );
+        let old_row = sql::texts(client, &old_row, &[&self.next_transaction]).await;
+        // Forced row security makes the query fail, and then nothing shows that rows survived.
+        Ok(old_row.unwrap_or_default().is_empty())
+    }
+}
+
+impl Object {
+    fn from_row(row: &Row) -> Result<Self, Error> {
+        Ok(Self {
+            kind: row.try_get("kind")?,
+            id: row.try_get("id")?,
+            name: row.try_get("name")?,
+            own_name: row.try_get("own_name")?,
+            part_of: row.try_get::<_, u32>("part_of")?.to_string(),
+            definition: row
+                .try_get::<_, Option<String>>("definition")?
+                .unwrap_or_default(),
+        })
+    }
+
+    fn change(&self, change: String, destructive: bool) -> SchemaChange {
+        SchemaChange {
+            object: format!("{} {}", self.kind, self.name),
+            change,
+            destructive,
+        }
+    }
+}
+
+/// Counts as destructive, so that no attempt passes review by making the comparison fail.
+pub fn unknown(why: impl Display) -> SchemaChange {
+    of_database(format!("not compared: {why}"), true)
+}
+
+pub fn database_dropped() -> SchemaChange {
+    of_database("dropped".to_owned(), true)
+}
+
+fn of_database(change: String, destructive: bool) -> SchemaChange {
+    SchemaChange {
+        object: "database".to_owned(),
+        change,
+        destructive,
+    }
+}

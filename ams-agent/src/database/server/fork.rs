@@ -1,0 +1,167 @@
+//! A fork is a clone of the snapshot, and a role that owns it and nothing else.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio_postgres::error::SqlState;
+
+use super::{Server, Snapshot};
+use crate::database::patience::Patience;
+use crate::database::sql::{self, ident, literal};
+use crate::database::{Access, Error, Label, privileges};
+use crate::model::secret::Secret;
+use crate::model::step;
+use crate::postgres::{self, Url};
+
+/// From this size on, copying files beats writing the copy to the WAL, despite two checkpoints.
+const FILE_COPY_FROM: u64 = 32 << 20;
+const DROP_TRIES: usize = 5;
+
+impl Server {
+    /// A snapshot no older than `max_age`.
+    pub async fn recent_snapshot(&self, max_age: Duration) -> Result<Snapshot, Error> {
+        let since = Timestamp::now().checked_sub(max_age);
+        self.snapshot_since(since.unwrap_or(Timestamp::MIN)).await
+    }
+
+    pub async fn fork(&self, label: &Label, snapshot: Snapshot) -> Result<Access, Error> {
+        let name = label.name();
+        self.lock("pg_advisory_lock", &name).await?;
+        // Membership is what lets the operator's role give objects to this one, and drop them.
+        let (role, mark) = (ident(&name), literal(&label.to_string()));
+        let create = format!(
+            "CREATE ROLE {role} CREATEDB; COMMENT ON ROLE {role} IS {mark}; \
+             GRANT {role} TO CURRENT_USER"
+        );
+        let password = sql::set_password(&self.client, &create, &name).await?;
+        step::reached("database-role");
+
+        let snapshot = self.clone_snapshot(&name, snapshot).await?;
+        step::reached("database-cloned");
+        let inside = self.url(&name);
+        let (inside, ()) = tokio::try_join!(
+            async { Ok(postgres::connect(&inside).await?) },
+            self.copy_settings(&name)
+        )?;
+        let kept = privileges::hand_over(&inside, &name).await?;
+
+        let mut notices = vec![format!(
+            "database: forked {} from a snapshot that is {} old (`ams db refresh` takes a new one)",
+            snapshot.parent,
+            humantime::format_duration(snapshot.age()),
+        )];
+        notices.extend(kept.first().map(|first| {
+            let (count, role) = (kept.len(), &self.parent.user);
+            format!("database: the attempt does not own {count} objects that {role} does not own either, such as {first}")
+        }));
+        Ok(Access {
+            login: self.login(label, password),
+            owner: name,
+            keeper: self.url(&self.parent.database),
+            parent: self.parent.database.clone(),
+            inherited: Vec::new(),
+            notices,
+        })
+    }
+
+    async fn clone_snapshot(&self, name: &str, mut snapshot: Snapshot) -> Result<Snapshot, Error> {
+        loop {
+            let mut options = format!("OWNER {} TEMPLATE {}", ident(name), ident(&snapshot.name));
+            if self.version >= 15 && snapshot.bytes >= FILE_COPY_FROM {
+                options += " STRATEGY FILE_COPY";
+            }
+            match sql::create_database(&self.client, name, &options).await {
+                // A refresh has just replaced it.
+                Err(Error::Postgres(error))
+                    if error.code() == Some(&SqlState::UNDEFINED_DATABASE) =>
+                {
+                    snapshot = self.snapshot_since(snapshot.taken_at).await?;
+                }
+                cloned => return cloned.map(|()| snapshot),
+            }
+        }
+    }
+
+    /// Neither a dump nor a clone brings `ALTER DATABASE ... SET` along, and applications depend
+    /// on `search_path`. Settings that the role may not make are left out.
+    async fn copy_settings(&self, name: &str) -> Result<(), Error> {
+        // FROM CURRENT spares quoting each kind of value in its own way.
+        let query = "
+            SELECT format('SELECT pg_catalog.set_config(%L, %L, true); ALTER DATABASE %I SET %s FROM CURRENT',
+                          key, substr(setting, length(key) + 2), $2, key)
+            FROM pg_db_role_setting, unnest(setconfig) setting, split_part(setting, '=', 1) key
+            WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = $1))
+              AND (setrole = 0 OR pg_get_userbyid(setrole) = current_user)
+              AND key NOT IN ('role', 'session_authorization', 'default_transaction_read_only')
+            ORDER BY setrole, setdatabase";
+        for statement in sql::texts(&self.client, query, &[&self.parent.database, name]).await? {
+            let _ = self.run(&statement).await;
+        }
+        Ok(())
+    }
+
+    fn login(&self, label: &Label, password: Secret) -> Url {
+        Url {
+            user: label.name(),
+            password: Some(password),
+            ..self.parent.with_database(&label.name())
+        }
+    }
+
+    /// A way in as the fork's role, whose password is lost with the supervisor, and which the
+    /// attempt may have changed.
+    pub async fn reopen(&self, label: &Label) -> Result<Url, Error> {
+        let password = sql::set_password(&self.client, "", &label.name()).await?;
+        Ok(self.login(label, password))
+    }
+
+    /// Drops the fork's roles and every database that they own. Says whether there were any.
+    pub async fn discard(&self, label: &Label) -> Result<bool, Error> {
+        let name = label.name();
+        self.lock("pg_advisory_lock", &name).await?;
+        let exists = "SELECT rolname::text FROM pg_roles WHERE rolname = $1";
+        if sql::texts(&self.client, exists, &[&name]).await?.is_empty() {
+            return Ok(false);
+        }
+        // A session that has been told to end may still finish its CREATE DATABASE.
+        let mut patience = Patience::new(self.timeout);
+        for _ in 1..DROP_TRIES {
+            match self.drop_all(label).await {
+                Ok(()) => return Ok(true),
+                Err(error) => patience.pause(Duration::ZERO, error).await?,
+            }
+        }
+        self.drop_all(label).await.map(|()| true)
+    }
+
+    async fn drop_all(&self, label: &Label) -> Result<(), Error> {
+        let (name, reader) = (label.name(), label.reader());
+        let end = "SELECT pg_terminate_backend(pid)::text FROM pg_stat_activity
+                   WHERE usename IN ($1, $2)";
+        sql::texts(&self.client, end, &[&name, &reader]).await?;
+        let owned = "SELECT datname::text FROM pg_database WHERE pg_get_userbyid(datdba) = $1";
+        for database in sql::texts(&self.client, owned, &[&name]).await? {
+            self.drop_database(&database).await?;
+        }
+        step::reached("database-dropped");
+        let (name, reader) = (ident(&name), ident(&reader));
+        // The session's commits are not flushed, and this one is about to be recorded as done.
+        self.run(&format!(
+            "SET LOCAL synchronous_commit = local; DROP ROLE IF EXISTS {reader}, {name}"
+        ))
+        .await
+    }
+
+    /// The labels of all forks on the server.
+    pub async fn forks(&self) -> Result<Vec<Label>, Error> {
+        let query = "SELECT rolname || ' ' || description
+                     FROM pg_roles JOIN pg_shdescription ON objoid = oid
+                     WHERE classoid = 'pg_authid'::regclass AND rolname LIKE 'ams%'";
+        let marked = sql::texts(&self.client, query, &[]).await?;
+        let labels = marked.iter().filter_map(|row| {
+            let (role, mark) = row.split_once(' ')?;
+            Label::parse(mark).filter(|label| label.name() == role)
+        });
+        Ok(labels.collect())
+    }
+}

@@ -1,0 +1,89 @@
+//! Small pieces of SQL that both providers use.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hmac::{Hmac, KeyInit, Mac};
+pub use postgres_protocol::escape::{escape_identifier as ident, escape_literal as literal};
+use sha2::{Digest, Sha256};
+use tokio_postgres::Client;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
+
+use super::Error;
+use crate::model::id::random_hex;
+use crate::model::secret::Secret;
+use crate::postgres::{self, Url};
+
+/// A transaction locks each table that it alters, and the server's lock table is small.
+const STATEMENTS_PER_TRANSACTION: usize = 200;
+
+/// The first column of a query whose parameters are all text.
+pub async fn texts(client: &Client, query: &str, values: &[&str]) -> Result<Vec<String>, Error> {
+    let values: Vec<_> = (values.iter().map(|value| (value as _, Type::TEXT))).collect();
+    let rows = client.query_typed(query, &values).await?;
+    let texts = rows.iter().map(|row| row.try_get(0));
+    Ok(texts.collect::<Result<_, _>>()?)
+}
+
+pub async fn run_all(client: &Client, statements: &[String]) -> Result<(), Error> {
+    for batch in statements.chunks(STATEMENTS_PER_TRANSACTION) {
+        client.batch_execute(&batch.join(";")).await?;
+    }
+    Ok(())
+}
+
+/// Runs the statements that a query returns.
+pub async fn run_generated(client: &Client, query: &str, values: &[&str]) -> Result<(), Error> {
+    run_all(client, &texts(client, query, values).await?).await
+}
+
+/// Connects for work on the server as a whole. That is done from `postgres` where it is open,
+/// since a database with a session cannot be cloned or dropped.
+pub async fn connect_aside(url: &Url) -> Result<Client, postgres::Error> {
+    match postgres::connect(&url.with_database("postgres")).await {
+        Err(error) if (error.code()).is_some_and(|code| *code != SqlState::INVALID_PASSWORD) => {
+            postgres::connect(url).await
+        }
+        connected => connected,
+    }
+}
+
+/// Lets `role` log in with a new random password, after `before` and in one transaction with it.
+pub async fn set_password(client: &Client, before: &str, role: &str) -> Result<Secret, Error> {
+    let password = random_hex::<24>()?;
+    let set = |value: &str| {
+        let (role, value) = (ident(role), literal(value));
+        format!("{before}; ALTER ROLE {role} LOGIN PASSWORD {value}")
+    };
+    // The hash keeps the password out of the server's log, but some hosted servers refuse hashes.
+    let hashed = set(&scram_verifier(&password)?);
+    if client.batch_execute(&hashed).await.is_err() {
+        client.batch_execute(&set(&password)).await?;
+    }
+    Ok(Secret::new(password))
+}
+
+/// Has one round where 4096 are usual. Stretching adds nothing to 192 random bits, and every
+/// connection through the gate would pay for it.
+fn scram_verifier(password: &str) -> Result<String, Error> {
+    let mac = |key: &[u8], message: &[u8]| {
+        let mac = Hmac::<Sha256>::new_from_slice(key).map_err(std::io::Error::other)?;
+        Ok::<_, Error>(mac.chain_update(message).finalize().into_bytes())
+    };
+    let salt = random_hex::<8>()?;
+    let first_block = [salt.as_bytes(), &1_u32.to_be_bytes()].concat();
+    let salted = mac(password.as_bytes(), &first_block)?;
+    let stored = Sha256::digest(mac(&salted, b"Client Key")?);
+    let server = mac(&salted, b"Server Key")?;
+    let [salt, stored, server] =
+        [salt.as_bytes(), &stored, &server].map(|bytes| BASE64_STANDARD.encode(bytes));
+    Ok(format!("SCRAM-SHA-256$1:{salt}${stored}:{server}"))
+}
+
+/// Creates a database that only its owner may enter. By default every role of the server could.
+pub async fn create_database(client: &Client, name: &str, options: &str) -> Result<(), Error> {
+    let name = ident(name);
+    (client.batch_execute(&format!("CREATE DATABASE {name} {options}"))).await?;
+    let close = format!("REVOKE ALL ON DATABASE {name} FROM PUBLIC");
+    Ok(client.batch_execute(&close).await?)
+}

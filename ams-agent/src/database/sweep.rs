@@ -1,0 +1,66 @@
+//! Finding what no lease accounts for: the result of a request that arrived late, or of a ledger
+//! that was lost.
+
+use super::hyperdrive::Hyperdrive;
+use super::lease::account;
+use super::neon::Project;
+use super::patience::Patience;
+use super::resource::Trace;
+use super::server::Server;
+use super::{Error, Label, label};
+use crate::model::id::AttemptId;
+use crate::model::settings::{Database, Provider};
+use crate::model::state::StateDir;
+
+/// Removes what this state directory's attempts made, except for the `wanted` ones, and says what.
+///
+/// `wanted` is asked after the listing, since an attempt is live before it creates anything.
+pub async fn sweep(
+    settings: &Database,
+    state: &StateDir,
+    wanted: &dyn Fn(&AttemptId) -> bool,
+) -> Result<Vec<String>, Error> {
+    let (owner, timeout) = (label::owner(state)?, settings.ready_timeout);
+    let orphan = |label: &Label| label.owner == owner && !wanted(&label.attempt);
+    let sweep = async {
+        let mut removed = Vec::new();
+        if let Some(account) = account(settings) {
+            let hyperdrive = Hyperdrive::new(account, timeout)?;
+            for (label, id) in hyperdrive.configs().await? {
+                if orphan(&label) {
+                    hyperdrive.discard(&label, &Trace::Id(id)).await?;
+                    removed.push(format!("the Hyperdrive config {label}"));
+                }
+            }
+        }
+        match &settings.provider {
+            Provider::Postgres(settings) => {
+                let server = Server::open(settings, timeout).await?;
+                for label in server.forks().await? {
+                    if orphan(&label) && server.discard(&label).await? {
+                        removed.push(format!("the database fork {}", label.name()));
+                    }
+                }
+                let stale = server.drop_snapshots(false).await?;
+                removed.extend(
+                    stale
+                        .iter()
+                        .map(|name| format!("the unused snapshot {name}")),
+                );
+            }
+            Provider::Neon(settings) => {
+                let project = Project::new(settings, timeout)?;
+                for branch in project.branches(&owner).await? {
+                    if let Some(label) = branch.label.filter(orphan) {
+                        project.discard(&label, &Trace::Id(branch.id)).await?;
+                        removed.push(format!("the Neon branch {label}"));
+                    }
+                }
+            }
+        }
+        Ok(removed)
+    };
+    Patience::new(timeout)
+        .bound("looking for orphans", sweep)
+        .await
+}

@@ -1,0 +1,51 @@
+//! The variables that lead an attempt's tools to the gate.
+
+use std::io;
+use std::net::SocketAddr;
+
+use super::http::segment;
+use super::{Access, Lease};
+use crate::model::id::random_hex;
+use crate::model::settings::Database;
+
+pub fn variables(
+    settings: &Database,
+    lease: &Lease,
+    access: &Access,
+    gate: SocketAddr,
+) -> io::Result<Vec<(String, String)>> {
+    // The gate knows its clients by their cgroup. Tools such as wrangler insist on a password.
+    let placeholder = format!("unused-{}", random_hex::<4>()?);
+    let (user, fork) = (&access.login.user, &access.login.database);
+    let url = |database: &str| {
+        let (user, database) = (segment(user), segment(database));
+        format!("postgresql://{user}:{placeholder}@{gate}/{database}?sslmode=disable")
+    };
+    let mut variables = Vec::from(
+        [
+            ("DATABASE_URL", url(fork)),
+            ("DIRECT_URL", url(fork)),
+            ("SHADOW_DATABASE_URL", url(&lease.label.shadow())),
+            ("PGHOST", gate.ip().to_string()),
+            ("PGPORT", gate.port().to_string()),
+            ("PGUSER", user.clone()),
+            ("PGPASSWORD", placeholder.clone()),
+            ("PGDATABASE", fork.clone()),
+            ("PGSSLMODE", "disable".to_owned()),
+        ]
+        .map(|(name, value)| (name.to_owned(), value)),
+    );
+    if let Some(hyperdrive) = &settings.hyperdrive {
+        // Older versions of wrangler read the second.
+        for prefix in ["CLOUDFLARE", "WRANGLER"] {
+            let name = format!(
+                "{prefix}_HYPERDRIVE_LOCAL_CONNECTION_STRING_{}",
+                hyperdrive.binding
+            );
+            variables.push((name, url(fork)));
+        }
+    }
+    let id = lease.hyperdrive_id();
+    variables.extend(id.map(|id| ("AMS_HYPERDRIVE_ID".to_owned(), id.to_owned())));
+    Ok(variables)
+}
