@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
+use memchr::memmem;
 
 /// Blanking anything shorter would damage ordinary replies.
 const MIN_SECRET: usize = 8;
@@ -78,8 +79,7 @@ impl Scrubber {
     fn blanked(&self, bytes: &[u8]) -> Option<Vec<u8>> {
         let mut copy = None;
         for secret in &self.secrets {
-            let places = bytes.windows(secret.len()).enumerate();
-            for (at, _) in places.filter(|(_, place)| place[0] == secret[0] && place == secret) {
+            for at in memmem::find_iter(bytes, secret) {
                 copy.get_or_insert_with(|| bytes.to_vec())[at..at + secret.len()].fill(BLANK);
             }
         }
