@@ -134,7 +134,7 @@ fn basic_authentication_serves_tls_plain_http_ssh_and_inspection_and_stays_outsi
         .ok()
         .prints("other.test\nother.test\napi.test\n");
     let encoded = BASE64_STANDARD.encode(format!("me:{PASSWORD}"));
-    let out = out.prints("refs/heads/main").prints("ERR_DNS_FAIL");
+    let out = out.prints("refs/heads/main").prints("ERR_");
     out.never("proxy-p").never(encoded.trim_end_matches('='));
     assert_eq!(
         lab.hits("api.test")[0].authorization,

@@ -100,9 +100,13 @@ impl Session {
                 }
             }
         }
-        // Clients also drop spare connections unused, but those have used another.
-        if !lock(&inspector.trusting).contains(&self.flow.process.pid) {
-            self.refuse(DISTRUST.to_owned());
+        self.refuse_unused(DISTRUST.to_owned());
+    }
+
+    /// Clients also leave spare connections unused, but those have used another.
+    fn refuse_unused(&self, reason: String) {
+        if !lock(&self.flow.shared.inspector.trusting).contains(&self.flow.process.pid) {
+            self.refuse(reason);
         }
     }
 
@@ -133,7 +137,7 @@ impl Session {
         let served = tokio::select! {
             served = server.serve_connection_with_upgrades(TokioIo::new(client), service) => served,
             () = never_asks => {
-                self.refuse(format!("it made no request within {} seconds", IDLE_TIME.as_secs()));
+                self.refuse_unused(format!("it made no request within {} seconds", IDLE_TIME.as_secs()));
                 return false;
             }
         };

@@ -20,6 +20,8 @@ use tokio::time::{sleep, timeout};
 pub use self::dial::{Link, Purpose, race};
 pub use self::flow::{Failure, Flow, Lease, Route};
 use self::incoming::{Incoming, ReadError};
+#[cfg(test)]
+pub use self::splice::delivered;
 use self::splice::reset_on_close;
 pub use self::splice::{Pipes, send};
 use super::parse::{Fault, client_hello};

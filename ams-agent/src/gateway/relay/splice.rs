@@ -5,10 +5,12 @@ use std::os::fd::OwnedFd;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 use crate::gateway::lock;
 
@@ -16,6 +18,8 @@ const COPY_SIZE: usize = 32 * 1024;
 const PIPE_SIZE: usize = 1024 * 1024;
 /// The kernel shrinks every new pipe of a user who holds 64 MiB of them, so few are large.
 const MAX_PIPES: usize = 4;
+/// How long a client has to take the last bytes of a server that is gone.
+const DELIVERY_TIME: Duration = Duration::from_secs(60);
 
 /// Pipes are lent for one burst, so an idle connection holds neither a pipe nor a buffer.
 pub struct Pipes {
@@ -37,13 +41,23 @@ impl Pipes {
     }
 
     /// Joins two sockets until both directions have ended. A half-close is passed on.
-    pub async fn join(&self, a: &TcpStream, b: &TcpStream) -> io::Result<()> {
-        let one_way = async |from, to| {
-            self.forward(from, to, u64::MAX).await?;
-            end_writing(to);
-            io::Result::Ok(())
+    pub async fn join(&self, client: &TcpStream, server: &TcpStream) -> io::Result<()> {
+        // A server that has said everything and closed answers further bytes with a reset, while
+        // the end of its reply may still be on its way through here.
+        let up = async {
+            let sent = self.forward(client, server, u64::MAX).await;
+            if sent.is_err() && client.peer_addr().is_err() {
+                return sent;
+            }
+            end_writing(server);
+            Ok(0)
         };
-        tokio::try_join!(one_way(a, b), one_way(b, a)).map(drop)
+        let down = async {
+            let received = self.forward(server, client, u64::MAX).await;
+            let _ = timeout(DELIVERY_TIME, delivered(client)).await;
+            received.inspect(|_| end_writing(client))
+        };
+        tokio::try_join!(up, down).map(drop)
     }
 
     /// Moves `limit` bytes, or fewer if `from` ends first, and returns how many.
@@ -124,6 +138,19 @@ pub async fn send(to: &TcpStream, mut bytes: &[u8]) -> io::Result<()> {
         bytes = &bytes[to.async_io(Interest::WRITABLE, write).await?..];
     }
     Ok(())
+}
+
+/// Waits until the socket has sent all that it holds, which a reset would throw away.
+pub async fn delivered(socket: &TcpStream) -> io::Result<()> {
+    socket2::SockRef::from(socket).set_tcp_notsent_lowat(1)?;
+    let is_empty = || {
+        let mut wanted = [PollFd::new(socket, PollFlags::OUT)];
+        match poll(&mut wanted, Some(&Timespec::default()))? {
+            0 => Err(io::ErrorKind::WouldBlock.into()),
+            _ => Ok(()),
+        }
+    };
+    socket.async_io(Interest::WRITABLE, is_empty).await
 }
 
 pub fn end_writing(socket: &TcpStream) {

@@ -167,3 +167,21 @@ async fn a_stranger_is_closed_unread() {
     assert_eq!(rest(&mut client).await, "");
     assert!(lock(&rig.events).is_empty());
 }
+
+#[tokio::test]
+async fn a_slow_client_gets_the_whole_reply_of_a_server_that_has_reset() {
+    let (rig, server, port) = rig().await;
+    let mut client = rig.connect(SHARED, port).await;
+    say(&mut client, hello_for("a.test")).await;
+    let (mut peer, _) = server.accept().await.unwrap();
+    hear(&mut peer, hello_for("a.test")).await;
+    let reply = vec![7; 1_000_000];
+    say(&mut peer, &reply).await;
+    crate::gateway::relay::delivered(&peer).await.unwrap();
+    drop(peer);
+    for piece in reply.chunks(10_000) {
+        // As an HTTP/2 client acknowledges what it reads.
+        client.write_all(b"more").await.ok();
+        hear(&mut client, piece).await;
+    }
+}
