@@ -1,6 +1,7 @@
 //! Builds, tests, demonstrates and measures ams: `cargo xtask --help`.
 
 mod apt;
+mod bench;
 mod demo;
 mod ebpf;
 mod fuzz;
@@ -29,6 +30,11 @@ enum Task {
     BuildEbpf(ebpf::Options),
     /// Run the enforcement tests on Debian's older kernels under QEMU
     Kernels(kernels::Options),
+    /// Measure ams beside a bare process and two comparable tools
+    Bench(bench::Options),
+    /// The benchmark's instruments, which it runs inside its labs
+    #[command(hide = true, subcommand)]
+    Probe(bench::Probe),
     /// Run many attempts while things break around them
     Stress(stress::Options),
     /// Fuzz the parsers
@@ -44,6 +50,8 @@ fn main() -> ExitCode {
         Task::Lint => lint::run(),
         Task::BuildEbpf(options) => ebpf::run(&options),
         Task::Kernels(options) => kernels::run(&options),
+        Task::Bench(options) => bench::run(&options),
+        Task::Probe(probe) => probe.run(),
         Task::Stress(options) => stress::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Package(options) => package::run(&options),

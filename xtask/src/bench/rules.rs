@@ -1,0 +1,58 @@
+//! Large policies: the cost of a connection, and of loading them.
+
+use std::net::Ipv6Addr;
+
+use anyhow::Result;
+
+use super::rig::{DIRECT, Rig};
+use super::table::{Goal, Row, Unit};
+
+pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
+    let [few, some, many] = [10, 1000, 10_000].map(|count| {
+        let rules: String = (1..count)
+            .map(|number| format!("    - '{}'\n", rule(number)))
+            .collect();
+        let policy = format!("network:\n  allow:\n    - {DIRECT}\n{rules}");
+        let file = rig.lab.write(format!("home/{count}.yaml"), policy);
+        format!("ams run --quiet --policy {} --", file.display())
+    });
+    let connects = rig.turns(9, &[&few, &many], |under| rig.connect(under));
+    let mut loads = rig.turns(7, &[&few, &some, &many], |under| {
+        rig.time(3, &format!("{under} true"))
+    });
+    // If the cost is linear, one more rule adds the same time at either size.
+    let fixed = super::table::median(&loads.remove(0));
+    for (samples, added) in loads.iter_mut().zip([990.0, 9990.0]) {
+        samples
+            .iter_mut()
+            .for_each(|time| *time = (*time - fixed) / added);
+    }
+    Ok(vec![
+        Row::new(
+            "Connect with 10,000 rules, against 10",
+            Unit::Seconds,
+            Goal::AtMost(1.05),
+            connects,
+        ),
+        Row::new(
+            "Start-up per rule with 10,000 rules, against 1,000",
+            Unit::Seconds,
+            Goal::AtMost(1.5),
+            loads,
+        ),
+    ])
+}
+
+/// Names, wildcards and addresses in equal parts. The addresses fill the table that the measured
+/// connection is looked up in, and the IPv6 one.
+fn rule(number: u16) -> String {
+    match number % 4 {
+        0 => format!("host{number}.example.com"),
+        1 => format!("*.zone{number}.example.com"),
+        2 => format!("203.0.113.{}:{}", number % 251, 7000 + number / 251),
+        _ => format!(
+            "[{}]:7000",
+            Ipv6Addr::new(0x2001, 0xdb8, number, 0, 0, 0, 0, 1)
+        ),
+    }
+}
