@@ -94,7 +94,7 @@ fn the_value_is_in_no_variable_file_record_or_echo() {
     let out = lab.attempt("--env CALLERS_TOKEN", &script).run().ok();
     let basic = BASE64_STANDARD.encode(format!("me:{REAL}"));
     let out = out.prints(&format!("<Bearer {}>", "*".repeat(REAL.len())));
-    out.prints("<Basic ****")
+    out.prints("<Basic bWU6****")
         .never(REAL)
         .never(&basic)
         .never("session=earned")

@@ -85,6 +85,7 @@ impl Authority {
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
         let mut config = ServerConfig::builder()
             .with_no_client_auth()
             .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;

@@ -137,8 +137,9 @@ impl Session {
             return Ok((event, false));
         };
         let over_tls = self.tls_name.is_some();
-        let applied = secrets.apply(&mut head.headers, &head.uri, over_tls, scrubber);
+        let applied = secrets.apply(&mut head.headers, &head.uri, over_tls);
         applied.map_err(|error| self.refuse_request(Some(name), head, error.to_string()))?;
+        secrets.hide_from_replies(scrubber);
         // An echo of the value could not be seen in a compressed reply.
         let identity = HeaderValue::from_static("identity");
         head.headers.insert(header::ACCEPT_ENCODING, identity);

@@ -5,7 +5,9 @@ use http::request::Parts;
 use http::{Method, Uri, Version};
 
 use crate::gateway::parse::Fault;
-use crate::gateway::parse::http_head::{MAX_HEAD, host_of, offers_h2c};
+use crate::gateway::parse::http_head::{
+    AMBIGUOUS_LENGTH, MAX_HEAD, OVERSIZED, UNCLEAR_HOST, host_of, offers_h2c,
+};
 
 /// These make a server act on another method, path or host than the one that was checked.
 const OVERRIDES: [&str; 7] = [
@@ -28,7 +30,6 @@ const HOP_BY_HOP: [&str; 6] = [
 
 /// The one host that a request names, in its URL, its Host header or both.
 pub fn host(request: &Parts) -> Result<Option<String>, Fault> {
-    const UNCLEAR: Fault = Fault::Malformed("its URL and Host header must name one valid host");
     let from_url = request
         .uri
         .authority()
@@ -40,7 +41,7 @@ pub fn host(request: &Parts) -> Result<Option<String>, Fault> {
     let Some(first) = named.next() else {
         return Ok(None);
     };
-    let first = first.and_then(host_of).ok_or(UNCLEAR)?;
+    let first = first.and_then(host_of).ok_or(UNCLEAR_HOST)?;
     let same = |other: Option<&str>| {
         other
             .and_then(host_of)
@@ -49,7 +50,7 @@ pub fn host(request: &Parts) -> Result<Option<String>, Fault> {
     named
         .all(same)
         .then(|| Some(first.to_owned()))
-        .ok_or(UNCLEAR)
+        .ok_or(UNCLEAR_HOST)
 }
 
 pub fn check(request: &Parts) -> Result<(), Fault> {
@@ -62,10 +63,7 @@ pub fn check(request: &Parts) -> Result<(), Fault> {
         .path_and_query()
         .map_or(0, |path| path.as_str().len());
     if target + lines.sum::<usize>() > MAX_HEAD {
-        return Err(Fault::Oversized {
-            what: "HTTP head",
-            limit: MAX_HEAD,
-        });
+        return Err(OVERSIZED);
     }
     // TRACE returns the request, with the credentials that the gateway added.
     let method = request.method.as_str().to_ascii_uppercase();
@@ -81,9 +79,7 @@ pub fn check(request: &Parts) -> Result<(), Fault> {
         {
             Ok(())
         }
-        _ => Err(Fault::Malformed(
-            "its length is ambiguous: send either Content-Length or Transfer-Encoding: chunked",
-        )),
+        _ => Err(AMBIGUOUS_LENGTH),
     }
 }
 

@@ -3,10 +3,13 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use memchr::memmem;
+use url::form_urlencoded;
 
 /// Blanking anything shorter would damage ordinary replies.
 const MIN_SECRET: usize = 8;
@@ -26,9 +29,22 @@ pub struct Scrubber {
 }
 
 impl Scrubber {
+    /// Also looks for it as it appears in base64, in a URL and in JSON.
     pub fn add(&mut self, secret: &str) {
-        if secret.len() >= MIN_SECRET {
-            self.secrets.push(secret.into());
+        if secret.len() < MIN_SECRET {
+            return;
+        }
+        // The digits that depend on the secret alone, at each place in a group of three bytes.
+        let in_base64 = (0..3).map(|lead: usize| {
+            let digits = BASE64_STANDARD.encode("\0".repeat(lead) + secret);
+            digits[(lead * 8).div_ceil(6)..(lead + secret.len()) * 8 / 6].to_owned()
+        });
+        let in_url = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        let forms = [secret.to_owned(), in_url, secret.replace('/', "\\/")];
+        for form in forms.into_iter().chain(in_base64).map(String::into_bytes) {
+            if !self.secrets.contains(&form) {
+                self.secrets.push(form);
+            }
         }
     }
 
@@ -168,6 +184,15 @@ mod tests {
             let out = String::from_utf8(out).unwrap();
             assert_eq!(out.len(), text.len());
             assert!(out.ends_with("************ b sk-sk-real"), "{size}: {out}");
+        }
+    }
+
+    #[test]
+    fn it_is_blanked_inside_base64_at_every_offset() {
+        for user in ["a:", "ab:", "abc:"] {
+            let encoded = BASE64_STANDARD.encode(format!("{user}sk-sk-real-value!"));
+            let out = scrubber().feed(encoded.into());
+            assert!(out.iter().filter(|byte| **byte == BLANK).count() >= 20);
         }
     }
 

@@ -93,7 +93,6 @@ impl<'a> HostSecrets<'a> {
         headers: &mut HeaderMap,
         uri: &Uri,
         over_tls: bool,
-        scrubber: &mut Scrubber,
     ) -> Result<(), ForeignCredential> {
         let foreign = |place: String| ForeignCredential {
             place,
@@ -109,17 +108,11 @@ impl<'a> HostSecrets<'a> {
                 return Err(foreign("URL".to_owned()));
             }
         }
-        self.0
-            .iter()
-            .for_each(|secret| scrubber.add(secret.value.expose()));
         for (name, value) in headers.iter_mut() {
             if !is_credential(name) || value.is_empty() {
                 continue;
             }
-            let real = value
-                .to_str()
-                .ok()
-                .and_then(|text| self.swap(text, scrubber));
+            let real = value.to_str().ok().and_then(|text| self.swap(text));
             let real = real.and_then(|text| HeaderValue::try_from(text).ok());
             let mut real = real.ok_or_else(|| foreign(format!("{name} header")))?;
             if over_tls {
@@ -128,6 +121,12 @@ impl<'a> HostSecrets<'a> {
             }
         }
         Ok(())
+    }
+
+    pub fn hide_from_replies(&self, scrubber: &mut Scrubber) {
+        for secret in &self.0 {
+            scrubber.add(secret.value.expose());
+        }
     }
 
     fn real(&self, placeholder: &str) -> Option<&str> {
@@ -139,7 +138,7 @@ impl<'a> HostSecrets<'a> {
     }
 
     /// The header's real form, if it is a placeholder and nothing that could be a credential too.
-    fn swap(&self, text: &str, scrubber: &mut Scrubber) -> Option<String> {
+    fn swap(&self, text: &str) -> Option<String> {
         let Some((scheme, token)) = text.split_once(' ') else {
             return self.real(text).map(str::to_owned);
         };
@@ -159,9 +158,10 @@ impl<'a> HostSecrets<'a> {
             (None, Some(password)) if user.len() <= MAX_USER => [user, password],
             _ => return None,
         };
-        let encoded = BASE64_STANDARD.encode(pair.join(":"));
-        scrubber.add(encoded.trim_end_matches('='));
-        Some(format!("{scheme} {encoded}"))
+        Some(format!(
+            "{scheme} {}",
+            BASE64_STANDARD.encode(pair.join(":"))
+        ))
     }
 }
 
@@ -191,8 +191,8 @@ mod tests {
         };
         let mut headers = HeaderMap::new();
         headers.insert(header, value.parse().unwrap());
-        let (uri, scrubber) = (uri.parse().unwrap(), &mut Scrubber::default());
-        let applied = HostSecrets(vec![&secret]).apply(&mut headers, &uri, over_tls, scrubber);
+        let uri = uri.parse().unwrap();
+        let applied = HostSecrets(vec![&secret]).apply(&mut headers, &uri, over_tls);
         applied
             .ok()
             .map(|()| headers[header].to_str().unwrap().to_owned())

@@ -8,7 +8,6 @@ use http::{Request, Response, StatusCode, Version};
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
@@ -126,7 +125,6 @@ impl Session {
             .next()?
             .trim_end_matches('=');
         scrubber.add(encoded);
-        scrubber.add(&utf8_percent_encode(encoded, NON_ALPHANUMERIC).to_string());
         Some(value)
     }
 
@@ -205,6 +203,7 @@ impl Session {
         offer_http2: bool,
     ) -> Result<TlsStream<TcpStream>, Cause> {
         let roots = &self.flow.shared.inspector.roots;
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
         let mut config = ClientConfig::builder()
             .with_root_certificates(roots.get_or_init(|| trust::callers_roots().into()).clone())
             .with_no_client_auth();

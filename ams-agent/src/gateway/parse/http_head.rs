@@ -12,7 +12,12 @@ use super::{Fault, Parsed};
 pub const MAX_HEAD: usize = 64 * 1024;
 pub const MAX_HEADERS: usize = 256;
 
-const OVERSIZED: Fault = Fault::Oversized {
+pub const UNCLEAR_HOST: Fault =
+    Fault::Malformed("its URL and Host header must name one valid host");
+pub const AMBIGUOUS_LENGTH: Fault = Fault::Malformed(
+    "its length is ambiguous: send either Content-Length or Transfer-Encoding: chunked",
+);
+pub const OVERSIZED: Fault = Fault::Oversized {
     what: "HTTP head",
     limit: MAX_HEAD,
 };
@@ -126,14 +131,13 @@ fn values<'a>(headers: &'a [Header], name: &'a str) -> impl Iterator<Item = &'a 
 }
 
 fn host(target: &str, headers: &[Header]) -> Result<Option<String>, Fault> {
-    const UNCLEAR: Fault = Fault::Malformed("its URL and Host header must name one valid host");
     let mut named = values(headers, "host").map(|value| str::from_utf8(value).ok());
     let from_header = named
         .next()
-        .map(|text| text.and_then(host_of).ok_or(UNCLEAR));
+        .map(|text| text.and_then(host_of).ok_or(UNCLEAR_HOST));
     let from_header = from_header.transpose()?;
     if named.next().is_some() {
-        return Err(UNCLEAR);
+        return Err(UNCLEAR_HOST);
     }
     if target.starts_with('/') || target == "*" {
         return Ok(from_header.map(str::to_owned));
@@ -147,7 +151,7 @@ fn host(target: &str, headers: &[Header]) -> Result<Option<String>, Fault> {
     });
     let from_url = authority.and_then(host_of);
     let agreed = from_url.filter(|url| from_header.is_none_or(|h| h.eq_ignore_ascii_case(url)));
-    agreed.map(|host| Some(host.to_owned())).ok_or(UNCLEAR)
+    agreed.map(|host| Some(host.to_owned())).ok_or(UNCLEAR_HOST)
 }
 
 fn request_body(headers: &[Header], is_http11: bool) -> Result<Body, Fault> {
@@ -158,9 +162,7 @@ fn request_body(headers: &[Header], is_http11: bool) -> Result<Body, Fault> {
         (Some(coding), None, None) if is_http11 && coding.eq_ignore_ascii_case(b"chunked") => {
             Ok(Body::chunked())
         }
-        _ => Err(Fault::Malformed(
-            "its length is ambiguous: send either Content-Length or Transfer-Encoding: chunked",
-        )),
+        _ => Err(AMBIGUOUS_LENGTH),
     }
 }
 
