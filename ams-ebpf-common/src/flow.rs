@@ -72,3 +72,23 @@ pub struct Event {
     /// 1 if it went through, 0 if it was refused.
     pub allowed: u32,
 }
+
+/// What is known of one of the attempt's sockets. Having it at all marks the socket as its own.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Socket {
+    /// The last destination that was named, before any redirection, and by whom.
+    pub origin: Origin,
+    /// A peer that needs no new judgement while `generation` is current. Port 0 means none.
+    pub cleared: Endpoint,
+    pub generation: u32,
+    pub role: u32,
+}
+
+impl Socket {
+    /// New, listening or accepted.
+    pub const PASSIVE: u32 = 0;
+    pub const DIALLED: u32 = 1;
+    /// A direct TCP connection to `cleared`, which is cut if its rule goes.
+    pub const DIALLED_BY_RULE: u32 = 2;
+}

@@ -7,5 +7,5 @@ mod flow;
 mod verdict;
 
 pub use address::{Address, Endpoint, Scope, TCP, UDP};
-pub use flow::{Config, Event, FlowKey, Origin, Process};
+pub use flow::{Config, Event, FlowKey, Origin, Process, Socket};
 pub use verdict::{ANY_PORT, Action, MAX_ENTRIES, RuleKey, Table, Verdict, verdict};

@@ -72,6 +72,10 @@ impl RuleKey {
             && self.prefix_bits <= shared.min(other.prefix_bits)
     }
 
+    pub fn is_deny(&self) -> bool {
+        self.table >> 1 == Table::Deny as u8
+    }
+
     pub fn prefix_bits(&self) -> u32 {
         self.prefix_bits
     }

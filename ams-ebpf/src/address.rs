@@ -1,0 +1,184 @@
+//! The hooks on system calls that take or give an address.
+
+use core::ptr;
+
+use ams_ebpf_common::{Address, Endpoint, Scope, Socket, TCP, Verdict};
+use aya_ebpf::bindings::bpf_sock_addr;
+use aya_ebpf::helpers::generated::bpf_set_retval;
+use aya_ebpf::macros::cgroup_sock_addr;
+use aya_ebpf::programs::SockAddrContext;
+use aya_log_ebpf::debug;
+
+use crate::judge::{ALLOW, REFUSE, Receiver, by_rules, is_gateway, note_current, receiver};
+use crate::maps;
+
+const DNS_PORT: u16 = 53;
+const ECONNREFUSED: i32 = 111;
+
+/// The address of one call. The verifier lets a hook touch only its own family's field, a word
+/// at a time and at a constant offset: hence the const parameter and the volatile accesses.
+struct Call<const V6: bool>(*mut bpf_sock_addr);
+
+impl<const V6: bool> Call<V6> {
+    #[inline(always)]
+    fn endpoint(&self) -> Endpoint {
+        // SAFETY: the kernel passes a valid context.
+        unsafe {
+            let word = |i: usize| ptr::read_volatile(&raw const (*self.0).user_ip6[i]);
+            let address = if V6 {
+                Address([word(0), word(1), word(2), word(3)])
+            } else {
+                Address::from_v4(ptr::read_volatile(&raw const (*self.0).user_ip4))
+            };
+            let port = ptr::read_volatile(&raw const (*self.0).user_port);
+            Endpoint::new(address, u16::from_be(port as u16), (*self.0).protocol as u8)
+        }
+    }
+
+    #[inline(always)]
+    fn rewrite(&self, Address([a, b, c, d]): Address, port: u16) {
+        // SAFETY: the kernel passes a valid context, and these fields are writable.
+        unsafe {
+            let word = |i: usize, w| ptr::write_volatile(&raw mut (*self.0).user_ip6[i], w);
+            if V6 {
+                word(0, a);
+                word(1, b);
+                word(2, c);
+                word(3, d);
+            } else {
+                ptr::write_volatile(&raw mut (*self.0).user_ip4, d);
+            }
+            ptr::write_volatile(&raw mut (*self.0).user_port, port.to_be().into());
+        }
+    }
+
+    #[inline(always)]
+    fn socket(&self) -> Option<&mut Socket> {
+        // SAFETY: the kernel passes a valid context.
+        maps::socket(unsafe { (*self.0).__bindgen_anon_1.sk }.cast(), false)
+    }
+
+    /// Remembers the destination, for events and so that a redirection can be undone.
+    #[inline(always)]
+    fn note(&self) -> Option<(&mut Socket, Endpoint)> {
+        let socket = self.socket()?;
+        let mut to = self.endpoint();
+        to.address = to.address.routed();
+        socket.origin.destination = to;
+        note_current(&mut socket.origin.process);
+        Some((socket, to))
+    }
+
+    #[inline(always)]
+    fn redirect(&self, to: &Endpoint, port: u16) -> Option<()> {
+        self.rewrite(to.address.loopback(), port);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn connect(&self) -> Option<()> {
+        let config = maps::config()?;
+        // Read before the rules, so that a change in between leaves the clearance stale.
+        let generation = config.generation;
+        let (socket, to) = self.note()?;
+        socket.role = Socket::DIALLED;
+        socket.cleared.port = 0;
+        if to.protocol != TCP {
+            // Connecting a UDP socket sends nothing, and glibc does it just to sort addresses.
+            // Its datagrams are judged as they leave.
+            return match to.port {
+                DNS_PORT => self.redirect(&to, config.udp_port),
+                _ => Some(()),
+            };
+        }
+        if to.port == DNS_PORT {
+            return self.redirect(&to, config.tcp_port);
+        }
+        let loopback = to.address.scope() == Scope::Loopback;
+        let mut closed = false;
+        if loopback {
+            if is_gateway(&to) {
+                return Some(());
+            }
+            let from = Endpoint::new(to.address, 0, TCP);
+            match receiver(self.0.cast(), &from, &to) {
+                Receiver::Nobody => closed = true,
+                Receiver::Stranger => {}
+                _ => return Some(()),
+            }
+        }
+        match by_rules(&to) {
+            Verdict::Relay => self.redirect(&to, config.tcp_port),
+            Verdict::Direct => {
+                socket.role = Socket::DIALLED_BY_RULE;
+                (socket.cleared, socket.generation) = (to, generation);
+                maps::report(socket.origin, true);
+                Some(())
+            }
+            // A loop that waits for the attempt's own server expects this, and it is no refusal.
+            _ if closed => {
+                // SAFETY: the helper takes a plain number.
+                unsafe { bpf_set_retval(-ECONNREFUSED) };
+                None
+            }
+            _ => {
+                debug!(&SockAddrContext::new(self.0), "refused port {}", to.port);
+                maps::report(socket.origin, false);
+                None
+            }
+        }
+    }
+
+    /// A datagram with an address of its own.
+    #[inline(always)]
+    fn send(&self) -> Option<()> {
+        let (socket, to) = self.note()?;
+        if to.port == DNS_PORT {
+            return self.redirect(&to, maps::config()?.udp_port);
+        }
+        // On loopback the receiver depends on the source too, which only the packet has.
+        if to.address.scope() == Scope::Loopback || by_rules(&to) == Verdict::Direct {
+            return Some(());
+        }
+        maps::report(socket.origin, false);
+        None
+    }
+
+    /// Shows the address that was asked for in place of the gateway's: resolvers drop a reply
+    /// from anywhere else.
+    #[inline(always)]
+    fn restore(&self) -> Option<()> {
+        let (config, seen) = (maps::config()?, self.endpoint());
+        let port = match seen.protocol {
+            TCP => config.tcp_port,
+            _ => config.udp_port,
+        };
+        if seen.port == port && seen.address.same(&seen.address.loopback()) {
+            let asked = self.socket()?.origin.destination;
+            if asked.port != 0 {
+                self.rewrite(asked.address, asked.port);
+            }
+        }
+        Some(())
+    }
+}
+
+macro_rules! hooks {
+    ($($name:ident: $v6:literal, $method:ident, $otherwise:ident;)*) => {$(
+        #[cgroup_sock_addr($name)]
+        pub fn $name(context: SockAddrContext) -> i32 {
+            Call::<$v6>(context.sock_addr).$method().map_or($otherwise, |()| ALLOW)
+        }
+    )*};
+}
+
+hooks! {
+    connect4: false, connect, REFUSE;
+    connect6: true, connect, REFUSE;
+    sendmsg4: false, send, REFUSE;
+    sendmsg6: true, send, REFUSE;
+    recvmsg4: false, restore, ALLOW;
+    recvmsg6: true, restore, ALLOW;
+    getpeername4: false, restore, ALLOW;
+    getpeername6: true, restore, ALLOW;
+}

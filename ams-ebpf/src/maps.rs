@@ -1,0 +1,91 @@
+//! The maps, and safe ways to use them. The enforcer finds them by these names.
+
+use core::ffi::c_void;
+use core::ptr;
+
+use ams_ebpf_common::{Config, Event, FlowKey, MAX_ENTRIES, Origin, RuleKey, Socket};
+use aya_ebpf::bindings::{BPF_F_CLONE, BPF_F_NO_PREALLOC, bpf_map_type};
+use aya_ebpf::helpers::generated::{bpf_map_lookup_elem, bpf_sk_storage_get};
+use aya_ebpf::macros::{btf_map, map};
+use aya_ebpf::maps::{Array, LpmTrie, LruHashMap, PerCpuArray, RingBuf};
+
+#[map]
+static RULES: LpmTrie<[u8; size_of::<RuleKey>() - 4], u8> =
+    LpmTrie::with_max_entries(MAX_ENTRIES, BPF_F_NO_PREALLOC);
+
+#[map]
+static CONFIG: Array<Config> = Array::with_max_entries(1, 0);
+
+/// Flows that the gateway has yet to ask about. An evicted one is taken for a stranger's.
+#[map]
+pub static FLOWS: LruHashMap<FlowKey, Origin> = LruHashMap::with_max_entries(2048, 0);
+
+#[map]
+static EVENTS: RingBuf = RingBuf::with_byte_size(256 * 1024, 0);
+
+#[map]
+static DROPPED: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
+
+/// A definition in BTF, by hand because aya's has no way to ask for `BPF_F_CLONE`, which is what
+/// hands the mark from a listener to the sockets that it accepts.
+#[repr(C)]
+pub struct SocketStorage {
+    r#type: *const [i32; bpf_map_type::BPF_MAP_TYPE_SK_STORAGE as usize],
+    key: *const i32,
+    value: *const Socket,
+    map_flags: *const [i32; (BPF_F_NO_PREALLOC | BPF_F_CLONE) as usize],
+}
+
+// SAFETY: the pointers only carry types for the loader; nothing reads them.
+unsafe impl Sync for SocketStorage {}
+
+#[btf_map]
+static SOCKETS: SocketStorage = SocketStorage {
+    r#type: ptr::null(),
+    key: ptr::null(),
+    value: ptr::null(),
+    map_flags: ptr::null(),
+};
+
+/// The storage of the socket `sk`, which is made if `create` is set.
+#[inline(always)]
+pub fn socket<'a>(sk: *mut c_void, create: bool) -> Option<&'a mut Socket> {
+    let map = ptr::from_ref(&SOCKETS).cast_mut().cast();
+    // SAFETY: the verifier checks that `sk` is a socket. The storage outlives this run.
+    unsafe {
+        bpf_sk_storage_get(map, sk, ptr::null_mut(), create.into())
+            .cast::<Socket>()
+            .as_mut()
+    }
+}
+
+#[inline(always)]
+pub fn rule(key: &RuleKey) -> Option<u8> {
+    let map = ptr::from_ref(&RULES).cast_mut().cast();
+    // SAFETY: `RuleKey` has the layout of this trie's key, and a value is one byte.
+    unsafe {
+        bpf_map_lookup_elem(map, ptr::from_ref(key).cast())
+            .cast::<u8>()
+            .as_ref()
+            .copied()
+    }
+}
+
+#[inline(always)]
+pub fn config() -> Option<&'static Config> {
+    CONFIG.get(0)
+}
+
+#[inline(always)]
+pub fn report(origin: Origin, allowed: bool) {
+    let event = Event {
+        origin,
+        allowed: allowed.into(),
+    };
+    if EVENTS.output::<Event>(&event, 0).is_err()
+        && let Some(dropped) = DROPPED.get_ptr_mut(0)
+    {
+        // SAFETY: an array's slot is aligned and lives as long as the map.
+        unsafe { *dropped += 1 };
+    }
+}
