@@ -16,4 +16,5 @@ pub mod model;
 pub mod policy;
 pub mod postgres;
 pub mod rules;
+mod sys;
 pub mod workspace;

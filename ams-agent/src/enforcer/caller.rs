@@ -1,0 +1,64 @@
+//! Who is asking, by the kernel's word alone.
+
+use std::fs;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use rustix::net::UCred;
+use rustix::process::{PidfdFlags, pidfd_open};
+
+use super::cgroup;
+
+pub const UNSEEN: &str =
+    "the enforcer cannot see the caller's process: run it in the host's pid namespace";
+
+pub struct Caller {
+    credentials: UCred,
+    /// Tells whether the pid still means the same process.
+    pidfd: OwnedFd,
+    pub cgroup: PathBuf,
+}
+
+impl Caller {
+    pub fn identify(credentials: Option<UCred>) -> Result<Self> {
+        let credentials = credentials.context(UNSEEN)?;
+        Ok(Self {
+            credentials,
+            pidfd: pidfd_open(credentials.pid, PidfdFlags::empty())?,
+            cgroup: cgroup::of_process(credentials.pid.as_raw_pid())?,
+        })
+    }
+
+    /// The pid behind `pidfd`, if that is the caller's own child and cannot gain privileges.
+    pub fn own_child(&self, pidfd: BorrowedFd) -> Option<i32> {
+        let pid = live_pid(pidfd)?;
+        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let (parent, uid) = (self.credentials.pid.as_raw_pid(), self.credentials.uid);
+        let uid = uid.as_raw().to_string();
+        let own = field(&status, "PPid:")? == parent.to_string()
+            && field(&status, "Uid:")?.split('\t').all(|id| id == uid)
+            && field(&status, "NoNewPrivs:")? == "1";
+        // Asked last: if both still live, the file was theirs and not a successor's.
+        let unchanged = live_pid(pidfd) == Some(pid)
+            && live_pid(std::os::fd::AsFd::as_fd(&self.pidfd)) == Some(parent);
+        (own && unchanged).then_some(pid)
+    }
+}
+
+/// `None` once the process has been reaped, and for any other kind of descriptor.
+pub fn live_pid(pidfd: BorrowedFd) -> Option<i32> {
+    let pid = fd_field(pidfd.as_raw_fd(), "Pid:")?.parse().ok();
+    pid.filter(|pid| *pid > 0)
+}
+
+pub fn fd_field(fd: RawFd, name: &str) -> Option<String> {
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
+    field(&info, name).map(str::to_owned)
+}
+
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines()
+        .find_map(|l| Some(l.strip_prefix(name)?.trim()))
+}

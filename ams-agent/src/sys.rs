@@ -1,0 +1,81 @@
+//! The few process-level calls that no safe crate offers.
+#![allow(unsafe_code)]
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+
+use rustix::process::Pid;
+use tokio::io::unix::AsyncFd;
+
+/// Forks. `None` in the child. Refuses once there are threads, whose locks the child would inherit.
+pub fn fork() -> io::Result<Option<Pid>> {
+    require_one_thread()?;
+    // SAFETY: this is the only thread, so the child's copy of memory is consistent.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        pid => Ok(Pid::from_raw(pid)),
+    }
+}
+
+/// Sets a variable of this process, or removes it. Refuses once there are threads.
+pub fn set_variable(name: &str, value: Option<&OsStr>) -> io::Result<()> {
+    require_one_thread()?;
+    // SAFETY: this is the only thread, so nothing reads the environment meanwhile.
+    unsafe {
+        match value {
+            Some(value) => std::env::set_var(name, value),
+            None => std::env::remove_var(name),
+        }
+    }
+    Ok(())
+}
+
+fn require_one_thread() -> io::Result<()> {
+    // The directory has two links of its own, and one for each thread.
+    match rustix::fs::stat("/proc/self/task") {
+        Ok(tasks) if tasks.st_nlink == 3 => Ok(()),
+        Ok(_) => Err(io::Error::other("this process already has threads")),
+        Err(error) => Err(io::Error::other(format!("/proc is not mounted: {error}"))),
+    }
+}
+
+/// Runs `body` as the rest of a forked process's life, with `keep` as its only descriptor beyond
+/// the standard three. It never returns, so the owners of the closed descriptors never drop them.
+pub fn live_on_with(keep: BorrowedFd<'_>, body: impl FnOnce()) -> ! {
+    let keep = keep.as_raw_fd().unsigned_abs();
+    for (first, last) in [(3, keep.saturating_sub(1)), (keep.max(2) + 1, u32::MAX)] {
+        // SAFETY: see above. An empty range is an error that does nothing.
+        unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
+    }
+    body();
+    exit(0)
+}
+
+/// Ends the process without running what the parent of a fork registered.
+pub fn exit(code: u8) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(code.into()) }
+}
+
+/// Whether the caller had this signal ignored, as `nohup` does.
+pub fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`, and a null new action only queries.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Undoes an inherited SIG_IGN or handler.
+pub fn default_action(signal: libc::c_int) {
+    // SAFETY: the default action runs no code of ours.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
+}
+
+/// Hands a descriptor to the runtime that is current.
+pub fn watch(fd: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` keeps its one descriptor open for as long as it lives.
+    Ok(unsafe { AsyncFd::register(fd) }?)
+}
