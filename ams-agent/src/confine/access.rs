@@ -1,0 +1,243 @@
+//! Which files the attempt gets.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+/// The system, as far as programs need it. Not `/var` as a whole, nor `/run`: those hold other
+/// services' data and sockets.
+const SYSTEM: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/etc",
+    "/opt",
+    "/sys",
+    "/nix/store",
+    "/gnu/store",
+    "/snap",
+    "/run/current-system",
+    "/var/cache/apt",
+    "/var/cache/fontconfig",
+    "/var/lib/apt",
+    "/var/lib/dpkg",
+    "/var/lib/rpm",
+    "/var/lib/ca-certificates",
+    // Often links into /run.
+    "/etc/resolv.conf",
+    "/etc/hosts",
+    "/etc/localtime",
+];
+
+/// Secrets in the system's directories, which uid 0 could read even without capabilities.
+const SYSTEM_SECRETS: &[&str] = &[
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/gshadow",
+    "/etc/gshadow-",
+    "/etc/security/opasswd",
+    "/etc/ssh/ssh_host_rsa_key",
+    "/etc/ssh/ssh_host_ecdsa_key",
+    "/etc/ssh/ssh_host_ed25519_key",
+    "/etc/ssl/private",
+    "/etc/pki/tls/private",
+    "/etc/letsencrypt",
+    "/etc/krb5.keytab",
+    "/etc/wireguard",
+    "/etc/NetworkManager/system-connections",
+    "/etc/credstore",
+    "/etc/kubernetes",
+    "/etc/rancher",
+    "/etc/ams",
+];
+
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Right {
+    /// Not even under a directory that is granted. Something deeper may be granted again.
+    Hidden,
+    /// A directory that exists and is empty but for what is granted in it.
+    Enter,
+    Read,
+    /// A unix socket of the host, or a directory of them.
+    Connect,
+    Write,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Access {
+    /// By real path; parents come first.
+    pub(super) rights: std::collections::BTreeMap<PathBuf, (Right, bool)>,
+    /// The symbolic links on the way to those paths, and what each says.
+    pub(super) links: std::collections::BTreeMap<PathBuf, PathBuf>,
+    /// Of `/tmp` and `/dev/shm`, those that may be shared if private ones cannot be had.
+    pub shared_scratch: Vec<&'static str>,
+    /// The policy's opt-out for kernels that cannot tell one unix socket from another.
+    pub any_unix_socket: bool,
+}
+
+impl Access {
+    pub fn system() -> Self {
+        let mut access = Self::default();
+        for path in SYSTEM {
+            access.grant(path, Right::Read);
+        }
+        for path in SYSTEM_SECRETS {
+            if rustix::fs::access(*path, rustix::fs::Access::READ_OK).is_ok() {
+                access.grant(path, Right::Hidden);
+            }
+        }
+        access
+    }
+
+    /// Does nothing for a path that does not exist. For one path, hiding beats any other right,
+    /// and otherwise the widest stands.
+    pub fn grant(&mut self, path: impl AsRef<Path>, right: Right) {
+        let path = path.as_ref();
+        let Some((metadata, found)) = fs::metadata(path)
+            .ok()
+            .and_then(|m| Some((m, resolve(path)?)))
+        else {
+            return;
+        };
+        if found.path.parent().is_none() {
+            // The root is the view's own, so its entries stand in for it.
+            let entries = fs::read_dir("/").into_iter().flatten().flatten();
+            let entries = entries.filter(|e| !["dev", "proc"].iter().any(|n| e.file_name() == *n));
+            for entry in entries.filter(|_| right >= Right::Read) {
+                if !entry
+                    .path()
+                    .canonicalize()
+                    .is_ok_and(|real| real == found.path)
+                {
+                    self.grant(entry.path(), right);
+                }
+            }
+            return;
+        }
+        if right != Right::Hidden {
+            self.links.extend(found.links);
+        }
+        let (held, _) = self
+            .rights
+            .entry(found.path)
+            .or_insert((right, metadata.is_dir()));
+        if *held != Right::Hidden && (right == Right::Hidden || right > *held) {
+            *held = right;
+        }
+    }
+
+    /// The right that `path`, a real path, has from the nearest directory above it that has one.
+    pub(super) fn inherited(&self, path: &Path) -> Option<Right> {
+        let above = path.ancestors().skip(1).filter_map(|p| self.rights.get(p));
+        above
+            .map(|(right, _)| *right)
+            .find(|right| *right != Right::Enter)
+    }
+
+    /// Each right that changes anything: path, right, and whether it is a directory.
+    pub(super) fn needed(&self) -> impl Iterator<Item = (&Path, Right, bool)> {
+        self.rights
+            .iter()
+            .filter_map(|(path, (right, is_directory))| {
+                let inherited = self.inherited(path).unwrap_or(Right::Hidden);
+                let needed = match right {
+                    Right::Hidden => inherited != Right::Hidden,
+                    Right::Enter => inherited == Right::Hidden,
+                    _ => *right > inherited,
+                };
+                needed.then_some((path.as_path(), *right, *is_directory))
+            })
+    }
+
+    pub fn lists_sockets(&self) -> bool {
+        self.rights
+            .values()
+            .any(|(right, _)| *right == Right::Connect)
+    }
+}
+
+pub struct Resolved {
+    pub path: PathBuf,
+    pub links: Vec<(PathBuf, PathBuf)>,
+}
+
+/// As `realpath`, but keeping the links that were followed. The path need not exist.
+pub fn resolve(path: &Path) -> Option<Resolved> {
+    let parts = |path: &Path| -> Vec<OsString> {
+        let parts = path.components().filter(|part| *part != Component::CurDir);
+        parts
+            .rev()
+            .map(|part| part.as_os_str().to_owned())
+            .collect()
+    };
+    let (mut real, mut links) = (PathBuf::new(), Vec::new());
+    let mut rest = parts(&std::path::absolute(path).ok()?);
+    while let Some(part) = rest.pop() {
+        if part == ".." {
+            real.pop();
+            continue;
+        }
+        real.push(part);
+        if let Ok(target) = fs::read_link(&real) {
+            rest.extend(parts(&target));
+            links.push((real.clone(), target));
+            real.pop();
+            if links.len() > MAX_LINKS {
+                return None;
+            }
+        }
+    }
+    Some(Resolved { path: real, links })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn links_are_followed_and_only_rights_that_matter_remain() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        fs::create_dir_all(root.join("real/secret/open")).unwrap();
+        fs::create_dir_all(root.join("real/plain")).unwrap();
+        fs::create_dir_all(root.join("elsewhere")).unwrap();
+        symlink("elsewhere/../real", root.join("link")).unwrap();
+        symlink("nowhere", root.join("dangling")).unwrap();
+
+        let mut access = Access::default();
+        for (path, right) in [
+            ("link", Right::Read),
+            ("link/plain", Right::Read),
+            ("link/secret", Right::Hidden),
+            ("link/secret", Right::Write),
+            ("link/secret/open", Right::Write),
+            ("elsewhere", Right::Hidden),
+            ("dangling", Right::Read),
+        ] {
+            access.grant(root.join(path), right);
+        }
+        let needed = access.needed();
+        let needed = needed.map(|(path, right, _)| (path.strip_prefix(&root).unwrap(), right));
+        assert_eq!(
+            needed.collect::<Vec<_>>(),
+            [
+                (Path::new("real"), Right::Read),
+                (Path::new("real/secret"), Right::Hidden),
+                (Path::new("real/secret/open"), Right::Write),
+            ]
+        );
+        assert_eq!(
+            access.links.keys().collect::<Vec<_>>(),
+            [&root.join("link")]
+        );
+    }
+}
