@@ -3,6 +3,7 @@
 //! Every call blocks. Both stores run the same statements.
 
 mod attempts;
+mod requests;
 mod runs;
 mod sqlite;
 mod store;
@@ -12,6 +13,7 @@ mod tests;
 use std::path::PathBuf;
 
 pub use attempts::{Mint, Page, Query, Quota};
+pub use requests::{Asker, Request, RequestId, RequestStatus, Ruling, Scope};
 pub use runs::Run;
 use store::Store;
 

@@ -1,1 +1,33 @@
-//! The operator's policy: parse and merge.
+//! The operator's policy: find, parse and merge it. No network and no clock.
+
+mod apply;
+pub mod caller;
+mod compose;
+mod document;
+mod effective;
+mod error;
+mod file;
+mod loopover;
+mod mirrors;
+mod network;
+mod preset;
+mod remote;
+mod risk;
+mod seed;
+mod starter;
+mod suggest;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+pub use compose::{Context, Followed, Options, Surroundings};
+pub use document::{Span, json_schema};
+pub use effective::{Effect, Effective, Sourced};
+pub use error::PolicyError;
+pub use file::Policy;
+pub use network::MAX_RULES;
+pub use preset::{Preset, PresetName, Registry};
+pub use remote::Remote;
+pub use risk::Risk;
+pub use starter::starter;
+pub use suggest::Suggestion;

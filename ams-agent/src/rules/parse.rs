@@ -1,5 +1,6 @@
 //! Rules and destinations from text, as people type and paste them.
 
+use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
 
@@ -289,13 +290,25 @@ impl FromStr for Destination {
                 .copied()
                 .or(parts.url_path)
                 .map(str::to_owned),
-            host: match parts.target {
-                Target::Name(name) => Host::Name(name),
-                Target::Range(one) if one.prefix_len() == one.max_prefix_len() => {
-                    Host::Address(one.addr())
-                }
-                _ => return Err(pattern()),
-            },
+            host: parts.target.host().ok_or_else(pattern)?,
         })
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = Rule {
+            ports: Ports::One(self.port),
+            ..Rule::opening(self.host.clone(), self.port, self.protocol)
+        };
+        let method = self
+            .method
+            .map(|method| format!("{method} "))
+            .unwrap_or_default();
+        write!(
+            f,
+            "{method}{place}{}",
+            self.path.as_deref().unwrap_or_default()
+        )
     }
 }

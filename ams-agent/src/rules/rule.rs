@@ -22,6 +22,17 @@ pub enum Target {
 }
 
 impl Target {
+    /// `None` if it stands for more than one.
+    pub fn host(&self) -> Option<Host> {
+        match self {
+            Self::Name(name) => Some(Host::Name(name.clone())),
+            Self::Range(one) if one.prefix_len() == one.max_prefix_len() => {
+                Some(Host::Address(one.addr()))
+            }
+            Self::Range(_) | Self::Subdomains(_) => None,
+        }
+    }
+
     pub fn names(&self, name: &HostName) -> bool {
         match self {
             Self::Name(own) => own == name,
@@ -131,6 +142,10 @@ impl Rule {
 
     pub fn ports(&self) -> Ports {
         self.ports
+    }
+
+    pub fn is_address(&self) -> bool {
+        matches!(self.target, Target::Range(_))
     }
 
     pub fn is_udp(&self) -> bool {

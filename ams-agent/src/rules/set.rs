@@ -221,15 +221,30 @@ impl Rules {
         Decision::unlisted(self.permissive, reason, remedy.ok())
     }
 
+    /// The denial that would leave this allow rule for one host without any effect.
+    pub fn denial_of(&self, rule: &Rule) -> Option<Decision> {
+        let host = rule.target.host()?;
+        let protocol = rule.protocol.unwrap_or(Protocol::Tcp);
+        // Only a denial of every port closes port 0.
+        let ports = rule.open_ports().into_iter().map(Option::unwrap_or_default);
+        let decisions =
+            ports.map(|port| Some(self.decide(&host, port, protocol)).filter(Decision::is_denial));
+        decisions.collect::<Option<Vec<_>>>()?.pop()
+    }
+
     /// Must the gateway read the requests on this connection?
     pub fn inspects(&self, name: &HostName, port: u16) -> bool {
-        let mut rules = self.opening(name, port, Protocol::Tcp).peekable();
-        let narrowed = rules.peek().is_some() && rules.all(|rule| rule.requests.is_some());
-        narrowed
+        self.narrows(name, port)
             || self
                 .inspected
                 .naming(name)
                 .any(|l| l.rule.opens(port, Protocol::Tcp))
+    }
+
+    /// Do the allow rules open only some requests there?
+    pub fn narrows(&self, name: &HostName, port: u16) -> bool {
+        let mut rules = self.opening(name, port, Protocol::Tcp).peekable();
+        rules.peek().is_some() && rules.all(|rule| rule.requests.is_some())
     }
 
     /// Does the verdict on a request there depend on its path?

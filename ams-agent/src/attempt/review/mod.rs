@@ -1,1 +1,85 @@
 //! The policy in force for an attempt, and the review gate that widens it.
+
+mod checkout;
+mod client;
+mod desk;
+mod endpoint;
+mod gate;
+mod origin;
+mod registry;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+pub use checkout::Checkout;
+pub use client::Endpoint;
+pub use desk::{Answer, RequestError, answer, checked, file};
+pub use gate::Gate;
+
+use crate::ledger::{Asker, Ledger};
+use crate::model::id::AttemptId;
+use crate::model::state::StateDir;
+pub use crate::policy::Options;
+use crate::policy::{Context, Effective, Followed, Policy, Registry, Sourced, Surroundings};
+
+/// The policy for an attempt on the work tree at `repo`, or else in the current directory.
+///
+/// It leaves out grants: [`Gate`] adds those to a running attempt, and [`add_grants`] to a query.
+pub fn load(options: &Options, repo: Option<&Path>, state: &StateDir) -> anyhow::Result<Effective> {
+    let policy = Policy::load(options.policy.as_deref())?;
+    let checkout = Checkout::open(repo)?;
+    let accepted = origin::accepted(&checkout, state, &policy.ledger, !options.offline)?;
+    let context = Context {
+        paths: checkout.paths(),
+        remote: accepted.remote,
+    };
+    let machine = Machine {
+        options,
+        checkout: &checkout,
+        state,
+    };
+    let mut effective = policy.effective(options, &context, &machine)?;
+    effective.notices.extend(accepted.notice);
+    Ok(effective)
+}
+
+/// Adds what the operator has granted to the repository and the tenant.
+pub fn add_grants(effective: &mut Effective, state: &StateDir) -> anyhow::Result<()> {
+    let ledger = Ledger::open(state, effective.ledger.url.as_ref())?;
+    for grant in ledger.grants(&asker(effective, None))? {
+        let by = grant.decided_by.unwrap_or_default();
+        effective.add(Sourced::allow(
+            grant.rule,
+            format!("request {}, approved by {by}", grant.id),
+        ));
+    }
+    Ok(())
+}
+
+fn asker(effective: &Effective, attempt: Option<&AttemptId>) -> Asker {
+    Asker {
+        attempt_id: attempt.cloned(),
+        tenant: effective.tenant.clone(),
+        repo: effective
+            .place
+            .as_ref()
+            .map(|place| place.display().to_string()),
+    }
+}
+
+/// The caller's package clients and repository.
+pub struct Machine<'a> {
+    pub options: &'a Options,
+    pub checkout: &'a Checkout,
+    pub state: &'a StateDir,
+}
+
+impl Surroundings for Machine<'_> {
+    fn follow(&self, registry: Registry, proxy: Option<&str>) -> Followed {
+        registry::follow(registry, self, proxy)
+    }
+
+    fn file_names(&self) -> Option<BTreeSet<String>> {
+        self.checkout.file_names(self.options.base.as_deref())
+    }
+}

@@ -1,0 +1,66 @@
+//! The channels of conda, mamba and micromamba.
+
+use serde_json::{Value, json};
+
+use super::{Search, public_url};
+use crate::policy::caller::{absolute_path_in, in_home, variable};
+
+pub fn follow(search: &mut Search) -> &'static str {
+    // The client would read such a file, wherever it lies.
+    if ["CONDARC", "MAMBARC", "CONDA_PREFIX"]
+        .into_iter()
+        .filter_map(absolute_path_in)
+        .any(|path| search.machine.checkout.controls(&path))
+    {
+        search.found.notices.push("conda's settings lie in the repository, so they are not followed: run `conda deactivate`".to_owned());
+        return "conda";
+    }
+    let condarc = search.read(in_home(".condarc"));
+    let others = [in_home(".mambarc"), absolute_path_in("CONDARC")].map(|path| search.read(path));
+    let settings = format!("{condarc} {others:?} {:?}", variable("CONDA_CHANNELS"));
+    let mut clients = ["conda", "micromamba", "mamba"].into_iter();
+    let found =
+        clients.find_map(|client| search.ask(&[client, "info", "--json"], &settings, channels));
+    let channels: Vec<_> = found
+        .iter()
+        .flatten()
+        .filter_map(|url| search.index(url))
+        .map(String::from)
+        .collect();
+
+    let mut seed = json!({"channels": channels});
+    let own: Value = serde_yaml::from_str(&condarc).unwrap_or_default();
+    if let Some(alias) = own["channel_alias"]
+        .as_str()
+        .and_then(|url| search.index(&without_token(url)))
+    {
+        seed["channel_alias"] = alias.as_str().into();
+    }
+    if let Some(path) = own["ssl_verify"]
+        .as_str()
+        .and_then(|path| search.certificate(path))
+    {
+        seed["ssl_verify"] = path.into();
+    }
+    search.seed(".condarc", seed.to_string());
+    "conda"
+}
+
+/// The client lists each channel once for each platform, and every channel has `noarch`.
+fn channels(info: &str) -> Vec<String> {
+    let info: Value = serde_json::from_str(info).unwrap_or_default();
+    let urls = info["channels"].as_array().into_iter().flatten();
+    let bases = urls.filter_map(|url| url.as_str()?.strip_suffix("/noarch"));
+    bases
+        .filter_map(|url| public_url(&without_token(url)))
+        .map(String::from)
+        .collect()
+}
+
+/// A private channel's URL holds `/t/TOKEN`.
+fn without_token(url: &str) -> String {
+    match url.split_once("/t/") {
+        Some((host, rest)) => format!("{host}/{}", rest.split_once('/').unwrap_or_default().1),
+        None => url.to_owned(),
+    }
+}

@@ -1,0 +1,109 @@
+//! The indexes of cargo.
+
+use anyhow::Context;
+use cargo_config2::de::Config;
+use reqwest::Client;
+use url::Url;
+
+use super::Search;
+use super::learn::fetch;
+use crate::policy::caller::{absolute_path_in, in_home};
+
+/// cargo's name for its default source.
+const DEFAULT_SOURCE: &str = "crates-io";
+const MAX_REPLACEMENTS: usize = 8;
+
+pub fn follow(search: &mut Search) -> &'static str {
+    let home = absolute_path_in("CARGO_HOME").or_else(|| in_home(".cargo"));
+    let text = ["config", "config.toml"]
+        .map(|name| search.read(home.as_ref().map(|home| home.join(name))));
+    let text = text
+        .iter()
+        .find(|text| !text.is_empty())
+        .map_or("", String::as_str);
+    let Ok(config) = toml::from_str::<Config>(text) else {
+        return "crates";
+    };
+
+    let mut seed = String::new();
+    if let Some(path) = config
+        .http
+        .cainfo
+        .as_ref()
+        .and_then(|path| search.certificate(&path.val))
+    {
+        seed += &format!("[http]\ncainfo = {path:?}\n");
+    }
+    let default = tame_index::CRATES_IO_HTTP_INDEX;
+    let replacement = default_index(&config, default);
+    if let Some(index) = replacement
+        .and_then(|index| allow(search, index))
+        .filter(|index| index != default)
+    {
+        seed += &format!("[source.{DEFAULT_SOURCE}]\nreplace-with = \"ams-mirror\"\n");
+        seed += &format!("[source.ams-mirror]\nregistry = {index:?}\n");
+    }
+    for (name, registry) in &config.registries {
+        if let Some(index) = registry
+            .index
+            .as_ref()
+            .and_then(|index| allow(search, &index.val))
+        {
+            seed += &format!("[registries.{name:?}]\nindex = {index:?}\n");
+        }
+    }
+    search.seed(".cargo/config.toml", seed);
+    "crates"
+}
+
+/// `None` if the default source is replaced by something that is not a registry.
+fn default_index<'a>(config: &'a Config, default: &'a str) -> Option<&'a str> {
+    let replacement = |name: &&str| {
+        Some(
+            config
+                .source
+                .get(*name)?
+                .replace_with
+                .as_ref()?
+                .val
+                .as_str(),
+        )
+    };
+    let name = std::iter::successors(Some(DEFAULT_SOURCE), replacement)
+        .take(MAX_REPLACEMENTS)
+        .last()?;
+    if name == DEFAULT_SOURCE {
+        return Some(default);
+    }
+    let source = config
+        .source
+        .get(name)
+        .and_then(|source| source.registry.as_ref());
+    let index = source.or_else(|| config.registries.get(name)?.index.as_ref());
+    index.map(|index| index.val.as_str())
+}
+
+/// Allows an index and its download host, and returns it without credentials.
+fn allow(search: &mut Search, index: &str) -> Option<String> {
+    let Some(sparse) = index.strip_prefix("sparse+") else {
+        return search.index(index).map(String::from);
+    };
+    let url = search.index(sparse)?;
+    search.learn(&url, download_link);
+    Some(format!("sparse+{url}"))
+}
+
+/// Only `dl`: the `api` beside it is where packages are published.
+async fn download_link(client: &Client, index: Url) -> anyhow::Result<Vec<Url>> {
+    let page = fetch(client, index.join("config.json")?)
+        .await?
+        .context("it has no config.json")?;
+    let config: serde_json::Value = serde_json::from_str(&page.text)?;
+    Ok(vec![
+        config["dl"]
+            .as_str()
+            .context("its config.json has no `dl`")?
+            .parse()?,
+        page.url,
+    ])
+}

@@ -1,0 +1,158 @@
+//! Learns from a registry, over verified TLS, the hosts to which it sends downloads.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{anyhow, ensure};
+use reqwest::{Certificate, Client, NoProxy, Proxy};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::cache::Cache;
+use super::{Search, public_url};
+use crate::rules::{Reach, Rule, Target};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_PAGE: usize = 256 << 10;
+const MAX_HOSTS: usize = 4;
+
+#[derive(Deserialize, Serialize)]
+struct Learned {
+    hosts: BTreeSet<Rule>,
+    /// Whether the registry itself has a private address.
+    private: bool,
+}
+
+pub struct Page {
+    /// After redirects.
+    pub url: Url,
+    pub text: String,
+}
+
+/// The start of a page; `None` if the registry has no such page.
+pub async fn fetch(client: &Client, url: Url) -> anyhow::Result<Option<Page>> {
+    let response = client.get(url).send().await?;
+    if response.status() == http::StatusCode::NOT_FOUND {
+        return Ok(None);
+    }
+    let mut response = response.error_for_status()?;
+    let mut bytes = Vec::new();
+    while bytes.len() < MAX_PAGE
+        && let Some(chunk) = response.chunk().await?
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(Some(Page {
+        url: response.url().clone(),
+        text: String::from_utf8_lossy(&bytes).into_owned(),
+    }))
+}
+
+impl Search<'_> {
+    /// `links` gives URLs of downloads, from the index's URL with a slash at its end.
+    pub(super) fn learn(
+        &mut self,
+        index: &Url,
+        links: impl AsyncFnOnce(&Client, Url) -> anyhow::Result<Vec<Url>> + Send,
+    ) {
+        // Anyone on the way could change a plain answer. Such mirrors serve their own files.
+        if index.scheme() != "https" {
+            return;
+        }
+        let cache = Cache::new(self.machine.state, index.as_str());
+        let learned = if self.machine.options.offline {
+            cache
+                .peek()
+                .ok_or("the cache is empty until an attempt has run with this preset".to_owned())
+        } else {
+            let (certificates, proxy) = (&self.found.certificates, self.proxy);
+            // On a thread of its own, since the caller may be inside a runtime.
+            cache.get(|| {
+                thread::scope(|scope| {
+                    let asking = scope.spawn(|| ask(index, client(certificates, proxy)?, links));
+                    asking.join().map_err(|_| anyhow!("asking failed"))?
+                })
+            })
+        };
+        let host = index.host_str().unwrap_or_default();
+        match learned {
+            Ok(learned) => self.admit(learned, host),
+            Err(why) => self
+                .found
+                .notices
+                .push(format!("the download host of {host} is not known: {why}")),
+        }
+    }
+
+    fn admit(&mut self, learned: Learned, registry: &str) {
+        for rule in learned.hosts {
+            let reach = match rule.target() {
+                Target::Name(name) if name.is_localhost() => Reach::Loopback,
+                Target::Range(range) => Reach::of(range.addr()),
+                _ => Reach::Public,
+            };
+            match (reach, learned.private) {
+                (Reach::Public | Reach::Private, true) => self.found.downloads.push(rule),
+                (Reach::Public, false) => self.found.downloads.push(rule.public_only()),
+                _ => self.found.notices.push(format!(
+                    "{registry} sends downloads to the {} address {rule}, which stays closed: allow it yourself if you mean to",
+                    reach.describe()
+                )),
+            }
+        }
+    }
+}
+
+fn client(certificates: &[std::path::PathBuf], proxy: Option<&str>) -> anyhow::Result<Client> {
+    // It fails only if a provider is installed already.
+    #[expect(
+        deprecated,
+        reason = "the provider is ring, which has no post-quantum key exchange"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let bundles = certificates.iter().flat_map(fs::read);
+    let roots = bundles
+        .flat_map(|pem| Certificate::from_pem_bundle(&pem))
+        .flatten();
+    let mut builder = Client::builder()
+        .https_only(true)
+        .timeout(PATIENCE)
+        .tls_certs_merge(roots);
+    if let Some(proxy) = proxy {
+        builder = builder.proxy(Proxy::all(proxy)?.no_proxy(NoProxy::from_env()));
+    }
+    Ok(builder
+        .user_agent(concat!("ams/", env!("CARGO_PKG_VERSION")))
+        .build()?)
+}
+
+fn ask(
+    index: &Url,
+    client: Client,
+    links: impl AsyncFnOnce(&Client, Url) -> anyhow::Result<Vec<Url>>,
+) -> anyhow::Result<Learned> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .enable_time()
+        .build()?;
+    let base = format!("{}/", index.as_str().trim_end_matches('/')).parse()?;
+    let links = runtime.block_on(links(&client, base))?;
+    let others = links
+        .iter()
+        .filter_map(|link| public_url(link.as_str()))
+        .filter(|link| link.origin() != index.origin());
+    let hosts: BTreeSet<Rule> = others
+        .flat_map(|link| link.origin().ascii_serialization().parse())
+        .collect();
+    ensure!(
+        hosts.len() <= MAX_HOSTS,
+        "it names over {MAX_HOSTS} hosts: allow those that you need yourself"
+    );
+    let addresses = index.socket_addrs(|| None).unwrap_or_default();
+    let private = !addresses.is_empty()
+        && addresses
+            .iter()
+            .all(|address| Reach::of(address.ip()) != Reach::Public);
+    Ok(Learned { hosts, private })
+}

@@ -1,0 +1,132 @@
+//! The registries of npm, pnpm, yarn and bun.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::Search;
+use crate::policy::caller::{absolute_path_in, config_home, in_home, variable};
+
+pub fn follow(search: &mut Search) -> &'static str {
+    // `npm run` exports the repository's settings, in lower case where nothing was set before.
+    let callers_own = variable("npm_lifecycle_event")
+        .or_else(|| variable("npm_command"))
+        .is_none();
+    let npmrc = absolute_path_in("NPM_CONFIG_USERCONFIG")
+        .filter(|_| callers_own)
+        .or_else(|| in_home(".npmrc"));
+    let text = [config_home().map(|home| home.join("pnpm/rc")), npmrc]
+        .map(|path| search.read(path))
+        .join("\n");
+    let mut settings: BTreeMap<_, _> = text.lines().filter_map(setting).collect();
+    settings.extend(
+        variable("NPM_CONFIG_REGISTRY")
+            .filter(|_| callers_own)
+            .map(|url| ("registry", url)),
+    );
+    if !settings.contains_key("registry") {
+        let mut ask = |client| {
+            search
+                .ask(&[client, "config", "get", "registry"], "", urls)?
+                .pop()
+        };
+        let (default, yarns) = (ask("npm").or_else(|| ask("pnpm")), ask("yarn"));
+        yarns.iter().for_each(|url| drop(search.index(url)));
+        settings.extend(default.map(|url| ("registry", url)));
+    }
+
+    let mut npmrc = String::new();
+    for (key, value) in &settings {
+        let kept = match *key {
+            _ if *key == "registry" || key.ends_with(":registry") => {
+                search.index(&expand(value)).map(String::from)
+            }
+            "cafile" => search.certificate(value).map(str::to_owned),
+            // A token that is only named can be one of the policy's secrets.
+            _ if key.ends_with(":_authToken") && is_reference(value) => Some(value.clone()),
+            _ => None,
+        };
+        npmrc.extend(kept.map(|value| format!("{key}={value}\n")));
+    }
+    search.seed(".npmrc", npmrc);
+    follow_yarn(search);
+    follow_bun(search);
+    "npm"
+}
+
+fn setting(line: &str) -> Option<(&str, String)> {
+    let (key, value) = line
+        .split_once('=')
+        .filter(|_| !line.trim_start().starts_with(['#', ';']))?;
+    let value = value.split(" ;").next()?.split(" #").next()?;
+    Some((
+        key.trim(),
+        value.trim().trim_matches(['"', '\'']).to_owned(),
+    ))
+}
+
+fn urls(output: &str) -> Vec<String> {
+    output
+        .split_whitespace()
+        .filter_map(super::public_url)
+        .map(String::from)
+        .collect()
+}
+
+fn is_reference(value: &str) -> bool {
+    value.starts_with("${") && value.find('}') == Some(value.len() - 1)
+}
+
+/// Puts the caller's variables in place of `${NAME}`.
+fn expand(value: &str) -> String {
+    let mut pieces = value.split("${");
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |text, piece| {
+        let (name, rest) = piece.split_once('}').unwrap_or(("", piece));
+        text + &variable(name).unwrap_or_default() + rest
+    })
+}
+
+fn follow_yarn(search: &mut Search) {
+    let classic = search.read(in_home(".yarnrc"));
+    let registry = classic
+        .lines()
+        .find_map(|line| line.strip_prefix("registry "));
+    if let Some(url) = registry.and_then(|url| search.index(url.trim().trim_matches('"'))) {
+        search.seed(".yarnrc", format!("registry \"{url}\"\n"));
+    }
+    let Ok(own @ Value::Object(_)) = serde_yaml::from_str(&search.read(in_home(".yarnrc.yml")))
+    else {
+        return;
+    };
+    let mut server = |holder: &Value| {
+        let url = holder["npmRegistryServer"]
+            .as_str()
+            .and_then(|url| search.index(url));
+        Value::from_iter(url.map(|url| ("npmRegistryServer", url.as_str().to_owned())))
+    };
+    let mut seed = server(&own);
+    let scopes = own["npmScopes"].as_object().into_iter().flatten();
+    seed["npmScopes"] = scopes.map(|(name, scope)| (name, server(scope))).collect();
+    search.seed(".yarnrc.yml", seed.to_string());
+}
+
+fn follow_bun(search: &mut Search) {
+    let own: Value = toml::from_str(&search.read(in_home(".bunfig.toml"))).unwrap_or_default();
+    let mut url = |registry: &Value| {
+        search
+            .index(registry.as_str().or(registry["url"].as_str())?)
+            .map(String::from)
+    };
+    let scopes = own["install"]["scopes"].as_object().into_iter().flatten();
+    let mut install = json!({"scopes": Value::from_iter(scopes.filter_map(|(name, scope)| Some((name, url(scope)?))))});
+    if let Some(url) = url(&own["install"]["registry"]) {
+        install["registry"] = url.into();
+    }
+    if let (false, Ok(text)) = (
+        own["install"].is_null(),
+        toml::to_string(&json!({"install": install})),
+    ) {
+        search.seed(".bunfig.toml", text);
+    }
+}

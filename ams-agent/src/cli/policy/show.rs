@@ -1,0 +1,136 @@
+//! `ams policy show` and `ams policy validate`.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::Selection;
+use crate::cli::table::{BAD, Cell, GOOD, Table, print, print_json};
+use crate::model::text::{inert, say};
+use crate::policy::{Effect, Effective, Policy};
+
+const BUILT_IN: &str = "the built-in default";
+
+#[derive(clap::Args)]
+pub struct Show {
+    #[command(flatten)]
+    selection: Selection,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Show {
+    pub fn run(self) -> anyhow::Result<()> {
+        let effective = self.selection.effective()?;
+        if !self.json {
+            return Ok(print_text(&effective)?);
+        }
+        let mut shown = effective.settings();
+        shown["source"] = json!(
+            effective
+                .source
+                .as_ref()
+                .map(|path| path.display().to_string())
+        );
+        shown["digest"] = json!(effective.digest);
+        shown["rules"] = json!(effective.listed);
+        Ok(print_json(&shown)?)
+    }
+}
+
+fn print_text(effective: &Effective) -> std::io::Result<()> {
+    let mut settings = Table::default();
+    settings.row([
+        Cell::plain("policy"),
+        Cell::plain(name(effective.source.as_ref())),
+    ]);
+    settings.row([Cell::plain("digest"), Cell::plain(&effective.digest)]);
+    add_settings(&mut settings, "", &effective.settings());
+    settings.print()?;
+    if effective.listed.is_empty() {
+        return print("\nNo rule allows anything.\n");
+    }
+    let mut rules = Table::new(&["EFFECT", "RULE", "RISK", "FROM"]);
+    for sourced in &effective.listed {
+        let effect = match sourced.effect {
+            Effect::Allow => Cell::styled("allow", GOOD),
+            Effect::Deny => Cell::styled("deny", BAD),
+        };
+        rules.row([
+            effect,
+            Cell::plain(&sourced.rule),
+            Cell::optional(sourced.risk),
+            Cell::plain(&sourced.origin),
+        ]);
+    }
+    print("\n")?;
+    rules.print()
+}
+
+/// One row for each value that is set, under its dotted key.
+fn add_settings(table: &mut Table, key: &str, value: &Value) {
+    let text = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+    };
+    let shown = match value {
+        Value::Null => return,
+        Value::Object(map) => {
+            for (name, value) in map {
+                add_settings(
+                    table,
+                    format!("{key}.{name}").trim_start_matches('.'),
+                    value,
+                );
+            }
+            return;
+        }
+        Value::Array(list) if list.is_empty() => return,
+        Value::Array(list) => list.iter().map(text).collect::<Vec<_>>().join(", "),
+        other => text(other),
+    };
+    table.row([Cell::plain(key), Cell::plain(shown)]);
+}
+
+fn name(source: Option<&PathBuf>) -> String {
+    source.map_or(BUILT_IN.to_owned(), |path| path.display().to_string())
+}
+
+#[derive(clap::Args)]
+pub struct Validate {
+    /// The policy file; default: the one that `ams run` would read
+    #[arg(conflicts_with = "policy")]
+    file: Option<PathBuf>,
+    /// The same as FILE
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Validate {
+    pub fn run(self) -> anyhow::Result<()> {
+        let loaded = Policy::load(self.file.or(self.policy).as_deref());
+        let checked = loaded.and_then(|policy| policy.validate().map(|()| policy));
+        if self.json {
+            print_json(&match &checked {
+                Ok(policy) => {
+                    json!({"valid": true, "source": name(policy.source.as_ref()), "notices": policy.notices})
+                }
+                Err(error) => json!({"valid": false, "error": error.to_string()}),
+            })?;
+        }
+        let policy = checked?;
+        if !self.json {
+            policy.notices.iter().for_each(say);
+            print(format!(
+                "{} is valid\n",
+                inert(&name(policy.source.as_ref()))
+            ))?;
+        }
+        Ok(())
+    }
+}

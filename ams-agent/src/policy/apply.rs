@@ -1,0 +1,155 @@
+//! What a preset adds to the policy in force.
+
+use super::caller::variable;
+use super::preset::{Credentials, Following, Preset, Reading};
+use super::{Effective, PresetName, Risk, Sourced, Surroundings};
+use crate::model::secret::SecretSource;
+use crate::model::settings::BrokeredSecret;
+use crate::rules::{Rule, RuleError};
+
+impl Preset {
+    pub(super) fn apply(
+        &self,
+        name: PresetName,
+        effective: &mut Effective,
+        surroundings: &dyn Surroundings,
+    ) {
+        let has_key = self
+            .credentials
+            .as_ref()
+            .is_some_and(|c| self.broker(c, name, effective));
+        for host in self.hosts.iter().filter(|host| !(host.login && has_key)) {
+            allow(effective, name, host.rules(name.read_only), host.risk);
+        }
+        if let Some(following) = &self.registry {
+            follow(following, name, effective, surroundings);
+        }
+        effective.env.pass.extend(self.pass.iter().cloned());
+        for (variable, value) in self
+            .set
+            .iter()
+            .filter(|(v, _)| !effective.env.pass.contains(*v))
+        {
+            effective
+                .env
+                .set
+                .entry(variable.clone())
+                .or_insert_with(|| value.clone());
+        }
+
+        // A tenant is not the caller, and gets none of the caller's settings.
+        let personal = effective.tenant.is_none();
+        let seeds = self.seeds.iter().filter(|seed| !(seed.login && has_key));
+        effective
+            .home_files
+            .extend(seeds.filter_map(|seed| seed.file(personal)));
+        effective.notices.extend(self.notice.clone());
+    }
+
+    /// Hands the caller's keys to the gateway, and tells whether the tool has one.
+    fn broker(
+        &self,
+        credentials: &Credentials,
+        name: PresetName,
+        effective: &mut Effective,
+    ) -> bool {
+        let mut server = self.hosts.first().map(|first| first.host.clone());
+        let configured = effective.env.set.get(&credentials.endpoint).cloned();
+        if let Some(endpoint) = configured.or_else(|| variable(&credentials.endpoint)) {
+            let rule = endpoint.parse::<Rule>();
+            // The gateway puts a key in only over TLS, and only on the way to a name.
+            let tls = endpoint.trim().to_lowercase().starts_with("https://");
+            server = rule
+                .clone()
+                .ok()
+                .filter(|rule| tls && rule.ensure_inspectable().is_ok());
+            allow(effective, name, rule.map(|rule| vec![rule]), Risk::Upload);
+            effective.env.pass.insert(credentials.endpoint.clone());
+        }
+        let mut has_key = false;
+        for (inside, candidates) in &credentials.variables {
+            let declared = effective
+                .secrets
+                .iter()
+                .any(|secret| secret.name == *inside);
+            if declared
+                || effective.env.pass.contains(inside)
+                || effective.env.set.contains_key(inside)
+            {
+                has_key = true;
+                continue;
+            }
+            let Some(outside) = candidates.iter().find(|name| variable(name).is_some()) else {
+                continue;
+            };
+            let Some(server) = &server else {
+                effective.notices.push(format!(
+                    "{outside} is withheld, since {} is not an https:// URL with a host name: `--env {inside}` hands the key itself to the attempt",
+                    credentials.endpoint
+                ));
+                continue;
+            };
+            has_key = true;
+            effective.secret_variables.insert(outside.clone());
+            effective.secrets.push(BrokeredSecret {
+                name: inside.clone(),
+                source: SecretSource::Env(outside.clone()),
+                hosts: vec![server.clone()],
+            });
+        }
+        has_key
+    }
+}
+
+fn follow(
+    following: &Following,
+    name: PresetName,
+    effective: &mut Effective,
+    surroundings: &dyn Surroundings,
+) {
+    let followed = surroundings.follow(following.client, effective.proxy.as_deref());
+    let indexes = followed.indexes.iter().map(|url| {
+        (
+            url.origin().ascii_serialization().parse(),
+            url.path(),
+            following.risk,
+        )
+    });
+    let downloads = followed
+        .downloads
+        .into_iter()
+        .map(|host| (Ok(host), "", following.risk.min(Risk::Signal)));
+    for (host, path, risk) in indexes.chain(downloads) {
+        let rules = host.and_then(|host: Rule| match name.read_only {
+            true => Reading::rules(&following.read, &host, path),
+            false => Ok(vec![host]),
+        });
+        allow(effective, name, rules, risk);
+    }
+    effective.home_files.extend(followed.home_files);
+    effective.files.read.extend(followed.certificates);
+    effective.notices.extend(followed.notices);
+}
+
+/// A host that cannot be narrowed as asked stays closed.
+fn allow(
+    effective: &mut Effective,
+    name: PresetName,
+    rules: Result<Vec<Rule>, RuleError>,
+    risk: Risk,
+) {
+    match rules {
+        Err(error) => effective
+            .notices
+            .push(format!("preset {name} leaves a host closed: {error}")),
+        Ok(rules) => {
+            for rule in rules {
+                let risk = Some(name.risk_of(risk));
+                effective.add(Sourced {
+                    risk,
+                    ..Sourced::allow(rule, format!("preset {name}"))
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! From a policy file, the command line and what is known of the repository, to the policy in force.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use url::Url;
+
+use super::document::{PathText, Section, VariableName};
+use super::error::{Fault, PolicyError};
+use super::file::Merged;
+use super::{Effective, Policy, Registry, Remote, network};
+use crate::model::secret::SecretSource;
+use crate::model::settings::{BrokeredSecret, Env, Files, HomeFile, Limits, Workspace};
+use crate::rules::{Rule, Rules};
+
+const PERMISSIVE: &str = "NOT ENFORCING: --permissive lets through, and records, what no rule allows; \
+                          only `deny` and protected databases hold";
+
+/// What the command line adds, as it was typed.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub policy: Option<PathBuf>,
+    pub allow: Vec<String>,
+    pub presets: Vec<String>,
+    /// `NAME` or `NAME=VALUE`.
+    pub env: Vec<String>,
+    pub permissive: bool,
+    pub tenant: Option<String>,
+    /// The revision whose manifests count. Default: `HEAD`.
+    pub base: Option<String>,
+    /// Ask no registry for its download host.
+    pub offline: bool,
+}
+
+/// The repository that the policy is for.
+#[derive(Default)]
+pub struct Context {
+    /// The work tree's root and, if that is a linked one, the main work tree's root. Canonical.
+    pub paths: Vec<PathBuf>,
+    /// The origin that the operator has accepted.
+    pub remote: Option<Remote>,
+}
+
+/// What takes a process, the network or a repository to find out. Each is asked only if needed.
+pub trait Surroundings {
+    /// `proxy` is the policy's own, if it has one.
+    fn follow(&self, registry: Registry, proxy: Option<&str>) -> Followed;
+    /// The names of the base commit's files; `None` where there is no commit to read.
+    fn file_names(&self) -> Option<BTreeSet<String>>;
+}
+
+/// What the caller's package client is set up to use.
+#[derive(Default)]
+pub struct Followed {
+    pub indexes: Vec<Url>,
+    /// The hosts to which the indexes send their downloads.
+    pub downloads: Vec<Rule>,
+    /// The same set-up for the attempt's own client, without credentials.
+    pub home_files: Vec<HomeFile>,
+    /// Certificate bundles that the set-up names.
+    pub certificates: Vec<PathBuf>,
+    pub notices: Vec<String>,
+}
+
+impl Policy {
+    pub fn effective(
+        &self,
+        options: &Options,
+        context: &Context,
+        surroundings: &dyn Surroundings,
+    ) -> Result<Effective, PolicyError> {
+        let merged = self.merged(context, options.tenant.as_deref())?;
+        let mut effective = self
+            .settings(&merged.section)
+            .map_err(|fault| self.blame(fault))?;
+        effective.place = context.paths.last().cloned();
+        effective.tenant = options.tenant.clone();
+        if options.permissive {
+            effective.rules.permissive = true;
+            effective.notices.insert(0, PERMISSIVE.to_owned());
+        }
+        add_variables(&mut effective.env, &options.env)?;
+        network::compose(&mut effective, &merged, options, context, surroundings)?;
+        for secret in &effective.secrets {
+            secret
+                .hosts
+                .iter()
+                .for_each(|host| effective.rules.inspect(host.clone()));
+            effective.secret_variables.insert(secret.name.clone());
+        }
+        let hidden = effective
+            .env
+            .pass
+            .extract_if(.., |name| effective.secret_variables.contains(name));
+        for name in
+            hidden.filter(|name| effective.secrets.iter().all(|secret| secret.name != *name))
+        {
+            effective.notices.push(format!(
+                "{name} holds a secret of the policy, so it is not passed to the attempt"
+            ));
+        }
+        effective.seal();
+        Ok(effective)
+    }
+
+    /// Checks what only shows once a section is merged with the top of the file.
+    pub fn validate(&self) -> Result<(), PolicyError> {
+        self.every_merge().try_for_each(|merged| {
+            let Merged { section, .. } = merged?;
+            network::check_count(&section, self)?;
+            self.settings(&section)
+                .map(drop)
+                .map_err(|fault| self.blame(fault))
+        })
+    }
+
+    /// The policy in force, still without rules.
+    fn settings(&self, section: &Section) -> Result<Effective, Fault> {
+        let Section {
+            network,
+            env,
+            files,
+            limits,
+            workspace,
+            ..
+        } = section;
+        let paths = |paths: &[PathText]| paths.iter().map(|path| path.from(&self.anchor)).collect();
+        let database = section
+            .database
+            .as_ref()
+            .map(|d| d.value.settle(&self.anchor, d.line));
+        let mut rules = Rules::default();
+        rules.name_check = network.name_check.unwrap_or(true);
+        let set = env.set.iter().map(|(name, value)| {
+            (
+                name.0.clone(),
+                value
+                    .as_ref()
+                    .map(|text| text.0.clone())
+                    .unwrap_or_default(),
+            )
+        });
+        let [setup, validate, health] = [&workspace.setup, &workspace.validate, &workspace.health]
+            .map(|command| {
+                Some(command.as_ref()?.0.clone()).filter(|text| !text.trim().is_empty())
+            });
+        Ok(Effective {
+            rules,
+            listed: Vec::new(),
+            digest: String::new(),
+            source: self.source.clone(),
+            notices: self.notices.clone(),
+            env: Env {
+                pass: env.pass.iter().map(|name| name.0.clone()).collect(),
+                set: set.collect(),
+            },
+            files: Files {
+                read: paths(&files.read),
+                write: paths(&files.write),
+                unix_sockets: paths(&files.unix_sockets),
+                any_unix_socket: files.any_unix_socket.unwrap_or(false),
+            },
+            home_files: Vec::new(),
+            limits: Limits {
+                timeout: limits.timeout.as_ref().map(|span| span.0),
+                concurrent_attempts: limits.concurrent_attempts,
+                memory: limits.memory.as_ref().map(|bytes| bytes.0),
+                processes: limits.processes,
+                cpus: limits.cpus.as_ref().map(|cpus| cpus.0),
+            },
+            proxy: network.proxy.as_ref().map(|url| url.0.clone()),
+            secrets: self.secrets(section)?,
+            secret_files: self.secret_files.clone(),
+            secret_variables: self.secret_variables.clone(),
+            workspace: Workspace {
+                copy: workspace.copy.iter().map(|path| path.0.clone()).collect(),
+                setup,
+                validate,
+                health,
+            },
+            database: database.transpose()?.flatten(),
+            ledger: self.ledger.clone(),
+            server: self.server.clone(),
+            place: None,
+            tenant: None,
+        })
+    }
+
+    fn secrets(&self, section: &Section) -> Result<Vec<BrokeredSecret>, Fault> {
+        let mut secrets = Vec::new();
+        for (VariableName(name), secret) in &section.secrets {
+            if secret.value.hosts.is_empty() {
+                return Err(secret.fault(format!(
+                    "the secret {name} names no host: add `hosts: [api.example.com]`"
+                )));
+            }
+            let source = secret.value.source().source(&self.anchor)?;
+            secrets.push(BrokeredSecret {
+                name: name.clone(),
+                source: source.unwrap_or_else(|| SecretSource::Env(name.clone())),
+                hosts: secret
+                    .value
+                    .hosts
+                    .iter()
+                    .map(|host| host.0.clone())
+                    .collect(),
+            });
+        }
+        Ok(secrets)
+    }
+}
+
+fn add_variables(env: &mut Env, flags: &[String]) -> Result<(), PolicyError> {
+    for flag in flags {
+        let (name, value) = flag
+            .split_once('=')
+            .map_or((flag.as_str(), None), |(n, v)| (n, Some(v)));
+        let VariableName(name) = name.parse().map_err(|problem: &str| PolicyError::Flag {
+            flag: "--env",
+            problem: problem.to_owned(),
+        })?;
+        match value {
+            Some(value) => drop(env.set.insert(name, value.to_owned())),
+            None => {
+                env.set.remove(&name);
+                env.pass.insert(name);
+            }
+        }
+    }
+    Ok(())
+}

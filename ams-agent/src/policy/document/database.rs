@@ -1,0 +1,218 @@
+//! The `database` section.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::values::{Anchor, HttpUrl, Identifier, PathText, Span, Text, Twins, VariableName};
+use crate::model::secret::SecretSource;
+use crate::model::settings::{self, Mode, SchemaGate};
+use crate::policy::error::Fault;
+use crate::policy::yaml::Located;
+use crate::rules::Destination;
+
+const HOUR: Duration = Duration::from_secs(3600);
+const NEON_API: &str = "https://console.neon.tech/api/v2";
+const CLOUDFLARE_API: &str = "https://api.cloudflare.com/client/v4";
+
+/// The parent database, of which each attempt gets a fork.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Database {
+    /// Default: neon with a project_id, else postgres.
+    provider: Option<Provider>,
+    /// postgres: the variable that holds the parent's URL.
+    url_env: Option<Located<VariableName>>,
+    url_file: Option<Located<PathText>>,
+    /// postgres: the variable that holds a URL past the pooler, if the first leads to one.
+    direct_url_env: Option<Located<VariableName>>,
+    direct_url_file: Option<Located<PathText>>,
+    /// postgres: how long a snapshot of a busy parent is reused. Default: 24h.
+    snapshot_max_age: Option<Span>,
+    /// neon: the project.
+    project_id: Option<Located<Identifier>>,
+    /// neon: the parent's name or id. Default: the project's default branch.
+    parent_branch: Option<Located<Text>>,
+    /// neon: the variable that holds the API key. Default: NEON_API_KEY.
+    api_key_env: Option<Located<VariableName>>,
+    api_key_file: Option<Located<PathText>>,
+    api_url: Option<HttpUrl>,
+    /// neon: the database, if the parent has several.
+    name: Option<Text>,
+    /// neon: the role, if the parent has several.
+    role: Option<Text>,
+    /// neon: when Neon itself deletes a fork that was left behind. At most 30d.
+    expires_after: Option<Located<Span>>,
+    /// Default: fork.
+    mode: Option<Mode>,
+    /// What a merge does about schema changes. Default: review.
+    schema_changes: Option<SchemaGate>,
+    /// Keep the fork until the attempt is merged or discarded.
+    keep_until_merge: Option<bool>,
+    /// How long to wait for a fork to answer. Default: 60s.
+    ready_timeout: Option<Span>,
+    /// The parent's other names, each HOST or HOST:PORT, to keep closed.
+    aliases: Vec<Located<Text>>,
+    hyperdrive: Option<Located<Hyperdrive>>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Provider {
+    Postgres,
+    Neon,
+    /// No database, whatever an earlier section says.
+    None,
+}
+
+/// Gives the fork to a Cloudflare Worker.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Hyperdrive {
+    /// Default: HYPERDRIVE.
+    binding: Option<VariableName>,
+    /// With a token, each fork also gets a Hyperdrive configuration in this account.
+    account_id: Option<Identifier>,
+    api_token_env: Option<Located<VariableName>>,
+    api_token_file: Option<Located<PathText>>,
+    api_url: Option<HttpUrl>,
+}
+
+impl Database {
+    fn url(&self) -> Twins<'_> {
+        Twins::new("url", &self.url_env, &self.url_file)
+    }
+
+    fn direct_url(&self) -> Twins<'_> {
+        Twins::new("direct_url", &self.direct_url_env, &self.direct_url_file)
+    }
+
+    fn api_key(&self) -> Twins<'_> {
+        Twins::new("api_key", &self.api_key_env, &self.api_key_file)
+    }
+
+    pub fn twins(&self) -> impl Iterator<Item = Twins<'_>> {
+        let token = self.hyperdrive.iter().map(|h| h.value.api_token());
+        [self.url(), self.direct_url(), self.api_key()]
+            .into_iter()
+            .chain(token)
+    }
+
+    /// `line` is the section's own.
+    pub fn settle(
+        &self,
+        anchor: &Anchor,
+        line: usize,
+    ) -> Result<Option<settings::Database>, Fault> {
+        let project_layer = self.project_id.as_ref().map(|id| id.layer);
+        let implied = if project_layer > self.url().layer() {
+            Provider::Neon
+        } else {
+            Provider::Postgres
+        };
+        let provider = match self.provider.unwrap_or(implied) {
+            Provider::None => return Ok(None),
+            Provider::Postgres => settings::Provider::Postgres(self.postgres(anchor, line)?),
+            Provider::Neon => settings::Provider::Neon(self.neon(anchor, line)?),
+        };
+        for alias in &self.aliases {
+            alias
+                .value
+                .0
+                .parse::<Destination>()
+                .map_err(|error| alias.fault(error))?;
+        }
+        let hyperdrive = self
+            .hyperdrive
+            .as_ref()
+            .map(|h| h.value.settle(anchor, h.line));
+        Ok(Some(settings::Database {
+            provider,
+            mode: self.mode.unwrap_or_default(),
+            schema_changes: self.schema_changes.unwrap_or_default(),
+            keep_until_merge: self.keep_until_merge.unwrap_or(false),
+            hyperdrive: hyperdrive.transpose()?,
+            ready_timeout: self.ready_timeout.as_ref().map_or(HOUR / 60, |span| span.0),
+            aliases: self
+                .aliases
+                .iter()
+                .map(|a| a.value.0.trim().to_owned())
+                .collect(),
+        }))
+    }
+
+    fn postgres(&self, anchor: &Anchor, line: usize) -> Result<settings::Postgres, Fault> {
+        // An earlier layer's direct URL leads to that layer's parent, not to this one.
+        let same_parent = self.direct_url().layer() >= self.url().layer();
+        Ok(settings::Postgres {
+            url: self.url().required(anchor, line)?,
+            direct_url: self.direct_url().source(anchor)?.filter(|_| same_parent),
+            snapshot_max_age: self
+                .snapshot_max_age
+                .as_ref()
+                .map_or(24 * HOUR, |span| span.0),
+        })
+    }
+
+    fn neon(&self, anchor: &Anchor, line: usize) -> Result<settings::Neon, Fault> {
+        let Some(project) = &self.project_id else {
+            return Err(Fault::at(line, "provider neon needs a project_id: add it"));
+        };
+        if let Some(expiry) = self
+            .expires_after
+            .as_ref()
+            .filter(|e| e.value.0 > 30 * 24 * HOUR)
+        {
+            return Err(expiry.fault("Neon keeps an expiring branch for 30d at most: lower this"));
+        }
+        let text = |text: &Text| text.0.trim().to_owned();
+        let default_key = || SecretSource::Env("NEON_API_KEY".to_owned());
+        Ok(settings::Neon {
+            project_id: project.value.0.to_lowercase(),
+            parent_branch: self
+                .parent_branch
+                .as_ref()
+                .map(|branch| text(&branch.value)),
+            api_key: self.api_key().source(anchor)?.unwrap_or_else(default_key),
+            api_url: self
+                .api_url
+                .as_ref()
+                .map_or(NEON_API, |url| &url.0)
+                .to_owned(),
+            database: self.name.as_ref().map(text),
+            role: self.role.as_ref().map(text),
+            expires_after: self.expires_after.as_ref().map(|expiry| expiry.value.0),
+        })
+    }
+}
+
+impl Hyperdrive {
+    fn api_token(&self) -> Twins<'_> {
+        Twins::new("api_token", &self.api_token_env, &self.api_token_file)
+    }
+
+    fn settle(&self, anchor: &Anchor, line: usize) -> Result<settings::Hyperdrive, Fault> {
+        let account = match (&self.account_id, self.api_token().layer()) {
+            (None, None) => None,
+            (None, Some(_)) => {
+                return Err(Fault::at(line, "an API token needs its account_id: add it"));
+            }
+            (Some(account), _) => Some(settings::Cloudflare {
+                account_id: account.0.clone(),
+                api_token: self.api_token().required(anchor, line)?,
+                api_url: self
+                    .api_url
+                    .as_ref()
+                    .map_or(CLOUDFLARE_API, |url| &url.0)
+                    .to_owned(),
+            }),
+        };
+        let binding = self
+            .binding
+            .as_ref()
+            .map_or("HYPERDRIVE", |name| &name.0)
+            .to_owned();
+        Ok(settings::Hyperdrive { binding, account })
+    }
+}

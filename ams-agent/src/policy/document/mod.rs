@@ -1,0 +1,192 @@
+//! The policy file's keys, as they are written. The comments on fields go into the JSON Schema.
+
+mod database;
+mod rule;
+mod server;
+mod values;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::database::Database;
+pub use self::rule::{Allowed, Denied};
+use self::server::Server;
+pub use self::values::{Anchor, GitRemote, PathText, RepoKey, Span, Twins, VariableName};
+use self::values::{Bytes, Cpus, HttpUrl, Inside, SecretHost, Text, Version};
+use super::preset::PresetName;
+use super::yaml::Located;
+
+pub fn json_schema() -> serde_json::Value {
+    /// The operator's policy for ams. Every key is optional.
+    #[derive(JsonSchema)]
+    #[schemars(title = "ams policy", deny_unknown_fields)]
+    struct File {
+        #[serde(flatten)]
+        globals: Globals,
+        #[serde(flatten)]
+        section: Section,
+    }
+    // Editors know draft 7 best.
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    generator.into_root_schema_for::<File>().to_value()
+}
+
+/// The keys that only the top of the file has.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Globals {
+    /// The format's version.
+    #[expect(dead_code, reason = "reading it is the check")]
+    version: Option<Version>,
+    /// Where attempts and requests are recorded. Default: SQLite in the state directory.
+    pub ledger: Ledger,
+    /// The host agent and its HTTP API.
+    pub server: Server,
+    /// Sections by remote or absolute path. Lists add to the top of the file, other values replace.
+    pub repos: BTreeMap<RepoKey, Section>,
+}
+
+pub const GLOBAL_KEYS: [&str; 4] = ["version", "ledger", "server", "repos"];
+pub const SECTION_KEYS: [&str; 7] = [
+    "network",
+    "secrets",
+    "env",
+    "files",
+    "limits",
+    "workspace",
+    "database",
+];
+
+/// What can differ by repository and by tenant.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Section {
+    /// In a repository's or tenant's section: false starts from nothing, without even the default rules.
+    pub inherit: Option<bool>,
+    pub network: Network,
+    /// By variable name. The attempt sees a placeholder, and the gateway puts in the value.
+    pub secrets: BTreeMap<VariableName, Located<Secret>>,
+    pub env: Env,
+    pub files: Files,
+    pub limits: Limits,
+    pub workspace: Workspace,
+    pub database: Option<Located<Database>>,
+}
+
+impl Section {
+    pub fn twins(&self) -> impl Iterator<Item = Twins<'_>> {
+        let secrets = self.secrets.values().map(|secret| secret.value.source());
+        secrets.chain(
+            self.database
+                .iter()
+                .flat_map(|database| database.value.twins()),
+        )
+    }
+}
+
+/// Where the attempt may connect.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Network {
+    /// Rules that open a destination. Without a port: TCP 443 and 80.
+    pub allow: Vec<Located<Allowed>>,
+    /// Rules that close a destination, whatever allows it. Without a port: everything.
+    pub deny: Vec<Located<Denied>>,
+    /// Names from `ams presets`. `NAME:read` leaves out publishing and pushing.
+    pub presets: Vec<PresetName>,
+    /// Allow the mirrors of this machine's distribution. Default: true.
+    pub os_packages: Option<bool>,
+    /// Allow the host and port of the repository's origin; `read` allows fetching only. Default: true.
+    pub git_remote: Option<GitRemote>,
+    /// Keep only the listed ecosystems that the base commit uses.
+    pub narrow_to_manifests: Option<bool>,
+    /// Check the TLS name or HTTP host on ports 443 and 80. False goes by address only. Default: true.
+    pub name_check: Option<bool>,
+    /// The company's proxy. Default: the caller's proxy variables.
+    pub proxy: Option<HttpUrl>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Secret {
+    /// The caller's variable that holds the value. Default: the secret's own name.
+    value_env: Option<Located<VariableName>>,
+    /// The file that holds the value.
+    value_file: Option<Located<PathText>>,
+    /// The hosts that get the value. They must be allowed too.
+    pub hosts: Vec<SecretHost>,
+}
+
+impl Secret {
+    pub fn source(&self) -> Twins<'_> {
+        Twins::new("value", &self.value_env, &self.value_file)
+    }
+}
+
+/// The attempt's variables, beyond the built-in few.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Env {
+    /// The caller's variables that the attempt gets too.
+    pub pass: Vec<VariableName>,
+    /// Variables with fixed values.
+    pub set: BTreeMap<VariableName, Option<Text>>,
+}
+
+/// Paths beyond the defaults. `~` is the caller's home; a relative path starts at the policy's directory.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Files {
+    pub read: Vec<PathText>,
+    pub write: Vec<PathText>,
+    /// The host's unix sockets that the attempt may connect to.
+    pub unix_sockets: Vec<PathText>,
+    /// Run even on a kernel where the host's unix sockets cannot be closed.
+    pub any_unix_socket: Option<bool>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// How long an attempt may run.
+    pub timeout: Option<Span>,
+    /// How many attempts may run at once.
+    pub concurrent_attempts: Option<NonZeroU32>,
+    /// The most memory for one attempt.
+    pub memory: Option<Bytes>,
+    /// The most processes and threads for one attempt.
+    pub processes: Option<NonZeroU32>,
+    /// The most CPUs that one attempt keeps busy, such as 2 or 0.5.
+    pub cpus: Option<Cpus>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Workspace {
+    /// Ignored files and directories to bring along.
+    pub copy: Vec<Inside>,
+    /// A shell command that runs in the attempt before its own.
+    pub setup: Option<Text>,
+    /// A shell command that must pass before a merge.
+    pub validate: Option<Text>,
+    /// A shell command that runs after a merge. Its failure reverts the merge.
+    pub health: Option<Text>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ledger {
+    /// The variable that holds a PostgreSQL URL.
+    url_env: Option<Located<VariableName>>,
+    /// The file that holds a PostgreSQL URL.
+    url_file: Option<Located<PathText>>,
+}
+
+impl Ledger {
+    pub fn url(&self) -> Twins<'_> {
+        Twins::new("url", &self.url_env, &self.url_file)
+    }
+}

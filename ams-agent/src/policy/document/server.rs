@@ -1,0 +1,96 @@
+//! The `server` section.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Section;
+use super::values::{Anchor, Identifier, PathText, Twins, VariableName};
+use crate::model::settings;
+use crate::policy::error::Fault;
+use crate::policy::yaml::Located;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    /// Refuse a caller's own execution_path. Default: true.
+    production_mode: Option<bool>,
+    /// Where the API's workspaces lie.
+    workspace_root: Option<PathText>,
+    /// Who may use the enforcer's socket: a group's name or number.
+    socket_group: Option<Identifier>,
+    /// Whom the API and its attempts run as: a user's name or number.
+    user: Option<Identifier>,
+    /// The API's certificate chain, in PEM.
+    tls_cert: Option<Located<PathText>>,
+    /// The API's private key, in PEM.
+    tls_key: Option<Located<PathText>>,
+    /// The API's callers, by name.
+    pub tenants: BTreeMap<Identifier, Located<Tenant>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tenant {
+    /// The variable that holds the tenant's bearer token.
+    token_env: Option<Located<VariableName>>,
+    token_file: Option<Located<PathText>>,
+    /// The repositories that the tenant may name.
+    repos: BTreeMap<Identifier, PathText>,
+    /// How many of the tenant's attempts may run at once.
+    concurrent_attempts: Option<NonZeroU32>,
+    /// Applies to this tenant's attempts, after the repository's section.
+    pub policy: Section,
+}
+
+impl Tenant {
+    pub fn token(&self) -> Twins<'_> {
+        Twins::new("token", &self.token_env, &self.token_file)
+    }
+}
+
+impl Server {
+    pub fn settle(&self, anchor: &Anchor) -> Result<settings::Server, Fault> {
+        let tls = match (&self.tls_cert, &self.tls_key) {
+            (None, None) => None,
+            (Some(cert), Some(key)) => Some(settings::Tls {
+                cert: cert.value.from(anchor),
+                key: key.value.from(anchor),
+            }),
+            (Some(one), None) | (None, Some(one)) => {
+                return Err(one.fault("tls_cert and tls_key go together: add the other"));
+            }
+        };
+        let mut tenants = BTreeMap::new();
+        for (
+            name,
+            Located {
+                line,
+                value: tenant,
+                ..
+            },
+        ) in &self.tenants
+        {
+            let repos = tenant
+                .repos
+                .iter()
+                .map(|(name, path)| (name.0.clone(), path.from(anchor)));
+            let settled = settings::Tenant {
+                token: tenant.token().required(anchor, *line)?,
+                repos: repos.collect(),
+                concurrent_attempts: tenant.concurrent_attempts,
+            };
+            tenants.insert(name.0.clone(), settled);
+        }
+        Ok(settings::Server {
+            production_mode: self.production_mode.unwrap_or(true),
+            workspace_root: self.workspace_root.as_ref().map(|root| root.from(anchor)),
+            socket_group: self.socket_group.as_ref().map(|group| group.0.clone()),
+            user: self.user.as_ref().map(|user| user.0.clone()),
+            tls,
+            tenants,
+        })
+    }
+}

@@ -1,0 +1,379 @@
+//! Single values of a policy, each checked as it is read.
+
+use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::model::secret::SecretSource;
+use crate::policy::caller::in_home;
+use crate::policy::error::Fault;
+use crate::policy::preset::PresetName;
+use crate::policy::remote::Remote;
+use crate::policy::yaml::Located;
+use crate::rules::Rule;
+
+/// Makes each type readable through its `FromStr`, and gives it a JSON Schema.
+macro_rules! from_text {
+    ($($name:ty => $schema:expr,)*) => {$(
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                $schema.try_into().unwrap_or_default()
+            }
+        }
+    )*};
+}
+
+from_text! {
+    Version => json!({"const": 1}),
+    Text => json!({"type": ["string", "number", "boolean"]}),
+    VariableName => json!({"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}),
+    Identifier => json!({"type": ["string", "integer"], "pattern": "^[A-Za-z0-9_][A-Za-z0-9_.-]*$"}),
+    PathText => json!({"type": "string"}),
+    Inside => json!({"type": "string"}),
+    Span => json!({"type": "string", "examples": ["90s", "30m", "2h"]}),
+    Bytes => json!({"type": ["string", "integer"], "examples": ["512M", "4G"]}),
+    Cpus => json!({"type": "number", "minimum": Cpus::LEAST}),
+    HttpUrl => json!({"type": "string"}),
+    GitRemote => json!({"enum": [true, false, "read"]}),
+    SecretHost => json!({"type": "string"}),
+    RepoKey => json!({"type": "string"}),
+    PresetName => json!({"enum": PresetName::spellings()}),
+}
+
+pub struct Version;
+
+impl FromStr for Version {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim() {
+            "1" | "1.0" => Ok(Self),
+            other => Err(format!(
+                "this ams reads version 1, not {other:?}: write `version: 1`, or upgrade ams"
+            )),
+        }
+    }
+}
+
+/// Fit to be a variable's value or a command's argument.
+pub struct Text(pub String);
+
+impl FromStr for Text {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text.contains('\0') {
+            return Err("this text holds a NUL character: remove it");
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct VariableName(pub String);
+
+impl FromStr for VariableName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let name = text.trim();
+        let plain = name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+        if plain && name.starts_with(|c: char| !c.is_ascii_digit()) {
+            return Ok(Self(name.to_owned()));
+        }
+        // It may be a secret that was pasted in, so it is not repeated.
+        Err(
+            "this is not a variable's name: write the name alone, without $ or a value, as in API_TOKEN",
+        )
+    }
+}
+
+/// Safe in a path and in a URL.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Identifier(pub String);
+
+impl FromStr for Identifier {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let name = text.trim();
+        let plain = name
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"_.-".contains(&b));
+        if plain && (1..=64).contains(&name.len()) && !name.starts_with(['.', '-']) {
+            return Ok(Self(name.to_owned()));
+        }
+        Err(format!(
+            "{text:?} is not a name: use up to 64 letters, digits, '_', '.' and '-'"
+        ))
+    }
+}
+
+/// The directory at which the policy's relative paths start.
+pub struct Anchor(pub PathBuf);
+
+pub struct PathText(PathBuf);
+
+impl PathText {
+    pub fn from(&self, anchor: &Anchor) -> PathBuf {
+        anchor.0.join(&self.0).components().collect()
+    }
+}
+
+impl FromStr for PathText {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let Text(text) = text.trim().parse()?;
+        let (first, rest) = text.split_once('/').unwrap_or((&text, ""));
+        if matches!(first, "~" | "$HOME" | "${HOME}") {
+            let path = in_home(rest.trim_start_matches('/'));
+            return path.map(Self).ok_or(format!(
+                "{text:?} needs a home, and HOME is not set: write the full path"
+            ));
+        }
+        if text.is_empty() || text.starts_with(['~', '$']) || text.contains('*') {
+            return Err(format!(
+                "{text:?} is not a path: only a leading ~/ is expanded, so write it out"
+            ));
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+/// A path that stays inside the repository.
+pub struct Inside(pub PathBuf);
+
+impl FromStr for Inside {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = Path::new(text.trim()).components();
+        let path: PathBuf = parts.filter(|part| *part != Component::CurDir).collect();
+        let plain = |part| matches!(part, Component::Normal(name) if name != ".git" && name != "~");
+        if path.components().all(plain) && !path.as_os_str().is_empty() {
+            return Ok(Self(path));
+        }
+        Err(format!(
+            "{text:?} is not a path in the work tree: write it from the repository's root, as in .env.test"
+        ))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Span(pub Duration);
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
+        // Lower case, since `30M` would be months.
+        match humantime::parse_duration(&text.trim().to_lowercase()) {
+            Ok(span) if !span.is_zero() && span <= LONGEST => Ok(Self(span)),
+            _ => Err(format!(
+                "{text:?} is not a time of up to a year: give a number and a unit, as in 90s, 30m or 2h"
+            )),
+        }
+    }
+}
+
+pub struct Bytes(pub u64);
+
+impl FromStr for Bytes {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.trim().to_lowercase();
+        let number = lower.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+        let unit = lower[number.len()..]
+            .trim_end_matches('b')
+            .trim_end_matches('i');
+        let power = ["", "k", "m", "g", "t"]
+            .iter()
+            .position(|known| *known == unit);
+        match (number.trim().parse::<f64>(), power) {
+            (Ok(number), Some(power)) => Some(number * (1_u64 << (10 * power)) as f64),
+            _ => None,
+        }
+        .filter(|bytes| (2_f64.powi(20)..2_f64.powi(60)).contains(bytes))
+        .map(|bytes| Self(bytes as u64))
+        .ok_or(format!(
+            "{text:?} is not a size of 1M or more: give a number and a unit, as in 512M or 4G"
+        ))
+    }
+}
+
+pub struct Cpus(pub f64);
+
+impl Cpus {
+    /// The kernel's shortest quota is a hundredth of its period.
+    const LEAST: f64 = 0.01;
+}
+
+impl FromStr for Cpus {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let cpus = text
+            .trim()
+            .parse()
+            .ok()
+            .filter(|cpus| (Self::LEAST..=4096.0).contains(cpus));
+        cpus.map(Self).ok_or(format!(
+            "{text:?} is not a number of CPUs: write one such as 2 or 0.5"
+        ))
+    }
+}
+
+/// Without a trailing slash.
+pub struct HttpUrl(pub String);
+
+impl FromStr for HttpUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match url::Url::parse(text.trim()) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => {
+                Ok(Self(url.as_str().trim_end_matches('/').to_owned()))
+            }
+            // It may hold a password, so it is not repeated.
+            _ => Err(
+                "this is not a URL: start it with http:// or https://, as in http://proxy.example.com:3128",
+            ),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum GitRemote {
+    Closed,
+    Read,
+    Open,
+}
+
+impl FromStr for GitRemote {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().to_lowercase().replace('_', "-").as_str() {
+            "true" | "yes" | "on" => Ok(Self::Open),
+            "false" | "no" | "off" => Ok(Self::Closed),
+            "read" | "read-only" => Ok(Self::Read),
+            _ => Err(format!(
+                "{text:?} is not known here: write true, false or read"
+            )),
+        }
+    }
+}
+
+pub struct SecretHost(pub Rule);
+
+impl FromStr for SecretHost {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let rule = text
+            .parse::<Rule>()
+            .and_then(|rule| rule.ensure_inspectable().map(|()| rule));
+        match rule.map_err(|error| error.to_string())? {
+            rule if rule.requests().is_none() => Ok(Self(rule)),
+            rule => Err(format!(
+                "\"{rule}\" is more than a host: put methods and paths in network.allow"
+            )),
+        }
+    }
+}
+
+#[derive(Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum RepoKey {
+    /// As [`Remote::identity`] gives it.
+    Remote(String),
+    Path(PathBuf),
+}
+
+impl FromStr for RepoKey {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.starts_with(['/', '~', '$']) {
+            return text.parse().map(|PathText(path)| Self::Path(path));
+        }
+        let remote = Remote::parse(text).or_else(|| Remote::parse(&format!("https://{text}")));
+        let remote = remote.filter(|remote| remote.has_path() && !text.contains('*'));
+        remote.map(|remote| Self::Remote(remote.identity())).ok_or(format!(
+            "{text:?} names no repository: write its remote, as in git.example.com/acme/shop, or its absolute path"
+        ))
+    }
+}
+
+/// A `*_env` key and its `*_file` twin.
+#[derive(Clone, Copy)]
+pub struct Twins<'a> {
+    stem: &'static str,
+    pub env: Option<&'a Located<VariableName>>,
+    pub file: Option<&'a Located<PathText>>,
+}
+
+impl<'a> Twins<'a> {
+    pub fn new(
+        stem: &'static str,
+        env: &'a Option<Located<VariableName>>,
+        file: &'a Option<Located<PathText>>,
+    ) -> Self {
+        Self {
+            stem,
+            env: env.as_ref(),
+            file: file.as_ref(),
+        }
+    }
+
+    pub fn layer(self) -> Option<usize> {
+        self.env
+            .map(|env| env.layer)
+            .max(self.file.map(|file| file.layer))
+    }
+
+    /// A later layer's twin replaces the other.
+    pub fn source(self, anchor: &Anchor) -> Result<Option<SecretSource>, Fault> {
+        let stem = self.stem;
+        let env = self.env.filter(|env| Some(env.layer) == self.layer());
+        let file = self.file.filter(|file| Some(file.layer) == self.layer());
+        match (env, file) {
+            (Some(_), Some(file)) => Err(file.fault(format!(
+                "{stem}_env and {stem}_file are both given: keep one"
+            ))),
+            (Some(env), None) => Ok(Some(SecretSource::Env(env.value.0.clone()))),
+            (None, file) => Ok(file.map(|file| SecretSource::File(file.value.from(anchor)))),
+        }
+    }
+
+    /// `line` is where the key is missing.
+    pub fn required(self, anchor: &Anchor, line: usize) -> Result<SecretSource, Fault> {
+        let stem = self.stem;
+        let missing = || {
+            Fault::at(
+                line,
+                format!("{stem}_env or {stem}_file is missing here: add one"),
+            )
+        };
+        self.source(anchor)?.ok_or_else(missing)
+    }
+}

@@ -1,0 +1,260 @@
+//! Finding the operator's file, and picking the sections of it that apply.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::caller::config_home;
+use super::document::{Anchor, GLOBAL_KEYS, Globals, RepoKey, SECTION_KEYS, Section};
+use super::error::{Fault, PolicyError};
+use super::yaml::{self, MAX_BYTES, Node, Value};
+use super::{Context, loopover};
+use crate::model::settings;
+
+const SYSTEM_FILE: &str = "/etc/ams/policy.yaml";
+
+/// A policy file that has been read and checked.
+pub struct Policy {
+    /// `None` for the built-in default.
+    pub source: Option<PathBuf>,
+    pub ledger: settings::Ledger,
+    pub server: settings::Server,
+    /// What was read in another way than it was written.
+    pub notices: Vec<String>,
+    pub(super) anchor: Anchor,
+    /// Everything that any section names as a secret's place.
+    pub(super) secret_files: BTreeSet<PathBuf>,
+    pub(super) secret_variables: BTreeSet<String>,
+    top: Layer,
+    repos: Vec<(RepoKey, Layer)>,
+    tenants: BTreeMap<String, Layer>,
+}
+
+struct Layer {
+    name: String,
+    node: Arc<Node>,
+    inherit: bool,
+}
+
+/// The sections that apply, read as one.
+pub(super) struct Merged {
+    pub section: Section,
+    /// The name of each layer; the top of the file has none.
+    pub names: Vec<String>,
+    /// Whether the built-in default rules are part of it.
+    pub defaults: bool,
+}
+
+impl Policy {
+    /// Reads `explicit`, else `AMS_POLICY`, else the first file that exists in the usual places.
+    pub fn load(explicit: Option<&Path>) -> Result<Self, PolicyError> {
+        let named = explicit
+            .map(Path::to_owned)
+            .or_else(Self::named_by_variable);
+        // A link that leads nowhere is an error, not a reason to run under another policy.
+        let usual = || Self::usual_places().find(|path| path.symlink_metadata().is_ok());
+        match named.or_else(usual) {
+            None => Self::parse(None, ""),
+            Some(path) => {
+                let text = read_text(&path)?;
+                Self::parse(Some(std::path::absolute(&path).unwrap_or(path)), &text)
+            }
+        }
+    }
+
+    /// Every file that could widen a later attempt, whether it exists or not.
+    pub fn locations() -> Vec<PathBuf> {
+        let named = Self::named_by_variable().and_then(|path| std::path::absolute(path).ok());
+        named.into_iter().chain(Self::usual_places()).collect()
+    }
+
+    fn usual_places() -> impl Iterator<Item = PathBuf> {
+        let own = Self::user_file().into_iter().chain([SYSTEM_FILE.into()]);
+        own.chain(loopover::candidates())
+    }
+
+    pub fn named_by_variable() -> Option<PathBuf> {
+        std::env::var_os("AMS_POLICY")
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from)
+    }
+
+    pub fn user_file() -> Option<PathBuf> {
+        config_home().map(|directory| directory.join("ams/policy.yaml"))
+    }
+
+    pub fn parse(source: Option<PathBuf>, text: &str) -> Result<Self, PolicyError> {
+        let file = source.clone().unwrap_or_default();
+        Self::build(source, text).map_err(|fault| fault.in_file(file))
+    }
+
+    fn build(source: Option<PathBuf>, text: &str) -> Result<Self, Fault> {
+        let mut notices = Vec::new();
+        let mut root = yaml::parse(text)?;
+        if loopover::owns(source.as_deref(), &root) {
+            root = loopover::translate(&root, &mut notices)?;
+        }
+        let keys = [&SECTION_KEYS[..], &GLOBAL_KEYS].concat();
+        for entry in root.entries() {
+            yaml::field(&entry.key, entry.line, &keys)?;
+        }
+        let (global_keys, top) = root.partition(&GLOBAL_KEYS);
+        let globals: Globals = yaml::read(&[global_keys])?;
+        let section: Section = yaml::read(std::slice::from_ref(&top))?;
+
+        let directory = source.as_deref().and_then(Path::parent);
+        let anchor = Anchor(directory.unwrap_or(Path::new("/")).to_owned());
+        let server = globals.server.settle(&anchor)?;
+        let tenants = || globals.server.tenants.values().map(|tenant| &tenant.value);
+        let sections = globals
+            .repos
+            .values()
+            .chain(tenants().map(|t| &t.policy))
+            .chain([&section]);
+        let twins = sections
+            .flat_map(Section::twins)
+            .chain(tenants().map(|t| t.token()));
+        let twins: Vec<_> = twins.chain([globals.ledger.url()]).collect();
+        let files = twins
+            .iter()
+            .filter_map(|t| t.file)
+            .map(|file| file.value.from(&anchor));
+
+        Ok(Self {
+            ledger: settings::Ledger {
+                url: globals.ledger.url().source(&anchor)?,
+            },
+            secret_files: files
+                .chain(server.tls.iter().map(|tls| tls.key.clone()))
+                .collect(),
+            secret_variables: twins
+                .iter()
+                .filter_map(|t| t.env)
+                .map(|env| env.value.0.clone())
+                .collect(),
+            top: Layer::new(String::new(), &top)?,
+            repos: repo_layers(&root)?,
+            tenants: tenant_layers(&root)?,
+            source,
+            server,
+            notices,
+            anchor,
+        })
+    }
+
+    pub(super) fn merged(
+        &self,
+        context: &Context,
+        tenant: Option<&str>,
+    ) -> Result<Merged, PolicyError> {
+        let identity = context.remote.as_ref().map(|remote| remote.identity());
+        let applies = |key: &RepoKey| match key {
+            RepoKey::Remote(remote) => Some(remote) == identity.as_ref(),
+            RepoKey::Path(path) => path
+                .canonicalize()
+                .is_ok_and(|path| context.paths.contains(&path)),
+        };
+        let repos = self.repos.iter().filter(|(key, _)| applies(key));
+        let tenant = tenant.map(|name| {
+            self.tenants
+                .get(name)
+                .ok_or(PolicyError::NoSuchTenant(name.to_owned()))
+        });
+        self.merge(repos.map(|(_, layer)| layer).chain(tenant.transpose()?))
+    }
+
+    /// The top of the file alone, then with each other section.
+    pub(super) fn every_merge(&self) -> impl Iterator<Item = Result<Merged, PolicyError>> {
+        let others = self
+            .repos
+            .iter()
+            .map(|(_, layer)| layer)
+            .chain(self.tenants.values());
+        [None]
+            .into_iter()
+            .chain(others.map(Some))
+            .map(|layer| self.merge(layer))
+    }
+
+    fn merge<'a>(
+        &'a self,
+        others: impl IntoIterator<Item = &'a Layer>,
+    ) -> Result<Merged, PolicyError> {
+        let mut layers: Vec<_> = [&self.top].into_iter().chain(others).collect();
+        let restart = layers.iter().rposition(|layer| !layer.inherit);
+        layers.drain(..restart.unwrap_or(0));
+        let nodes: Vec<_> = layers.iter().map(|layer| layer.node.clone()).collect();
+        Ok(Merged {
+            section: yaml::read(&nodes).map_err(|fault| self.blame(fault))?,
+            names: layers.iter().map(|layer| layer.name.clone()).collect(),
+            defaults: restart.is_none(),
+        })
+    }
+
+    pub(super) fn blame(&self, fault: Fault) -> PolicyError {
+        fault.in_file(self.source.clone().unwrap_or_default())
+    }
+}
+
+impl Layer {
+    fn new(name: String, node: &Arc<Node>) -> Result<Self, Fault> {
+        let inherit: Option<bool> = yaml::read(node.get("inherit").cloned().as_slice())?;
+        Ok(Self {
+            name,
+            node: node.clone(),
+            inherit: inherit.unwrap_or(true),
+        })
+    }
+}
+
+/// Sections by remote come first, so that the one for a path has the last word.
+fn repo_layers(root: &Node) -> Result<Vec<(RepoKey, Layer)>, Fault> {
+    let mut layers = BTreeMap::new();
+    for entry in root.get("repos").iter().flat_map(|repos| repos.entries()) {
+        let key: RepoKey = entry
+            .key
+            .parse()
+            .map_err(|problem| Fault::at(entry.line, problem))?;
+        let layer = Layer::new(format!("repository {}", entry.key), &entry.value)?;
+        if let Some(first) = layers.insert(key, layer) {
+            let problem = format!("this is the {} again: merge the two sections", first.name);
+            return Err(Fault::at(entry.line, problem));
+        }
+    }
+    Ok(layers.into_iter().collect())
+}
+
+fn tenant_layers(root: &Node) -> Result<BTreeMap<String, Layer>, Fault> {
+    let tenants = root.get("server").and_then(|server| server.get("tenants"));
+    let mut layers = BTreeMap::new();
+    for entry in tenants.iter().flat_map(|tenants| tenants.entries()) {
+        let nothing = Node::new(entry.line, Value::Null);
+        let node = entry.value.get("policy").unwrap_or(&nothing);
+        layers.insert(
+            entry.key.clone(),
+            Layer::new(format!("tenant {}", entry.key), node)?,
+        );
+    }
+    Ok(layers)
+}
+
+fn read_text(path: &Path) -> Result<String, PolicyError> {
+    let read = || -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        File::open(path)?
+            .take(MAX_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    let bytes = read().map_err(|error| PolicyError::Unreadable(path.to_owned(), error))?;
+    if bytes.len() > MAX_BYTES {
+        let problem = format!(
+            "a policy is limited to {} MiB: use ranges and wildcards",
+            MAX_BYTES >> 20
+        );
+        return Err(Fault::at(1, problem).in_file(path));
+    }
+    Ok(yaml::decode(&bytes))
+}

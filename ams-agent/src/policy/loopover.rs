@@ -1,0 +1,99 @@
+//! loopover's `.loopover-ams.yml`, read as a policy that allows no more than loopover would.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::caller::{absolute_path_in, config_home};
+use super::error::Fault;
+use super::yaml::{self, Entry, Located, Node, Value};
+use crate::rules::Host;
+
+const KEY: &str = "networkAllowlist";
+const NAMES: [&str; 4] = [
+    ".loopover-ams.yml",
+    ".github/loopover-ams.yml",
+    ".loopover-ams.json",
+    ".github/loopover-ams.json",
+];
+const ECOSYSTEMS: [&str; 8] = [
+    "npm",
+    "pypi",
+    "crates",
+    "go",
+    "rubygems",
+    "packagist",
+    "maven",
+    "nuget",
+];
+const MAX_HOSTS: usize = 50;
+
+/// Where loopover looks. Relative paths are left out, since they would lead into the repository.
+pub fn candidates() -> Vec<PathBuf> {
+    if let Some(file) = absolute_path_in("LOOPOVER_MINER_AMS_POLICY_PATH") {
+        return vec![file];
+    }
+    let directory = absolute_path_in("LOOPOVER_MINER_CONFIG_DIR")
+        .or_else(|| Some(config_home()?.join("loopover-miner")));
+    directory
+        .iter()
+        .flat_map(|directory| NAMES.map(|name| directory.join(name)))
+        .collect()
+}
+
+/// A file in loopover's place is loopover's even when it has no allowlist.
+pub fn owns(source: Option<&Path>, root: &Node) -> bool {
+    let in_place = |path: &Path| {
+        NAMES.iter().any(|name| path.ends_with(name)) || candidates().iter().any(|c| c == path)
+    };
+    root.get(KEY).is_some() || source.is_some_and(in_place) && root.get("network").is_none()
+}
+
+/// The same allowlist in this program's keys. Like loopover, it drops bad entries with a warning.
+pub fn translate(root: &Node, notices: &mut Vec<String>) -> Result<Arc<Node>, Fault> {
+    let mut list = |key: &str, most: usize, valid: fn(&str) -> bool, fix: &str| {
+        let node = root.get(KEY).and_then(|allowlist| allowlist.get(key));
+        let entries: Vec<Located<String>> = yaml::read(node.cloned().as_slice())?;
+        if entries.len() > most {
+            notices.push(format!(
+                "{KEY}.{key}: only the first {most} entries are read, as in loopover"
+            ));
+        }
+        let mut kept = Vec::new();
+        for Located { line, value, .. } in entries.into_iter().take(most) {
+            let text = value.trim().to_lowercase();
+            if valid(&text) {
+                kept.push(Node::new(line, Value::Text(text)));
+            } else {
+                notices.push(format!(
+                    "{KEY}.{key}, line {line}: {value:?} is left out: {fix}"
+                ));
+            }
+        }
+        Ok::<_, Fault>(Node::new(1, Value::List(kept)))
+    };
+    let known = format!("use one of {}", ECOSYSTEMS.join(", "));
+    let presets = list(
+        "ecosystems",
+        ECOSYSTEMS.len(),
+        |name| ECOSYSTEMS.contains(&name),
+        &known,
+    )?;
+    let is_host = |text: &str| !text.contains(':') && text.parse::<Host>().is_ok();
+    let allow = list(
+        "extraHosts",
+        MAX_HOSTS,
+        is_host,
+        "write a host name without a wildcard, port or scheme",
+    )?;
+    let network = map([("presets", presets), ("allow", allow)]);
+    Ok(map([("network", network)]))
+}
+
+fn map<const N: usize>(entries: [(&str, Arc<Node>); N]) -> Arc<Node> {
+    let entries = entries.map(|(key, value)| Entry {
+        key: key.to_owned(),
+        line: 1,
+        value,
+    });
+    Node::new(1, Value::Map(entries.into()))
+}

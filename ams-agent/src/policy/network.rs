@@ -1,0 +1,191 @@
+//! Gathers the rules: the file's, the command line's, the presets', then the defaults.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::path::Path;
+use std::str::FromStr;
+
+use super::document::{GitRemote, Section};
+use super::file::Merged;
+use super::mirrors::mirrors;
+use super::{
+    Context, Effect, Effective, Options, Policy, PolicyError, PresetName, Remote, Sourced,
+    Surroundings,
+};
+use crate::model::event::Protocol;
+use crate::rules::{Host, Reach, Requests, Rule, Target};
+
+/// Each rule takes up to two of the kernel map's entries, and lookups need room too.
+pub const MAX_RULES: usize = 50_000;
+
+pub(super) fn compose(
+    effective: &mut Effective,
+    merged: &Merged,
+    options: &Options,
+    context: &Context,
+    surroundings: &dyn Surroundings,
+) -> Result<(), PolicyError> {
+    let network = &merged.section.network;
+    if network.allow.len() + network.deny.len() + options.allow.len() > MAX_RULES {
+        return Err(PolicyError::TooManyRules);
+    }
+    let file = effective.source.clone().unwrap_or_default();
+    let denied = network
+        .deny
+        .iter()
+        .map(|r| (Effect::Deny, &r.value.0, r.line, r.layer));
+    let allowed = network
+        .allow
+        .iter()
+        .map(|r| (Effect::Allow, &r.value.0, r.line, r.layer));
+    for (effect, rule, line, layer) in denied.chain(allowed) {
+        let origin = match merged.names.get(layer).filter(|name| !name.is_empty()) {
+            Some(section) => format!("{}:{line} ({section})", file.display()),
+            None => format!("{}:{line}", file.display()),
+        };
+        effective.add(Sourced {
+            effect,
+            ..Sourced::allow(rule.clone(), origin)
+        });
+    }
+    for rule in flags("--allow", &options.allow)? {
+        effective.add(Sourced::allow(rule, "--allow"));
+    }
+
+    let flagged: Vec<PresetName> = flags("--preset", &options.presets)?;
+    let narrow = network.narrow_to_manifests == Some(true);
+    let files = narrow.then(|| surroundings.file_names()).flatten();
+    for name in network
+        .presets
+        .iter()
+        .chain(&flagged)
+        .collect::<BTreeSet<_>>()
+    {
+        let preset = name.load()?;
+        let unused = !preset.manifests.is_empty()
+            && files
+                .as_ref()
+                .is_some_and(|files| !preset.is_used_by(files.iter()));
+        if !unused || flagged.contains(name) {
+            preset.apply(*name, effective, surroundings);
+        }
+    }
+
+    if network.os_packages.unwrap_or(merged.defaults) {
+        add_mirrors(effective);
+    }
+    if let Some(remote) = &context.remote {
+        let default = match is_narrowed(effective, &remote.rule()) {
+            _ if !merged.defaults => GitRemote::Closed,
+            true => GitRemote::Read,
+            false => GitRemote::Open,
+        };
+        add_remote(effective, remote, network.git_remote.unwrap_or(default));
+    }
+    point_out_idle_rules(effective);
+    Ok(())
+}
+
+pub(super) fn check_count(section: &Section, policy: &Policy) -> Result<(), PolicyError> {
+    let lines = section.network.deny.iter().map(|rule| rule.line);
+    match lines
+        .chain(section.network.allow.iter().map(|rule| rule.line))
+        .nth(MAX_RULES)
+    {
+        Some(line) => Err(policy.blame(super::error::Fault::at(line, PolicyError::TooManyRules))),
+        None => Ok(()),
+    }
+}
+
+fn flags<T: FromStr<Err: Display>>(
+    flag: &'static str,
+    texts: &[String],
+) -> Result<Vec<T>, PolicyError> {
+    let parse = |text: &String| {
+        text.parse().map_err(|error: T::Err| PolicyError::Flag {
+            flag,
+            problem: error.to_string(),
+        })
+    };
+    texts.iter().map(parse).collect()
+}
+
+/// Whether the operator allows only some requests there, which a default must not undo.
+fn is_narrowed(effective: &Effective, rule: &Rule) -> bool {
+    let Target::Name(name) = rule.target() else {
+        return false;
+    };
+    rule.open_ports()
+        .into_iter()
+        .flatten()
+        .any(|port| effective.rules.narrows(name, port))
+}
+
+fn add_mirrors(effective: &mut Effective) {
+    for mirror in mirrors(Path::new("/")) {
+        let rule = if is_narrowed(effective, &mirror) {
+            Requests::new(["GET", "HEAD"], [""; 0])
+                .and_then(|reads| mirror.narrowed(reads))
+                .ok()
+        } else {
+            Some(mirror)
+        };
+        rule.into_iter()
+            .for_each(|rule| effective.add(Sourced::allow(rule, "os_packages")));
+    }
+}
+
+fn add_remote(effective: &mut Effective, remote: &Remote, access: GitRemote) {
+    // The repository chose this address, and a repository must not open these.
+    let guarded = |address| matches!(Reach::of(address), Reach::Metadata | Reach::LinkLocal);
+    let rules = match access {
+        GitRemote::Closed => return,
+        _ if matches!(remote.host(), Host::Address(address) if guarded(*address)) => {
+            Err("it is a link-local or cloud metadata address")
+        }
+        GitRemote::Open => Ok(vec![remote.rule()]),
+        GitRemote::Read => remote
+            .fetch_rules()
+            .ok_or("only an HTTP or HTTPS remote with a host name can be narrowed to fetching"),
+    };
+    match rules {
+        Ok(rules) => rules
+            .into_iter()
+            .for_each(|rule| effective.add(Sourced::allow(rule, "git_remote"))),
+        Err(why) => effective
+            .notices
+            .push(format!("the origin {remote} stays closed: {why}")),
+    }
+}
+
+/// Says where the policy holds less, or does less, than its author would think.
+fn point_out_idle_rules(effective: &mut Effective) {
+    let mut notices = BTreeSet::new();
+    let narrowed = |s: &&Sourced| s.effect == Effect::Allow && s.rule.requests().is_some();
+    for Sourced { rule, origin, .. } in effective.listed.iter().filter(narrowed) {
+        if let Target::Name(name) = rule.target()
+            && !is_narrowed(effective, rule)
+        {
+            notices.insert(format!(
+                "{origin} allows only some requests to {name}, but another rule allows them all: `ams policy show` lists both"
+            ));
+        }
+    }
+    for secret in &effective.secrets {
+        for host in &secret.hosts {
+            if let (Target::Name(name), Some(Some(port))) =
+                (host.target(), host.open_ports().first())
+                && !effective
+                    .rules
+                    .decide(&Host::Name(name.clone()), *port, Protocol::Tcp)
+                    .passes()
+            {
+                notices.insert(format!(
+                    "the secret {} is for {host}, which no rule allows: add it to network.allow",
+                    secret.name
+                ));
+            }
+        }
+    }
+    effective.notices.extend(notices);
+}

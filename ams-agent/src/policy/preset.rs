@@ -1,0 +1,209 @@
+//! Presets: the files of `policies/presets`, built into the binary and parsed only when used.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::{PolicyError, choices};
+use super::risk::Risk;
+use super::seed::Seed;
+use super::yaml;
+use crate::rules::{Requests, Rule, RuleError};
+
+macro_rules! presets {
+    ($($name:literal)*) => {
+        [$(($name, include_str!(concat!("../../../policies/presets/", $name, ".yaml")))),*]
+    };
+}
+
+static FILES: [(&str, &str); 16] = presets!(
+    "npm" "pypi" "crates" "conda" "go" "rubygems" "packagist" "maven" "gradle" "nuget" "rustup"
+    "github" "gitlab" "bitbucket" "claude" "codex"
+);
+
+/// An agent must send its prompts, so these have no `:read` form.
+const AGENTS: [&str; 2] = ["claude", "codex"];
+
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct PresetName {
+    index: usize,
+    pub read_only: bool,
+}
+
+impl PresetName {
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..FILES.len()).map(|index| Self {
+            index,
+            read_only: false,
+        })
+    }
+
+    pub fn spellings() -> Vec<String> {
+        let forms = Self::all().flat_map(|name| [Some(name), name.read_form()]);
+        forms.flatten().map(|name| name.to_string()).collect()
+    }
+
+    pub fn read_form(self) -> Option<Self> {
+        (!self.is_agent()).then_some(Self {
+            read_only: true,
+            ..self
+        })
+    }
+
+    /// The name without `:read`.
+    pub fn base(self) -> &'static str {
+        FILES[self.index].0
+    }
+
+    /// What is left, in this form, of a host's risk.
+    pub fn risk_of(self, host: Risk) -> Risk {
+        if self.read_only {
+            host.min(Risk::Signal)
+        } else {
+            host
+        }
+    }
+
+    pub fn is_agent(self) -> bool {
+        AGENTS.contains(&self.base())
+    }
+
+    pub fn load(self) -> Result<Preset, PolicyError> {
+        let read = yaml::parse(FILES[self.index].1).and_then(|root| yaml::read(&[root]));
+        read.map_err(|fault| fault.in_file(format!("preset {}", self.base())))
+    }
+}
+
+impl FromStr for PresetName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_lowercase();
+        let base = text.strip_suffix(":read").unwrap_or(&text);
+        match Self::all().find(|name| name.base() == base) {
+            Some(name) if base == text => Ok(name),
+            Some(name) => name.read_form().ok_or(format!(
+                "an agent must send its prompts, so {base} has no :read form: use {base}"
+            )),
+            None => Err(format!(
+                "there is no preset {text:?}: {}",
+                choices(base, &FILES.map(|(name, _)| name))
+            )),
+        }
+    }
+}
+
+impl fmt::Display for PresetName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&[self.base(), if self.read_only { ":read" } else { "" }].concat())
+    }
+}
+
+/// A package client whose own configuration names the hosts.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Registry {
+    Npm,
+    Pypi,
+    Crates,
+    Conda,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Preset {
+    pub description: String,
+    /// File names, or `*.extension`, that show a repository uses it. None means always.
+    pub manifests: Vec<String>,
+    pub registry: Option<Following>,
+    /// The first is the one that the tool cannot do without.
+    pub hosts: Vec<PresetHost>,
+    pub(super) pass: Vec<String>,
+    pub(super) set: BTreeMap<String, String>,
+    pub(super) credentials: Option<Credentials>,
+    pub(super) seeds: Vec<Seed>,
+    /// Said at the start of each attempt.
+    pub(super) notice: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Following {
+    pub client: Registry,
+    pub risk: Risk,
+    /// Where the hosts come from, in words.
+    pub note: String,
+    /// What `:read` keeps, with paths below the registry's own.
+    pub(super) read: Vec<Reading>,
+}
+
+#[derive(Deserialize)]
+pub struct PresetHost {
+    pub host: Rule,
+    pub risk: Risk,
+    pub note: String,
+    /// Needed only for a login, so left out where the tool has a key.
+    #[serde(default)]
+    pub(super) login: bool,
+    /// What `:read` keeps of a host that takes uploads. Without it, the host is left out.
+    #[serde(default)]
+    read: Vec<Reading>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Reading {
+    methods: Vec<String>,
+    #[serde(default)]
+    paths: Vec<String>,
+}
+
+/// The keys that the gateway holds in the tool's place.
+#[derive(Deserialize)]
+pub(super) struct Credentials {
+    /// The caller's variable that points the tool at another server than the first host.
+    pub endpoint: String,
+    /// For each of the attempt's variables, the caller's variables that may hold its value.
+    pub variables: BTreeMap<String, Vec<String>>,
+}
+
+impl Preset {
+    pub fn is_used_by<'a>(&self, mut file_names: impl Iterator<Item = &'a String>) -> bool {
+        file_names.any(|file| {
+            self.manifests
+                .iter()
+                .any(|manifest| match manifest.strip_prefix('*') {
+                    Some(ending) => file.ends_with(ending),
+                    None => file == manifest,
+                })
+        })
+    }
+}
+
+impl PresetHost {
+    pub fn rules(&self, read_only: bool) -> Result<Vec<Rule>, RuleError> {
+        if read_only && self.risk == Risk::Upload {
+            Reading::rules(&self.read, &self.host, "")
+        } else {
+            Ok(vec![self.host.clone()])
+        }
+    }
+}
+
+impl Reading {
+    pub(super) fn rules(
+        readings: &[Self],
+        host: &Rule,
+        prefix: &str,
+    ) -> Result<Vec<Rule>, RuleError> {
+        let rule = |reading: &Self| {
+            let paths = reading
+                .paths
+                .iter()
+                .map(|path| [prefix.trim_end_matches('/'), path].concat());
+            host.clone()
+                .narrowed(Requests::new(&reading.methods, paths)?)
+        };
+        readings.iter().map(rule).collect()
+    }
+}

@@ -1,0 +1,75 @@
+//! How much can leave through a rule.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::preset::PresetName;
+use crate::rules::{Reach, Rule, Target};
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Risk {
+    Download,
+    Signal,
+    Unknown,
+    Upload,
+    Broad,
+    Local,
+    Metadata,
+}
+
+impl Risk {
+    /// From the rule's shape, and from what the presets know of its host.
+    pub fn of(rule: &Rule) -> Self {
+        let name = match rule.target() {
+            Target::Name(name) if name.is_localhost() => return Self::Local,
+            Target::Name(name) => name,
+            Target::Subdomains(_) => return Self::Broad,
+            Target::Range(range) => {
+                return match Reach::of(range.addr()) {
+                    Reach::Metadata => Self::Metadata,
+                    _ if range.prefix_len() < range.max_prefix_len() => Self::Broad,
+                    Reach::Public => Self::Unknown,
+                    _ => Self::Local,
+                };
+            }
+        };
+        let hosts = PresetName::all()
+            .flat_map(|preset| preset.load())
+            .flat_map(|preset| preset.hosts);
+        let known = hosts.filter(|host| host.host.target().names(name));
+        let known = known.map(|host| host.risk).max().unwrap_or(Self::Unknown);
+        known.narrowed_by(rule)
+    }
+
+    /// Without a request body, only the URL and the headers carry anything out.
+    pub fn narrowed_by(self, rule: &Rule) -> Self {
+        if rule
+            .requests()
+            .is_some_and(|requests| requests.only_reads())
+        {
+            self.min(Self::Signal)
+        } else {
+            self
+        }
+    }
+
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Download => "serves downloads only",
+            Self::Signal => "a stranger may see what is asked for",
+            Self::Unknown => "no preset knows this host, so assume that it takes uploads",
+            Self::Upload => "takes uploads from anyone with an account",
+            Self::Broad => "opens many hosts at once",
+            Self::Local => "opens a service of this machine or its network",
+            Self::Metadata => "hands out this machine's cloud credentials",
+        }
+    }
+}
+
+impl fmt::Display for Risk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

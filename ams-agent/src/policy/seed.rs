@@ -1,0 +1,74 @@
+//! An agent's settings and login, copied in part into the attempt's scratch home.
+//!
+//! The attempt never gets the caller's own files, so it cannot plant a hook in them.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::caller::{absolute_path_in, in_home};
+use crate::model::settings::HomeFile;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Seed {
+    /// Relative to the home. The extension tells JSON and TOML from plain text.
+    path: String,
+    /// The caller's variable that moves the file to another directory.
+    moved_by: Option<String>,
+    /// A login, which is left out where the gateway holds a key in its place.
+    pub login: bool,
+    /// The top-level keys that are copied.
+    keep: Vec<String>,
+    /// JSON pointers to text that is emptied.
+    blank: Vec<String>,
+    /// Top-level keys that are always written, each with its value in JSON.
+    set: BTreeMap<String, String>,
+}
+
+impl Seed {
+    /// With `personal` false, nothing of the caller's is copied.
+    pub fn file(&self, personal: bool) -> Option<HomeFile> {
+        let name = self.path.rsplit('/').next()?;
+        let moved = self.moved_by.as_deref().and_then(absolute_path_in);
+        let original = moved
+            .map(|directory| directory.join(name))
+            .or_else(|| in_home(&self.path));
+        let text = original
+            .filter(|_| personal)
+            .and_then(|path| fs::read_to_string(path).ok());
+        let contents = match name.rsplit('.').next() {
+            Some("json") => self
+                .filter(text.and_then(|text| serde_json::from_str(&text).ok()))?
+                .to_string(),
+            Some("toml") => {
+                toml::to_string(&self.filter(text.and_then(|text| toml::from_str(&text).ok()))?)
+                    .ok()?
+            }
+            _ => text?,
+        };
+        Some(HomeFile {
+            path: self.path.clone().into(),
+            contents,
+        })
+    }
+
+    fn filter(&self, original: Option<Map<String, Value>>) -> Option<Value> {
+        let mut kept = original.unwrap_or_default();
+        kept.retain(|key, _| self.keep.contains(key));
+        for (key, json) in &self.set {
+            kept.insert(key.clone(), serde_json::from_str(json).ok()?);
+        }
+        let mut kept = Some(kept)
+            .filter(|kept| !kept.is_empty())
+            .map(Value::Object)?;
+        for pointer in &self.blank {
+            if let Some(value) = kept.pointer_mut(pointer) {
+                *value = "".into();
+            }
+        }
+        Some(kept)
+    }
+}

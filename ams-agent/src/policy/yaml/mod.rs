@@ -1,0 +1,9 @@
+//! YAML as people save it, read into types with the line of every fault.
+
+mod read;
+mod text;
+mod tree;
+
+pub use read::{Located, field, read};
+pub use text::{MAX_BYTES, decode};
+pub use tree::{Entry, Node, Value, parse};

@@ -1,0 +1,7 @@
+description: Conda packages, for conda, mamba and micromamba
+manifests: [environment.yml, environment.yaml, conda-lock.yml, pixi.toml, meta.yaml]
+registry:
+  client: conda
+  risk: download
+  note: the channels of your conda or micromamba
+  read: [{methods: [GET, HEAD]}]

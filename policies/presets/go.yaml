@@ -1,0 +1,9 @@
+description: Go modules
+manifests: [go.mod]
+hosts:
+  - {host: proxy.golang.org, risk: signal, note: "modules; it fetches any module path from its origin"}
+  - {host: sum.golang.org, risk: signal, note: "checksums; likewise"}
+  # The whole host would open every bucket to uploads, so even the full preset only reads one.
+  - host: GET,HEAD storage.googleapis.com /proxy-golang-org-prod/**
+    risk: download
+    note: large modules

@@ -1,0 +1,5 @@
+description: Java packages from Maven Central
+manifests: [pom.xml, build.gradle, build.gradle.kts, build.sbt, deps.edn, project.clj]
+hosts:
+  - {host: repo.maven.apache.org, risk: download, note: artifacts}
+  - {host: repo1.maven.org, risk: download, note: the same under its older name}

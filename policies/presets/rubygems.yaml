@@ -1,0 +1,5 @@
+description: Ruby gems, for gem and Bundler
+manifests: [Gemfile, "*.gemspec"]
+hosts:
+  - {host: rubygems.org, risk: upload, note: gems and gem push, read: [{methods: [GET, HEAD]}]}
+  - {host: index.rubygems.org, risk: upload, note: the index, read: [{methods: [GET, HEAD]}]}
