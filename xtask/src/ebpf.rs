@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
+use crate::apt;
 use crate::shell::{self, cargo, command, project};
 
 const OBJECT: &str = "ams-agent/src/enforcer/programs.bpf.o";
@@ -35,7 +36,13 @@ pub fn run(options: &Options) -> Result<()> {
     if options.check {
         return check();
     }
-    fs::write(project().join(OBJECT), fs::read(compile()?)?)?;
+    // The linker makes BTF out of DWARF, which is then dead weight for every start of ams.
+    apt::install(&[&[("elfutils", "eu-strip")]])?;
+    shell::run(
+        command("eu-strip", "--strip-debug -o")
+            .arg(OBJECT)
+            .arg(compile()?),
+    )?;
     fs::write(project().join(CHECKSUMS), checksums()?)?;
     eprintln!("xtask: wrote {OBJECT} and {CHECKSUMS}");
     Ok(())
