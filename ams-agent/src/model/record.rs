@@ -5,10 +5,12 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::event::Protocol;
+use super::event::{Event, Protocol, Verdict};
 use super::id::{AttemptId, RunId};
 
 pub const RECORD_VERSION: u32 = 1;
+/// The most distinct refusals in a record; the events have the rest.
+const DENIED_ENTRIES: usize = 200;
 
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct Record {
@@ -96,9 +98,59 @@ pub struct Denied {
     pub count: u64,
 }
 
+impl Denied {
+    /// Counts `event` into `denied` if it is a refusal.
+    pub fn tally(denied: &mut Vec<Self>, event: &Event) {
+        if event.verdict != Verdict::Refused {
+            return;
+        }
+        let key = (&event.host, event.port, event.protocol, &event.reason);
+        match denied
+            .iter()
+            .position(|d| (&d.host, d.port, d.protocol, &d.reason) == key)
+        {
+            Some(at) => denied[at].count = denied[at].count.saturating_add(event.count),
+            None if denied.len() < DENIED_ENTRIES => denied.push(Self {
+                host: event.host.clone(),
+                port: event.port,
+                protocol: event.protocol,
+                reason: event.reason.clone(),
+                count: event.count,
+            }),
+            None => {}
+        }
+    }
+}
+
+impl fmt::Display for Denied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let scheme = if self.protocol == Protocol::Udp {
+            "udp://"
+        } else {
+            ""
+        };
+        match self.port {
+            Some(port) if self.host.contains(':') => write!(f, "{scheme}[{}]:{port}", self.host),
+            Some(port) => write!(f, "{scheme}{}:{port}", self.host),
+            None => f.write_str(&self.host),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct SchemaChange {
     pub object: String,
     pub change: String,
     pub destructive: bool,
+}
+
+impl fmt::Display for SchemaChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mark = if self.destructive {
+            " (destructive)"
+        } else {
+            ""
+        };
+        write!(f, "{}: {}{mark}", self.object, self.change)
+    }
 }

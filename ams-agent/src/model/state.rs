@@ -1,10 +1,13 @@
 //! The state directory, and the layout beneath it.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{env, io};
 
+use super::event::Event;
 use super::id::AttemptId;
 
 #[derive(Debug, thiserror::Error)]
@@ -79,8 +82,20 @@ impl Evidence {
         self.0.join("events.jsonl")
     }
 
+    /// The events so far. A line that is still being written, or was cut short, is passed over.
+    pub fn read_events(&self) -> impl Iterator<Item = Event> + use<> {
+        let files = File::open(self.events()).into_iter();
+        let lines = files.flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+        lines.filter_map(|line| serde_json::from_slice(&line).ok())
+    }
+
     pub fn patch(&self) -> PathBuf {
         self.0.join("changes.patch")
+    }
+
+    /// Work that git cannot hold, such as a nested repository's history.
+    pub fn aside(&self) -> PathBuf {
+        self.0.join("aside")
     }
 
     /// `AMS_ARTIFACTS`: the only part that the attempt can write, so trust nothing in it.
@@ -92,4 +107,10 @@ impl Evidence {
 /// Makes a directory and its missing parents, for the owner alone.
 pub fn create_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Whether `path` was last modified at least `age` ago, or is missing.
+pub fn is_older(path: &Path, age: Duration) -> bool {
+    let modified = path.symlink_metadata().and_then(|found| found.modified());
+    modified.map_or(true, |time| time.elapsed().unwrap_or_default() >= age)
 }

@@ -1,1 +1,113 @@
-//! Disposable worktrees.
+//! Disposable copies of a repository, and the way their work comes back.
+//!
+//! An attempt gets a work tree with a git directory of its own. Outside the confinement git only
+//! ever runs with the real repository's directory and config; the attempt's are read as data.
+
+mod branch;
+mod checkout;
+mod extras;
+mod files;
+mod git;
+mod git_dir;
+mod history;
+mod lfs;
+mod listing;
+mod merge;
+mod repository;
+mod save;
+mod watch;
+mod yard;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use branch::{PATCH_BYTES, side_refs};
+pub use extras::Extras;
+pub use files::remove_tree;
+pub use merge::{Merge, Target};
+pub use repository::{Repository, path_key};
+pub use save::{Destination, Saved};
+pub use watch::HookWatch;
+pub use yard::{Workspace, Yard};
+
+#[derive(Debug, thiserror::Error)]
+pub enum WorkspaceError {
+    #[error("{path}: {error}{}", remedy(.error))]
+    Io { path: PathBuf, error: io::Error },
+    #[error("git cannot be run ({0}): install it, or use --here")]
+    NoGit(io::Error),
+    #[error("`git {command}` failed: {message}")]
+    Git { command: String, message: String },
+    #[error("the repository {0} is no longer there: put it back, or `ams discard` the attempt")]
+    Gone(PathBuf),
+    #[error("the repository has no commits yet: make a first commit, or use --here")]
+    NoCommits,
+    #[error("unknown revision {0:?}: name a commit, branch or tag, and `git fetch` if it is new")]
+    UnknownRevision(String),
+    #[error(
+        "a branch named `ams` keeps git from making `ams/...` branches: `git branch -m ams NEW`"
+    )]
+    BranchInTheWay,
+    #[error("the branch {0} already holds other work: rename it with `git branch -m`")]
+    BranchTaken(String),
+    #[error("--dirty brings edits that were made on HEAD: leave out --base, or commit the edits")]
+    DirtyElsewhere,
+    #[error(
+        "{0} lies beneath a symbolic link or a file, which ams does not follow: use its real path"
+    )]
+    BeneathLink(PathBuf),
+    #[error("the checkout has uncommitted changes ({0}): commit or stash them, and merge again")]
+    DirtyCheckout(String),
+    #[error("the checkout is in the middle of a {0}: finish or abort that, and merge again")]
+    Unsettled(&'static str),
+    #[error(
+        "{branch} conflicts in {files}, so nothing was changed: resolve that on the branch \
+         (`git switch {branch}`, `git merge {target}`), switch back and merge again"
+    )]
+    Conflict {
+        branch: String,
+        target: String,
+        files: String,
+    },
+    #[error("the checkout moved to another commit or branch meanwhile: merge again")]
+    Moved,
+}
+
+type Result<T> = std::result::Result<T, WorkspaceError>;
+
+fn remedy(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            "; the disk is full: free some space, for example with `ams gc`"
+        }
+        _ => "",
+    }
+}
+
+/// Names the file in an I/O error.
+pub trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> At<T> for std::result::Result<T, E> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|error| WorkspaceError::Io {
+            path: path.to_owned(),
+            error: error.into(),
+        })
+    }
+}
+
+/// Names the first few of `items` in a message.
+pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut items = items.into_iter();
+    let named: Vec<_> = items
+        .by_ref()
+        .take(5)
+        .map(|item| item.to_string())
+        .collect();
+    match items.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}

@@ -1,0 +1,358 @@
+//! The start of an attempt: its id, its row, its lock and its directories.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Result, ensure};
+
+use super::dossier::{Dossier, Gates, Origin, Process, is_live, starting_lock};
+use super::finish::{Closing, Ending, Finished};
+use super::output::Output;
+use super::progress::with_progress;
+use super::scratch::{self, Scratch};
+use crate::ledger::{Ledger, LedgerError, Mint, Quota};
+use crate::model::id::{AttemptId, RunId};
+use crate::model::record::{Record, Status};
+use crate::model::state::{Evidence, StateDir, create_private};
+use crate::model::step;
+use crate::policy::Effective;
+use crate::workspace::{At, Extras, HookWatch, Repository, Workspace};
+
+pub struct Plan<'a> {
+    pub state: &'a StateDir,
+    pub policy: &'a Effective,
+    /// Random if there is none.
+    pub run_id: Option<RunId>,
+    /// Without one, the attempt works in place.
+    pub repository: Option<Repository>,
+    pub here: bool,
+    pub base: Option<&'a str>,
+    pub dirty: bool,
+    /// The caller's directory, or `--repo`'s.
+    pub cwd: &'a Path,
+    pub tenant: Option<&'a str>,
+    /// The command's first word.
+    pub program: &'a Path,
+    /// By which `ams gc` finds the cgroup.
+    pub token: &'a str,
+    /// Say nothing about slow steps.
+    pub quiet: bool,
+}
+
+/// All exist once the workspace is prepared.
+#[derive(Clone, Debug)]
+pub struct Paths {
+    pub cwd: PathBuf,
+    /// The disposable tree; `None` for an attempt that works in place.
+    pub workspace: Option<PathBuf>,
+    /// The root of the real repository.
+    pub repository: Option<PathBuf>,
+    /// Besides `home`, `tmp`, `cache` and `artifacts`.
+    pub writable: Vec<PathBuf>,
+    pub readable: Vec<PathBuf>,
+    pub home: PathBuf,
+    pub tmp: PathBuf,
+    pub cache: PathBuf,
+    pub artifacts: PathBuf,
+    /// Not made here.
+    pub events: PathBuf,
+}
+
+/// An attempt in this process's charge. Dropped unfinished, it is left for `ams gc`.
+pub struct Kept {
+    state: StateDir,
+    ledger: Mutex<Ledger>,
+    dossier: Dossier,
+    record: Record,
+    workspace: Option<(Workspace, Extras)>,
+    paths: Paths,
+    quiet: bool,
+}
+
+pub fn begin(plan: Plan) -> Result<Kept> {
+    let Plan { state, policy, .. } = plan;
+    let copied = plan.repository.as_ref().filter(|_| !plan.here);
+    let base = match (copied, &plan.repository) {
+        (Some(repository), _) => {
+            repository.check_branch_names()?;
+            Some(repository.resolve(plan.base)?)
+        }
+        (None, repository) => {
+            ensure!(
+                plan.base.is_none(),
+                "--base needs a copy of a repository: start in one, and leave out --here"
+            );
+            repository
+                .as_ref()
+                .and_then(|repository| repository.head().ok()?)
+        }
+    };
+    let ledger = Ledger::open(state, policy.ledger.url.as_ref())?;
+    let (record, starting) = mint(&plan, &ledger, base.as_deref())?;
+    step::reached("minted");
+    let furnished = Dossier::create(state, &record.attempt_id).and_then(|dossier| {
+        ensure!(
+            dossier.try_lock()?,
+            "another process has taken over this attempt"
+        );
+        drop(starting);
+        Ok((furnish(&plan, &record.attempt_id, &dossier), dossier))
+    });
+    let failed = Ending::bare(Status::Failed, Some(125));
+    match furnished {
+        Ok((Ok((paths, workspace)), dossier)) => {
+            step::reached("begun");
+            let (state, ledger, quiet) = (state.clone(), Mutex::new(ledger), plan.quiet);
+            Ok(Kept {
+                state,
+                ledger,
+                dossier,
+                record,
+                workspace,
+                paths,
+                quiet,
+            })
+        }
+        Ok((Err(error), dossier)) => {
+            Closing {
+                state,
+                ledger: &ledger,
+                dossier: &dossier,
+                quiet: true,
+            }
+            .close(record, failed, Ok(None));
+            Err(error)
+        }
+        Err(error) => {
+            // If this fails too, `ams gc` closes the row.
+            let _ = ledger.update(&failed.applied_to(record));
+            Err(error)
+        }
+    }
+}
+
+fn mint(plan: &Plan, ledger: &Ledger, base: Option<&str>) -> Result<(Record, std::fs::File)> {
+    let Plan {
+        state,
+        policy,
+        repository,
+        ..
+    } = plan;
+    let tenant = plan.tenant.and_then(|name| policy.server.tenants.get(name));
+    let taken = |id: &AttemptId| {
+        let has_branch = |repository: &Repository| repository.had_branch(&id.branch());
+        Dossier::path(state, id).exists() || repository.as_ref().is_some_and(has_branch)
+    };
+    let mint = Mint {
+        run: &plan.run_id.clone().map_or_else(RunId::random, Ok)?,
+        tenant: plan.tenant,
+        repository: &repository.as_ref().map(Repository::key).unwrap_or_default(),
+        base_commit: base,
+        policy_digest: &policy.digest,
+        program: &plan
+            .program
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy(),
+        quota: Quota {
+            all: policy.limits.concurrent_attempts.map(u32::from),
+            tenant: tenant
+                .and_then(|tenant| tenant.concurrent_attempts)
+                .map(u32::from),
+        },
+        taken: &taken,
+    };
+    let starting = starting_lock(state, false)?;
+    match ledger.mint(&mint) {
+        Err(LedgerError::AtCapacity { .. }) => drop(starting),
+        minted => return Ok((minted?, starting)),
+    }
+    // Attempts that were killed must not use up the quota until someone runs `ams gc`.
+    let starting = starting_lock(state, true)?;
+    for record in ledger.unfinished()? {
+        if !is_live(state, &record.attempt_id)? {
+            ledger.release_quota(&record.attempt_id)?;
+        }
+    }
+    Ok((ledger.mint(&mint)?, starting))
+}
+
+fn furnish(
+    plan: &Plan,
+    id: &AttemptId,
+    dossier: &Dossier,
+) -> Result<(Paths, Option<(Workspace, Extras)>)> {
+    let Plan {
+        state,
+        policy,
+        repository,
+        ..
+    } = plan;
+    let copied = repository.as_ref().filter(|_| !plan.here);
+    let workspace_root = plan.tenant.and(policy.server.workspace_root.as_deref());
+    let origin = Origin {
+        repository: copied.map(|repository| repository.root().into()),
+        workspace_root: workspace_root.map(Into::into),
+        tenant: plan.tenant.map(str::to_owned),
+        ledger: policy.ledger.url.clone(),
+        gates: Gates::of(policy),
+        supervisor: Process::find(std::process::id()),
+    };
+    dossier.note("origin", &origin)?;
+    let scratch = Scratch::create(state, id, dossier, plan.token)?;
+    let cwd = plan.cwd.canonicalize().at(plan.cwd)?;
+    let mut paths = Paths::in_place(state, id, &scratch, &cwd, repository.as_ref(), plan.tenant)?;
+    let Some(repository) = copied else {
+        dossier.note("hooks", &HookWatch::start(&cwd, repository.as_ref()))?;
+        paths.open_git_in_place(repository.as_ref());
+        return Ok((paths, None));
+    };
+    let inside = cwd
+        .strip_prefix(repository.root())
+        .ok()
+        .filter(|_| !cwd.starts_with(repository.git_dir()));
+    let extras = Extras {
+        dirty: plan.dirty,
+        copy: policy.workspace.copy.clone(),
+        directory: inside.map(Path::to_owned).unwrap_or_default(),
+    };
+    let workspace = origin.workspace(state, &id.workspace_id(), repository.clone());
+    paths.move_to(&workspace, &extras.directory);
+    Ok((paths, Some((workspace, extras))))
+}
+
+impl Paths {
+    pub(super) fn in_place(
+        state: &StateDir,
+        id: &AttemptId,
+        scratch: &Scratch,
+        cwd: &Path,
+        repository: Option<&Repository>,
+        tenant: Option<&str>,
+    ) -> Result<Self> {
+        let evidence = state.evidence(id);
+        create_private(&evidence.files()).at(evidence.root())?;
+        Ok(Self {
+            cwd: cwd.to_owned(),
+            workspace: None,
+            repository: repository.map(|repository| repository.root().to_owned()),
+            writable: vec![cwd.to_owned()],
+            readable: Vec::new(),
+            home: scratch::home(state, id),
+            tmp: scratch.tmp(),
+            cache: scratch::cache(
+                state,
+                repository.map_or(cwd, Repository::common_dir),
+                tenant,
+            )?,
+            artifacts: evidence.files(),
+            events: evidence.events(),
+        })
+    }
+
+    pub(super) fn move_to(&mut self, workspace: &Workspace, directory: &Path) {
+        let tree = workspace.tree();
+        self.cwd = tree.components().chain(directory.components()).collect();
+        self.workspace = Some(tree.to_owned());
+        self.writable = vec![tree.to_owned()];
+        self.readable = workspace.borrowed();
+    }
+
+    fn open_git_in_place(&mut self, repository: Option<&Repository>) {
+        let Some(repository) = repository else { return };
+        let (root, own, common) = (
+            repository.root(),
+            repository.git_dir(),
+            repository.common_dir(),
+        );
+        // A repository of dotfiles has the whole home for its work tree.
+        if std::env::home_dir().is_some_and(|home| home.starts_with(root)) {
+            return;
+        }
+        self.readable = [root, common].map(Path::to_owned).into();
+        self.readable.extend(repository.object_stores());
+        // A linked worktree's commits go to the main repository, whose hooks and config stay shut.
+        if self.cwd == root && !own.starts_with(root) {
+            let shared =
+                ["objects", "refs", "logs", "reftable", "lfs"].map(|name| common.join(name));
+            self.writable
+                .extend(shared.into_iter().filter(|path| path.is_dir()));
+            self.writable.push(own.to_owned());
+        }
+    }
+}
+
+impl Kept {
+    pub fn id(&self) -> &AttemptId {
+        &self.record.attempt_id
+    }
+
+    pub fn paths(&self) -> &Paths {
+        &self.paths
+    }
+
+    pub fn evidence(&self) -> Evidence {
+        self.state.evidence(self.id())
+    }
+
+    /// Does nothing for an attempt that works in place.
+    pub fn prepare_workspace(&self) -> Result<()> {
+        if let (Some((workspace, extras)), Some(base)) = (&self.workspace, &self.record.base_commit)
+        {
+            let prepare = || workspace.prepare(base, &self.id().branch(), extras);
+            with_progress("preparing the workspace", self.quiet, prepare)?;
+        }
+        step::reached("workspace-ready");
+        Ok(())
+    }
+
+    /// What `workspace.setup` made is not the attempt's work. Call this also if set-up failed.
+    pub fn after_setup(&self) -> Result<()> {
+        if let Some((workspace, _)) = &self.workspace {
+            with_progress("looking at what set-up made", self.quiet, || {
+                workspace.set_baseline()
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn output(&self) -> Result<Output> {
+        let path = self.evidence().output();
+        Ok(Output::create(&path).at(&path)?)
+    }
+
+    pub fn mark_running(&self) -> Result<()> {
+        let ledger = self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
+        ledger.update(&Record {
+            status: Status::Running,
+            ..self.record.clone()
+        })?;
+        step::reached("marked-running");
+        Ok(())
+    }
+
+    /// Keeps `value` for `ams gc`, even if this process dies. A later note of that key replaces it.
+    pub fn note(&self, key: &str, value: &serde_json::Value) -> Result<()> {
+        self.dossier.note(key, value)
+    }
+
+    /// Saves the work, removes what was disposable and writes the record. No process of the attempt
+    /// may be left. Whatever fails is left for `ams gc`, and told in `Finished::warnings`.
+    pub fn finish(&self, ending: Ending) -> Finished {
+        let ledger = self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
+        let Self {
+            state,
+            dossier,
+            quiet,
+            ..
+        } = self;
+        let closing = Closing {
+            state,
+            ledger: &ledger,
+            dossier,
+            quiet: *quiet,
+        };
+        let workspace = self.workspace.as_ref().map(|(workspace, _)| workspace);
+        closing.close(self.record.clone(), ending, Ok(workspace))
+    }
+}

@@ -1,0 +1,177 @@
+//! Commits, branches and patches in the real repository.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+use std::process::Stdio;
+
+use super::git::Git;
+use super::git_dir::STAND_IN;
+use super::repository::Refs;
+use super::{At, Repository, Result, WorkspaceError};
+use crate::model::id::AttemptId;
+use crate::model::record::Changes;
+
+/// A larger patch is not stored; the branch has the work.
+pub const PATCH_BYTES: u64 = 64 << 20;
+
+/// Where an attempt's other branches, tags and stashes are kept.
+pub fn side_refs(id: &AttemptId) -> String {
+    format!("refs/ams/{id}/")
+}
+
+impl Repository {
+    /// Fails now, if saving would fail after the work is done.
+    pub fn check_branch_names(&self) -> Result<()> {
+        match self.refs()?.contains_key("refs/heads/ams") {
+            true => Err(WorkspaceError::BranchInTheWay),
+            false => Ok(()),
+        }
+    }
+
+    pub fn had_branch(&self, branch: &str) -> bool {
+        self.refs()
+            .is_ok_and(|refs| refs.contains_key(&format!("refs/heads/{branch}")))
+    }
+
+    pub fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
+        self.lookup(&format!("refs/heads/{branch}"))
+    }
+
+    pub(super) fn tree_of(&self, commit: &str) -> Result<String> {
+        self.git()
+            .args(["rev-parse", &format!("{commit}^{{tree}}")])
+            .text()
+    }
+
+    pub(super) fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
+        self.git().args(["merge-base", one, other]).text_if_any()
+    }
+
+    /// Runs a command that needs an author, with a stand-in if git knows none.
+    pub(super) fn as_author(&self, command: impl Fn(Git) -> Git) -> Result<String> {
+        command(self.git()).text().or_else(|_| {
+            let unset = STAND_IN
+                .iter()
+                .filter(|(key, _)| self.setting(key).is_none_or(str::is_empty));
+            command(unset.fold(self.git(), |git, (key, value)| git.set(key, value))).text()
+        })
+    }
+
+    pub(super) fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        let parents = || parents.iter().flat_map(|parent| ["-p", parent]);
+        self.as_author(|git| {
+            git.args(["commit-tree", "-m", message])
+                .args(parents())
+                .args([tree])
+        })
+    }
+
+    /// Returns the branch's commit, which is an earlier save's if that had the same files.
+    pub(super) fn create_branch(&self, branch: &str, commit: &str) -> Result<String> {
+        let name = format!("refs/heads/{branch}");
+        let Err(error) = self.git().args(["update-ref", &name, commit, ""]).run() else {
+            return Ok(commit.to_owned());
+        };
+        let existing = self.branch_tip(branch)?.ok_or(error)?;
+        match self.tree_of(&existing)? == self.tree_of(commit)? {
+            true => Ok(existing),
+            false => Err(WorkspaceError::BranchTaken(branch.to_owned())),
+        }
+    }
+
+    pub(super) fn set_refs(&self, refs: &Refs) -> Result<()> {
+        self.change_refs(
+            refs.iter()
+                .map(|(name, id)| format!("update {name} {id}"))
+                .collect(),
+        )
+    }
+
+    fn change_refs(&self, orders: Vec<String>) -> Result<()> {
+        match orders.is_empty() {
+            true => Ok(()),
+            false => self
+                .git()
+                .args(["update-ref", "--stdin"])
+                .items(orders, b'\n')
+                .run(),
+        }
+    }
+
+    /// Deletes an attempt's branch and its other refs, and returns the commit that the branch had.
+    pub fn delete_work(&self, id: &AttemptId) -> Result<Option<String>> {
+        let tip = self.branch_tip(&id.branch())?;
+        if tip.is_some() {
+            // Unlike `update-ref`, this refuses a branch that is checked out.
+            self.git()
+                .args(["branch", "--delete", "--force", &id.branch()])
+                .run()?;
+        }
+        let side = self.refs_beneath(&side_refs(id))?;
+        self.change_refs(side.keys().map(|name| format!("delete {name}")).collect())?;
+        Ok(tip)
+    }
+
+    fn diff(&self, options: &[&str], base: &str, commit: &str) -> Git {
+        let plain = [
+            "diff-tree",
+            "-r",
+            "--find-renames",
+            "--no-ext-diff",
+            "--no-textconv",
+        ];
+        super::history::offline(self.git())
+            .args(plain)
+            .args(options)
+            .args([base, commit])
+    }
+
+    pub fn changes(&self, base: &str, commit: &str) -> Result<Changes> {
+        let mut changes = Changes::default();
+        for line in self.diff(&["--numstat"], base, commit).text()?.lines() {
+            // A binary file has dashes for its counts.
+            let mut counts = line.split('\t').map(|count| count.parse().unwrap_or(0));
+            changes.files += 1;
+            changes.insertions += counts.next().unwrap_or(0);
+            changes.deletions += counts.next().unwrap_or(0);
+        }
+        Ok(changes)
+    }
+
+    /// Leaves either the whole patch at `path`, or none.
+    pub fn write_patch(&self, base: &str, commit: &str, path: &Path) -> Result<()> {
+        let draft = path.with_extension("draft");
+        let mut file = File::create(&draft).at(&draft)?;
+        let mut git = self
+            .diff(&["--patch", "--binary"], base, commit)
+            .stdin(Stdio::null());
+        let mut child = git.spawn()?;
+        let copy = |stdout: std::process::ChildStdout| {
+            io::copy(&mut stdout.take(PATCH_BYTES + 1), &mut file)
+        };
+        let copied = child.stdout.take().map(copy);
+        let succeeded = child.wait_with_output().at(path)?.status.success();
+        match copied {
+            Some(Ok(size)) if succeeded && size <= PATCH_BYTES => fs::rename(draft, path).at(path),
+            _ => fs::remove_file(&draft).at(&draft),
+        }
+    }
+
+    /// The paths with uncommitted changes in the caller's checkout.
+    pub(super) fn edited_paths(&self, with_untracked: bool) -> Result<Vec<Vec<u8>>> {
+        let untracked = if with_untracked { "-uall" } else { "-uno" };
+        let args = [
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--ignore-submodules=all",
+        ];
+        let entries = self.git().args(args).args([untracked]).fields()?;
+        Ok(entries
+            .iter()
+            .filter_map(|entry| Some(entry.get(3..)?.to_vec()))
+            .collect())
+    }
+}

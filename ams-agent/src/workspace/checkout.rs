@@ -1,0 +1,318 @@
+//! One work tree, with the private files that tell what it held when the attempt began.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+use std::{fs, thread};
+
+use serde::{Deserialize, Serialize};
+
+use super::files::{if_present, load, remove_tree, set_mode, store};
+use super::git::{Git, os, split};
+use super::listing::{Access, Listing, Name, Stamp, path_of};
+use super::repository::Refs;
+use super::{At, Repository, Result, git_dir, lfs};
+
+/// The coarsest clock of any file system that a workspace may lie on.
+const COARSEST_TICK: Duration = Duration::from_secs(2);
+
+pub struct Checkout {
+    pub repository: Repository,
+    pub tree: PathBuf,
+    /// Beyond the attempt's reach.
+    pub private: PathBuf,
+}
+
+/// The tree as git wrote it.
+#[derive(Deserialize, Serialize)]
+struct Pristine {
+    base: String,
+    /// The settings that shaped the files.
+    shape: Vec<u8>,
+    listing: Listing,
+}
+
+/// What the attempt was given.
+#[derive(Deserialize, Serialize)]
+pub struct Start {
+    pub base: String,
+    pub refs: Refs,
+    /// Each with the root of its real repository.
+    pub submodules: Vec<(Name, OsString)>,
+    /// The caller's uncommitted edits, which go to the branch along with any work.
+    pub dirty: BTreeSet<Name>,
+    /// The tree after copying and set-up, where there was any.
+    pub baseline: Option<Listing>,
+}
+
+impl Start {
+    pub fn fenced(&self) -> Vec<Name> {
+        self.submodules
+            .iter()
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+}
+
+/// Git on a checkout's files, with the real repository's directory and config.
+pub struct TreeGit<'a> {
+    checkout: &'a Checkout,
+    index: PathBuf,
+    filters: Vec<Vec<u8>>,
+}
+
+impl TreeGit<'_> {
+    pub fn git(&self) -> Git {
+        let Checkout {
+            repository, tree, ..
+        } = self.checkout;
+        let mut git = Git::new(tree)
+            .env("GIT_DIR", &repository.git_dir)
+            .env("GIT_WORK_TREE", tree)
+            .env("GIT_INDEX_FILE", &self.index)
+            .set("core.fileMode", "true")
+            .set("core.symlinks", "true");
+        let off = [
+            "ignoreCase",
+            "ignoreStat",
+            "safecrlf",
+            "splitIndex",
+            "untrackedCache",
+        ];
+        for key in off {
+            git = git.set(format!("core.{key}"), "false");
+        }
+        // The tree's attributes choose the filter, and its command may be a script in the tree.
+        for key in &self.filters {
+            git = git.set(os(key), "");
+        }
+        git = git.set("index.sparse", "false");
+        if lfs::is_used(repository) {
+            lfs::offline(git)
+        } else {
+            git
+        }
+    }
+
+    /// The index's submodules, as commit and path.
+    pub fn gitlinks(&self) -> Result<Vec<(String, Name)>> {
+        let fields = self.git().args(["ls-files", "--stage", "-z"]).fields()?;
+        let wanted = fields
+            .iter()
+            .filter(|field| field.starts_with(GITLINK.as_bytes()));
+        let entries = wanted.filter_map(|field| {
+            let (details, name) = split(field, b'\t')?;
+            let id = str::from_utf8(details).ok()?.split(' ').nth(1)?;
+            Some((id.to_owned(), name.to_vec()))
+        });
+        Ok(entries.collect())
+    }
+}
+
+pub const GITLINK: &str = "160000";
+
+impl Checkout {
+    pub fn tree_git(&self, index: &str) -> Result<TreeGit<'_>> {
+        // Left by a process that was killed; nobody else uses this index.
+        remove_tree(&self.private.join(format!("{index}.lock")))?;
+        let args = ["config", "-z", "--name-only", "--get-regexp", r"^filter\."];
+        Ok(TreeGit {
+            checkout: self,
+            index: self.private.join(index),
+            filters: self.repository.git().args(args).fields()?,
+        })
+    }
+
+    /// Brings the tree to `base`, reusing what a pooled one holds, and gives it a git directory.
+    pub fn prepare(&self, base: &str, branch: &str) -> Result<Start> {
+        let has_submodules = self.populate(base)?.leaf(b".gitmodules").is_some();
+        let (own, index) = (self.tree.join(".git"), self.private.join("index"));
+        let mut start = Start {
+            base: base.to_owned(),
+            refs: git_dir::create(&own, &self.repository, &index, branch, base)?,
+            submodules: Vec::new(),
+            dirty: BTreeSet::new(),
+            baseline: None,
+        };
+        if has_submodules {
+            self.prepare_submodules(&mut start, branch)?;
+        }
+        Ok(start)
+    }
+
+    /// One that the caller has not checked out, or that lacks the commit, stays empty, as in a clone.
+    fn prepare_submodules(&self, start: &mut Start, branch: &str) -> Result<()> {
+        let real = self.repository.submodules();
+        for (commit, name) in self.tree_git("index")?.gitlinks()? {
+            let root = path_of(self.repository.root(), &name);
+            if let Some(repository) = real.iter().find(|real| real.root() == root)
+                && repository.resolve(Some(&commit)).is_ok()
+                && path_of(&self.tree, &name).is_dir()
+            {
+                let inner = self.inner(start.submodules.len(), &name, repository.clone());
+                inner.store_start(&inner.prepare(&commit, branch)?)?;
+                start.submodules.push((name, root.into()));
+            }
+        }
+        Ok(())
+    }
+
+    fn inner(&self, number: usize, name: &[u8], repository: Repository) -> Self {
+        Self {
+            repository,
+            tree: path_of(&self.tree, name),
+            private: self.private.join("submodules").join(number.to_string()),
+        }
+    }
+
+    pub fn submodules<'a>(&self, start: &'a Start) -> Result<Vec<(&'a Name, Self)>> {
+        let open = |(number, (name, root)): (usize, &'a (Name, OsString))| {
+            Ok((
+                name,
+                self.inner(number, name, Repository::open(Path::new(root))?),
+            ))
+        };
+        start.submodules.iter().enumerate().map(open).collect()
+    }
+
+    /// `None` until the checkout has been prepared: then no command has run in it.
+    pub fn start(&self) -> Result<Option<Start>> {
+        load(&self.private.join("start"))
+    }
+
+    pub fn store_start(&self, start: &Start) -> Result<()> {
+        store(&self.private.join("start"), start)
+    }
+
+    pub fn pristine_listing(&self) -> Result<Listing> {
+        let pristine = load::<Pristine>(&self.private.join("pristine"))?;
+        Ok(pristine
+            .map(|pristine| pristine.listing)
+            .unwrap_or_default())
+    }
+
+    fn populate(&self, base: &str) -> Result<Listing> {
+        let (file, shape) = (self.private.join("pristine"), self.shape());
+        let pooled = load::<Pristine>(&file).ok().flatten();
+        let pooled =
+            pooled.filter(|old| old.shape == shape && self.same_attributes(&old.base, base));
+        // Whatever happened to it in the pool must not pass for the attempt's work.
+        let cleaned = pooled.and_then(|old| {
+            let now = Listing::scan(&self.tree, &[], Access::Repair).ok()?;
+            Some((self.clean(&now, &old.listing).ok()?, old))
+        });
+        match cleaned {
+            Some((true, old)) if old.base == base => return Ok(old.listing),
+            Some(_) => remove_tree(&file)?,
+            None => {
+                for directory in [&self.private, &self.tree] {
+                    remove_tree(directory)?;
+                    fs::create_dir_all(directory).at(directory)?;
+                }
+            }
+        }
+        let workers = self.repository.setting("checkout.workers").unwrap_or("0");
+        let git = self
+            .tree_git("index")?
+            .git()
+            .set("checkout.workers", workers);
+        git.args(["read-tree", "-u", "--reset", base])
+            .interruptible()
+            .run()?;
+        let (base, listing) = (base.to_owned(), self.snapshot(&[])?);
+        let pristine = Pristine {
+            base,
+            shape,
+            listing,
+        };
+        store(&file, &pristine)?;
+        Ok(pristine.listing)
+    }
+
+    fn shape(&self) -> Vec<u8> {
+        let Repository {
+            git_dir,
+            common_dir,
+            ..
+        } = &self.repository;
+        let keys = [
+            "core.autocrlf",
+            "core.eol",
+            "core.sparsecheckout",
+            "filter.lfs.process",
+        ];
+        let settings = keys.map(|key| Vec::from(self.repository.setting(key).unwrap_or("")));
+        let files = [
+            git_dir.join("info/sparse-checkout"),
+            common_dir.join("info/attributes"),
+        ];
+        let files = files.map(|path| fs::read(path).unwrap_or_default());
+        [&settings[..], &files[..]].concat().join(&0)
+    }
+
+    /// Git does not rewrite a file just because its attributes changed.
+    fn same_attributes(&self, old: &str, new: &str) -> bool {
+        let args = [
+            "diff-tree",
+            "--quiet",
+            "-r",
+            old,
+            new,
+            "--",
+            ":(glob)**/.gitattributes",
+        ];
+        old == new || self.repository.git().args(args).run().is_ok()
+    }
+
+    /// Lists the tree, and waits for the file system's clock to pass its newest stamp, so that any
+    /// later write changes a stamp.
+    pub fn snapshot(&self, fenced: &[Name]) -> Result<Listing> {
+        let listing = Listing::scan(&self.tree, fenced, Access::Look)?;
+        let newest = listing.0.values().map(|stamp| stamp.changed).max();
+        let clock = fs::File::open(&self.private).at(&self.private)?;
+        let deadline = Instant::now() + COARSEST_TICK;
+        loop {
+            let now = clock
+                .set_modified(SystemTime::now())
+                .and_then(|()| clock.metadata());
+            if Some(Stamp::of(&now.at(&self.private)?).changed) > newest
+                || Instant::now() > deadline
+            {
+                return Ok(listing);
+            }
+            thread::sleep(Duration::from_micros(500));
+        }
+    }
+
+    /// Removes all that is not as in `pristine`, and tells whether the tree is whole without it.
+    pub fn clean(&self, now: &Listing, pristine: &Listing) -> Result<bool> {
+        let (mut intact, mut foreign) = (0, Vec::new());
+        for (name, stamp) in &now.0 {
+            match pristine.0.get(name) {
+                Some(old) if old == stamp => intact += 1,
+                Some(old) if old.kind().is_dir() && stamp.kind().is_dir() => {
+                    reset_directory(&path_of(&self.tree, name), old.mode)?;
+                    intact += 1;
+                }
+                _ => foreign.push(name),
+            }
+        }
+        for name in foreign {
+            remove_tree(&path_of(&self.tree, name))?;
+        }
+        Ok(intact == pristine.0.len())
+    }
+}
+
+fn reset_directory(path: &Path, mode: u32) -> Result<()> {
+    let mut names = vec![0; rustix::fs::llistxattr(path, &mut [0u8; 0]).unwrap_or(0)];
+    if !names.is_empty() {
+        rustix::fs::llistxattr(path, &mut names[..]).at(path)?;
+    }
+    let names = names.split(|byte| *byte == 0);
+    for name in names.filter(|name| !name.is_empty() && !name.starts_with(b"security.")) {
+        rustix::fs::lremovexattr(path, name).at(path)?;
+    }
+    if_present(set_mode(path, mode)).map(drop).at(path)
+}

@@ -1,0 +1,104 @@
+//! What a workspace gets besides its commit: the caller's uncommitted edits, and ignored files.
+
+use std::path::{Path, PathBuf};
+
+use super::checkout::{Checkout, Start};
+use super::files::{copy_beneath, is_plain_path, remove_tree};
+use super::git::os;
+use super::{At, Result, WorkspaceError};
+
+#[derive(Clone, Default)]
+pub struct Extras {
+    pub dirty: bool,
+    /// Relative to the repository's root. One that is missing is passed over.
+    pub copy: Vec<PathBuf>,
+    /// Where the command starts, relative to the root. The commit need not have it.
+    pub directory: PathBuf,
+}
+
+impl Checkout {
+    pub fn bring(&self, extras: &Extras, start: &mut Start) -> Result<()> {
+        self.bring_files(extras, start)?;
+        if !is_plain_path(&self.tree, &extras.directory.join("file")) {
+            return Err(WorkspaceError::BeneathLink(extras.directory.clone()));
+        }
+        std::fs::create_dir_all(self.tree.join(&extras.directory)).at(&extras.directory)
+    }
+
+    fn bring_files(&self, extras: &Extras, start: &mut Start) -> Result<()> {
+        if self.repository.is_bare() || (!extras.dirty && extras.copy.is_empty()) {
+            return Ok(());
+        }
+        if extras.dirty {
+            self.bring_edits(start)?;
+        }
+        for relative in &extras.copy {
+            self.copy_from_caller(relative)?;
+        }
+        self.set_baseline(start)
+    }
+
+    fn copy_from_caller(&self, relative: &Path) -> Result<()> {
+        let root = self.repository.root();
+        match root.join(relative).symlink_metadata() {
+            Ok(_) => copy_beneath(root, &self.tree, relative),
+            Err(_) => Ok(()),
+        }
+    }
+
+    fn bring_edits(&self, start: &mut Start) -> Result<()> {
+        let edited = self.repository.edited_paths(true)?;
+        let relatives: Vec<_> = edited.iter().map(|name| PathBuf::from(os(name))).collect();
+        // All removals come first: a file may have become a directory, or the reverse.
+        for relative in relatives
+            .iter()
+            .filter(|path| is_plain_path(&self.tree, path))
+        {
+            remove_tree(&self.tree.join(relative))?;
+        }
+        let root = self.repository.root();
+        for (name, relative) in edited.iter().zip(&relatives) {
+            // Files in a new directory are listed by themselves, unless it is a repository.
+            let is_directory = root
+                .join(relative)
+                .symlink_metadata()
+                .is_ok_and(|m| m.is_dir());
+            if is_plain_path(root, relative) && (!is_directory || name.ends_with(b"/")) {
+                self.copy_from_caller(relative)?;
+            }
+        }
+        start.dirty = edited.into_iter().collect();
+        self.update_submodules(start, |inner, start| match inner.repository.head()? {
+            Some(head) if head == start.base => inner.bring_edits(start),
+            _ => Ok(()),
+        })
+    }
+
+    /// Takes the tree as it is now for the attempt's starting point.
+    pub fn set_baseline(&self, start: &mut Start) -> Result<()> {
+        let baseline = self.snapshot(&start.fenced())?;
+        self.update_submodules(start, |inner, inner_start| {
+            let name = inner.tree.strip_prefix(&self.tree).unwrap_or(&inner.tree);
+            match baseline.is_directory(name.as_os_str().as_encoded_bytes()) {
+                true => inner.set_baseline(inner_start),
+                false => Ok(()),
+            }
+        })?;
+        start.baseline = Some(baseline);
+        Ok(())
+    }
+
+    fn update_submodules(
+        &self,
+        start: &Start,
+        update: impl Fn(&Self, &mut Start) -> Result<()>,
+    ) -> Result<()> {
+        for (_, inner) in self.submodules(start)? {
+            if let Some(mut start) = inner.start()? {
+                update(&inner, &mut start)?;
+                inner.store_start(&start)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,156 @@
+//! Copying, removing and storing, for trees that an attempt may have made awkward.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{At, Result, WorkspaceError};
+use crate::model::id::random_hex;
+
+/// How much longer than the top's a path may get before its directory is moved up.
+const DEPTH_BYTES: usize = 1024;
+
+pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    fs::set_permissions(path, fs::Permissions::from_mode(mode & 0o7777))
+}
+
+/// `None` for a file that is not there.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Removes a file, a link or a tree, whatever its modes and its depth. It may be missing.
+pub fn remove_tree(top: &Path) -> Result<()> {
+    match if_present(fs::symlink_metadata(top)).at(top)? {
+        None => Ok(()),
+        Some(metadata) if metadata.is_dir() => remove_directory(top).at(top),
+        Some(_) => fs::remove_file(top).at(top),
+    }
+}
+
+fn remove_directory(top: &Path) -> io::Result<()> {
+    let mut pending = vec![(top.to_owned(), false)];
+    while let Some((directory, emptied)) = pending.pop() {
+        match fs::remove_dir(&directory) {
+            Ok(()) => continue,
+            Err(error) if emptied => return Err(error),
+            Err(_) => set_mode(&directory, 0o700)?,
+        }
+        pending.push((directory.clone(), true));
+        for entry in fs::read_dir(&directory)? {
+            let entry = entry?;
+            let path = entry.path();
+            if !entry.file_type()?.is_dir() {
+                fs::remove_file(path)?;
+            } else if path.as_os_str().len() > top.as_os_str().len() + DEPTH_BYTES {
+                let higher = top.join(random_hex::<8>()?);
+                set_mode(&path, 0o700)?;
+                fs::rename(path, &higher)?;
+                pending.push((higher, false));
+            } else {
+                pending.push((path, false));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Copies files and links, with their modes and times, to wherever nothing is yet.
+pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    let mut pending = vec![(from.to_owned(), to.to_owned())];
+    while let Some((from, to)) = pending.pop() {
+        let source = fs::symlink_metadata(&from).at(&from)?;
+        match if_present(fs::symlink_metadata(&to)).at(&to)? {
+            Some(existing) if existing.is_dir() && source.is_dir() => {}
+            Some(_) => continue,
+            None if source.is_dir() => fs::create_dir(&to).at(&to)?,
+            None if source.is_symlink() => symlink(fs::read_link(&from).at(&from)?, &to).at(&to)?,
+            None if source.is_file() => copy_file(&from, &to, &source)?,
+            None => {}
+        }
+        if source.is_dir() {
+            for entry in fs::read_dir(&from).at(&from)? {
+                let name = entry.at(&from)?.file_name();
+                pending.push((from.join(&name), to.join(&name)));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn copy_file(from: &Path, to: &Path, source: &fs::Metadata) -> Result<()> {
+    let (mut reader, mut writer) = (File::open(from).at(from)?, File::create_new(to).at(to)?);
+    let mode = fs::Permissions::from_mode(source.permissions().mode() & 0o777);
+    writer.set_permissions(mode).at(to)?;
+    io::copy(&mut reader, &mut writer).at(to)?;
+    source
+        .modified()
+        .and_then(|time| writer.set_modified(time))
+        .at(to)
+}
+
+/// Whether the way from `root` to `relative` passes through nothing but directories, or ends early.
+pub fn is_plain_path(root: &Path, relative: &Path) -> bool {
+    let mut parents = relative.ancestors().skip(1).map(|parent| root.join(parent));
+    parents.all(|parent| !fs::symlink_metadata(parent).is_ok_and(|found| !found.is_dir()))
+}
+
+/// Copies `relative` from beneath one root to beneath another, through no link.
+pub fn copy_beneath(from: &Path, to: &Path, relative: &Path) -> Result<()> {
+    if !is_plain_path(from, relative) || !is_plain_path(to, relative) {
+        return Err(WorkspaceError::BeneathLink(relative.to_owned()));
+    }
+    let target = to.join(relative);
+    create_parent(&target)?;
+    copy_tree(&from.join(relative), &target)
+}
+
+pub fn create_parent(path: &Path) -> Result<()> {
+    path.parent()
+        .map_or(Ok(()), |parent| fs::create_dir_all(parent).at(parent))
+}
+
+/// Writes a file that is either whole or as it was.
+pub fn store(path: &Path, value: &impl Serialize) -> Result<()> {
+    let bytes = postcard::to_stdvec(value)
+        .map_err(io::Error::other)
+        .at(path)?;
+    let draft = path.with_extension("draft");
+    fs::write(&draft, bytes)
+        .and_then(|()| fs::rename(draft, path))
+        .at(path)
+}
+
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let bytes = if_present(fs::read(path)).at(path)?;
+    let value = bytes.map(|bytes| postcard::from_bytes(&bytes).map_err(io::Error::other));
+    value.transpose().at(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_deeper_than_the_longest_path_is_removed_and_links_are_not_followed() {
+        let scratch = tempfile::tempdir().unwrap();
+        let [top, next, kept] = ["top", "next", "kept"].map(|name| scratch.path().join(name));
+        fs::create_dir_all(kept.join("inner")).unwrap();
+        fs::create_dir(&top).unwrap();
+        symlink(&kept, top.join("link")).unwrap();
+        for _ in 0..60 {
+            fs::create_dir(&next).unwrap();
+            fs::rename(&top, next.join("d".repeat(200))).unwrap();
+            fs::rename(&next, &top).unwrap();
+        }
+        remove_tree(&top).unwrap();
+        assert!(!top.exists() && kept.join("inner").exists());
+    }
+}

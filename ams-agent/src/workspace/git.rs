@@ -1,0 +1,190 @@
+//! The git command line, with hooks and file monitors off.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Output, Stdio};
+use std::{env, thread};
+
+use super::{Result, WorkspaceError};
+
+/// A hook or an alias that calls ams exports these, and they would redirect every command.
+const INHERITED: &[&str] = &[
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_CONFIG_PARAMETERS",
+    "GIT_DIR",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_INDEX_FILE",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_NAMESPACE",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+];
+
+pub struct Git {
+    command: Command,
+    settings: usize,
+    input: Vec<u8>,
+    interruptible: bool,
+}
+
+impl Git {
+    pub fn new(directory: &Path) -> Self {
+        let mut command = Command::new("git");
+        command
+            .current_dir(directory)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        command.stdin(Stdio::piped());
+        for name in INHERITED {
+            command.env_remove(name);
+        }
+        // A relative entry would find programs in the attempt's work tree.
+        if let Some(path) = env::var_os("PATH")
+            && let Ok(path) = env::join_paths(env::split_paths(&path).filter(|p| p.is_absolute()))
+        {
+            command.env("PATH", path);
+        }
+        let inherited = env::var("GIT_CONFIG_COUNT").ok();
+        let git = Self {
+            command,
+            settings: inherited.and_then(|count| count.parse().ok()).unwrap_or(0),
+            input: Vec::new(),
+            interruptible: false,
+        };
+        git.env("LC_ALL", "C")
+            .env("GIT_OPTIONAL_LOCKS", "0")
+            .set("core.hooksPath", "/dev/null")
+            .set("core.fsmonitor", "false")
+            .set("maintenance.auto", "false")
+            .set("gc.auto", "0")
+            .set("submodule.recurse", "false")
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Overrides a config key. Unlike `-c`, this takes any name, even one with `=` in it.
+    pub fn set(mut self, key: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        let number = self.settings;
+        self.settings += 1;
+        self.env(&format!("GIT_CONFIG_KEY_{number}"), key)
+            .env(&format!("GIT_CONFIG_VALUE_{number}"), value)
+            .env("GIT_CONFIG_COUNT", (number + 1).to_string())
+    }
+
+    pub fn args<A: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    /// Sends each item on stdin, followed by `end`.
+    pub fn items<I: AsRef<[u8]>>(mut self, items: impl IntoIterator<Item = I>, end: u8) -> Self {
+        for item in items {
+            self.input.extend_from_slice(item.as_ref());
+            self.input.push(end);
+        }
+        self
+    }
+
+    pub fn stdin(mut self, source: impl Into<Stdio>) -> Self {
+        self.command.stdin(source);
+        self
+    }
+
+    pub fn stdout(mut self, sink: impl Into<Stdio>) -> Self {
+        self.command.stdout(sink);
+        self
+    }
+
+    /// Lets it prompt on the terminal and die of Ctrl-C, which a step that saves work must not.
+    pub fn interruptible(mut self) -> Self {
+        self.interruptible = true;
+        self
+    }
+
+    pub fn spawn(&mut self) -> Result<Child> {
+        if !self.interruptible {
+            self.command
+                .process_group(0)
+                .env("GIT_TERMINAL_PROMPT", "0");
+        }
+        self.command.spawn().map_err(WorkspaceError::NoGit)
+    }
+
+    /// Runs it to the end; an exit status outside `expected` is an error.
+    pub fn output(mut self, expected: &[i32]) -> Result<Output> {
+        let mut child = self.spawn()?;
+        let stdin = child.stdin.take().filter(|_| !self.input.is_empty());
+        let output = thread::scope(|scope| {
+            if let Some(mut stdin) = stdin {
+                // If git stops reading, its status says why.
+                let input = &self.input;
+                scope.spawn(move || stdin.write_all(input));
+            }
+            child.wait_with_output()
+        });
+        let output = output.map_err(WorkspaceError::NoGit)?;
+        if output
+            .status
+            .code()
+            .is_some_and(|code| expected.contains(&code))
+        {
+            return Ok(output);
+        }
+        let command = self.command.get_args().next().unwrap_or_default();
+        let stderr = text(&output.stderr);
+        Err(WorkspaceError::Git {
+            command: command.display().to_string(),
+            message: match stderr.is_empty() {
+                true => output.status.to_string(),
+                false => stderr.lines().take(8).collect::<Vec<_>>().join("\n"),
+            },
+        })
+    }
+
+    pub fn run(self) -> Result<()> {
+        self.output(&[0]).map(drop)
+    }
+
+    pub fn text(self) -> Result<String> {
+        Ok(text(&self.output(&[0])?.stdout))
+    }
+
+    /// For the commands that answer "no" with status 1.
+    pub fn text_if_any(self) -> Result<Option<String>> {
+        let output = self.output(&[0, 1])?;
+        Ok(output.status.success().then(|| text(&output.stdout)))
+    }
+
+    /// The items that `-z` prints; none for the status 1 that means "no match".
+    pub fn fields(self) -> Result<Vec<Vec<u8>>> {
+        let stdout = self.output(&[0, 1])?.stdout;
+        let fields = stdout
+            .split(|byte| *byte == 0)
+            .filter(|field| !field.is_empty());
+        Ok(fields.map(<[u8]>::to_vec).collect())
+    }
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end().to_owned()
+}
+
+/// Splits at the first `separator`.
+pub fn split(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let at = bytes.iter().position(|byte| *byte == separator)?;
+    Some((&bytes[..at], &bytes[at + 1..]))
+}
+
+pub fn os(bytes: &[u8]) -> OsString {
+    std::os::unix::ffi::OsStringExt::from_vec(bytes.to_vec())
+}

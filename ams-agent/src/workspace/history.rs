@@ -1,0 +1,266 @@
+//! The attempt's git directory, read as data: its refs by hand, its objects through a checked pack.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::{self, File};
+use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
+
+use super::checkout::{Checkout, Start};
+use super::files::remove_tree;
+use super::git::{Git, text};
+use super::listing::{Access, Listing, is_beneath, path_of};
+use super::repository::Refs;
+use super::{At, Result, git_dir, lfs};
+
+/// The most that is read of a file of refs.
+const REFS_BYTES: u64 = 256 << 20;
+/// The most commits on other branches, tags and stashes that are given refs of their own.
+const SIDE_REFS: usize = 1000;
+const EMPTY_PACK_BYTES: u64 = 44;
+
+pub struct History<'a> {
+    checkout: &'a Checkout,
+    start: &'a Start,
+    git_dir: PathBuf,
+    listing: Listing,
+    refs: Refs,
+    head: Option<String>,
+}
+
+/// Commits that are now in the real repository.
+pub struct Imported {
+    pub head: String,
+    /// Work that HEAD does not reach, by its ref less `refs/`.
+    pub side: Refs,
+}
+
+impl<'a> History<'a> {
+    /// `tree` lists the work tree. A `.git` that is no directory counts as one with nothing in it.
+    pub fn read(checkout: &'a Checkout, start: &'a Start, tree: &Listing) -> Result<Self> {
+        let git_dir = checkout.tree.join(".git");
+        let listing = match tree.is_directory(b".git") {
+            true => Listing::scan(&git_dir, &[], Access::Repair)?,
+            false => Listing::default(),
+        };
+        let mut history = Self {
+            checkout,
+            start,
+            git_dir,
+            listing,
+            refs: Refs::new(),
+            head: None,
+        };
+        history.refs = history.read_refs()?;
+        let head = history.file(b"HEAD")?;
+        history.head = match head.strip_prefix("ref: ") {
+            Some(name) => history.refs.get(name).cloned(),
+            None => history.is_id(&head).then_some(head),
+        };
+        Ok(history)
+    }
+
+    fn regular(&self, name: &[u8]) -> Option<PathBuf> {
+        let stamp = self.listing.0.get(name)?;
+        stamp.kind().is_file().then(|| path_of(&self.git_dir, name))
+    }
+
+    fn file(&self, name: &[u8]) -> Result<String> {
+        let mut bytes = Vec::new();
+        if let Some(path) = self.regular(name) {
+            File::open(&path)
+                .and_then(|f| f.take(REFS_BYTES).read_to_end(&mut bytes))
+                .at(&path)?;
+        }
+        Ok(text(&bytes))
+    }
+
+    fn is_id(&self, text: &str) -> bool {
+        text.len() == self.start.base.len() && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+    }
+
+    fn read_refs(&self) -> Result<Refs> {
+        let packed = self.file(b"packed-refs")?;
+        let pairs = packed.lines().filter_map(|line| line.split_once(' '));
+        let mut refs: Refs = pairs.map(|(id, name)| (name.into(), id.into())).collect();
+        for name in self
+            .listing
+            .files()
+            .filter(|name| is_beneath(name, b"refs"))
+        {
+            refs.insert(text(name), self.file(name)?);
+        }
+        // All but the newest stash live only in this log.
+        let stashes = self.file(b"logs/refs/stash")?;
+        let older = stashes
+            .lines()
+            .rev()
+            .skip(1)
+            .filter_map(|line| line.split(' ').nth(1));
+        refs.extend(
+            older
+                .zip(1..)
+                .map(|(id, age)| (format!("refs/stash-{age}"), id.into())),
+        );
+        refs.retain(|_, id| self.is_id(id));
+        Ok(refs)
+    }
+
+    fn moved(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.refs.iter().filter(|(name, id)| {
+            self.start.refs.get(*name) != Some(id) && !name.starts_with("refs/remotes/")
+        })
+    }
+
+    /// Whether it was rebuilt in a form that is not read here.
+    pub fn is_foreign(&self) -> bool {
+        self.listing.is_directory(b"reftable")
+    }
+
+    pub fn is_untouched(&self) -> bool {
+        let at_base = self
+            .head
+            .as_ref()
+            .is_none_or(|head| *head == self.start.base);
+        at_base && self.moved().next().is_none() && !self.is_foreign()
+    }
+
+    pub fn index(&self) -> Option<PathBuf> {
+        self.regular(b"index")
+    }
+
+    pub fn import(&self) -> Result<Imported> {
+        let base = &self.start.base;
+        let head = self.head.as_ref().unwrap_or(base).clone();
+        if self.is_untouched() {
+            return Ok(Imported {
+                head,
+                side: Refs::new(),
+            });
+        }
+        self.defuse()?;
+        let side = self.side_work(&head)?;
+        let tips = side.values().chain([&head]).cloned();
+        let range: Vec<_> = tips.chain([format!("^{base}")]).collect();
+        self.transfer(&range)?;
+        let repository = &self.checkout.repository;
+        // An object that was stored under a false name has now arrived under its true one.
+        let check = offline(repository.git()).args(["rev-list", "--quiet", "--stdin"]);
+        check
+            .items(
+                range.into_iter().chain([format!("{head}^{{commit}}")]),
+                b'\n',
+            )
+            .run()?;
+        lfs::import(&self.git_dir, &self.listing, repository)?;
+        Ok(Imported { head, side })
+    }
+
+    /// Removes whatever would lead git from the attempt's objects to another place.
+    fn defuse(&self) -> Result<()> {
+        let entries = self.listing.0.iter();
+        for (name, _) in entries.filter(|(_, stamp)| stamp.kind().is_symlink()) {
+            remove_tree(&path_of(&self.git_dir, name))?;
+        }
+        remove_tree(&self.git_dir.join("objects/info"))?;
+        git_dir::borrow_objects(&self.git_dir, &self.checkout.repository)
+    }
+
+    /// The real repository's git, seeing the attempt's objects too.
+    fn git(&self) -> Git {
+        offline(self.checkout.repository.git())
+            .env("GIT_OBJECT_DIRECTORY", self.git_dir.join("objects"))
+            .set("core.multiPackIndex", "false")
+            .set("pack.useBitmaps", "false")
+    }
+
+    /// The refs to commits that neither HEAD, nor the real repository, nor a remote has.
+    fn side_work(&self, head: &String) -> Result<Refs> {
+        let moved = self
+            .moved()
+            .filter(|(name, id)| *id != head && is_ref_name(name));
+        let moved: Vec<_> = moved.collect();
+        if moved.is_empty() {
+            return Ok(Refs::new());
+        }
+        let peel = moved.iter().map(|(_, id)| format!("{id}^{{commit}}"));
+        let git = self.git().args(["cat-file", "--batch-check=%(objectname)"]);
+        let peeled = git.items(peel, b'\n').text()?;
+        let tips = peeled
+            .lines()
+            .filter(|line| self.is_id(line))
+            .map(str::to_owned);
+        let remote = self
+            .refs
+            .iter()
+            .filter(|(name, _)| name.starts_with("refs/remotes/"));
+        let known = remote
+            .chain(&self.start.refs)
+            .map(|(_, id)| id)
+            .chain([head]);
+        let known: BTreeSet<_> = known.map(|id| format!("^{id}")).collect();
+        let git = self.git().args(["rev-list", "--ignore-missing", "--stdin"]);
+        let unique = git.items(tips.chain(known), b'\n').text()?;
+        let unique: HashSet<_> = unique.lines().collect();
+        let own = moved
+            .into_iter()
+            .zip(peeled.lines())
+            .filter(|(_, tip)| unique.contains(tip));
+        let side: Refs = own
+            .map(|((name, id), _)| (name["refs/".len()..].into(), id.clone()))
+            .collect();
+        if side.len() > SIDE_REFS {
+            let error = std::io::Error::other(format!("it has over {SIDE_REFS} new refs"));
+            return Err(error).at(Path::new(".git"));
+        }
+        Ok(side)
+    }
+
+    fn transfer(&self, range: &[String]) -> Result<()> {
+        let Checkout {
+            repository,
+            private,
+            ..
+        } = self.checkout;
+        let path = private.join("pack");
+        let mut options = File::options();
+        let mut pack = options
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .open(&path)
+            .at(&path)?;
+        // A partial clone lacks objects by design, and its remote has promised them.
+        let (missing, checks): (_, &[_]) = match repository.is_partial() {
+            true => ("--missing=allow-any", &["--fsck-objects", "--promisor"]),
+            false => ("--missing=error", &["--strict"]),
+        };
+        let git = self.git().args([
+            "pack-objects",
+            "--revs",
+            "--local",
+            "--stdout",
+            "-q",
+            missing,
+        ]);
+        git.items(range, b'\n')
+            .stdout(pack.try_clone().at(&path)?)
+            .run()?;
+        if pack.stream_position().at(&path)? > EMPTY_PACK_BYTES {
+            pack.rewind().at(&path)?;
+            let git = offline(repository.git()).args(["index-pack", "--stdin"]);
+            git.args(checks).stdin(pack).run()?;
+        }
+        fs::remove_file(&path).at(&path)
+    }
+}
+
+fn is_ref_name(name: &str) -> bool {
+    name.starts_with("refs/") && !name.contains('\0') && git2::Reference::is_valid_name(name)
+}
+
+/// In a partial clone, git would ask the remote for any id that the attempt cares to name.
+pub fn offline(git: Git) -> Git {
+    git.env("GIT_NO_LAZY_FETCH", "1")
+        .env("GIT_ALLOW_PROTOCOL", "none")
+}

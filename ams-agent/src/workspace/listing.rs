@@ -1,0 +1,197 @@
+//! What is in a tree, by `lstat` alone. No symbolic link is ever followed.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io, thread};
+
+use rustix::fs::FileType;
+use serde::{Deserialize, Serialize};
+
+use super::files::set_mode;
+use super::{At, Result};
+
+/// A path from the top of a tree, as git spells it. The top itself is empty.
+pub type Name = Vec<u8>;
+
+/// A directory with a longer path is not entered, since the system could not name what is in it.
+const NAME_BYTES: usize = 2048;
+/// Fewer directories than this at one depth are not worth a thread.
+const SHARE: usize = 16;
+
+/// No write can leave `changed` as it was, and no unprivileged process can set it.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Stamp {
+    pub mode: u32,
+    pub changed: (i64, i64),
+    size: u64,
+    inode: u64,
+}
+
+impl Stamp {
+    pub fn of(metadata: &fs::Metadata) -> Self {
+        Self {
+            mode: metadata.mode(),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+            size: metadata.size(),
+            inode: metadata.ino(),
+        }
+    }
+
+    pub fn kind(&self) -> FileType {
+        FileType::from_raw_mode(self.mode)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Look,
+    /// Also makes everything readable and removes sockets and pipes, on which git would hang.
+    /// Only for a tree in which no process is left.
+    Repair,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Listing(pub HashMap<Name, Stamp>);
+
+impl Listing {
+    /// Lists `root`, without entering the directories in `fenced` or the opaque ones.
+    pub fn scan(root: &Path, fenced: &[Name], access: Access) -> Result<Self> {
+        let top = fs::symlink_metadata(root).at(root)?;
+        let top = inspect(top, || root.to_owned(), access).at(root)?;
+        let mut listing: HashMap<_, _> =
+            top.map(|stamp| (Name::new(), stamp)).into_iter().collect();
+        let mut level = Vec::from_iter(top.filter(|top| top.kind().is_dir()).map(|_| Name::new()));
+        while !level.is_empty() {
+            let found = read_level(root, &level, access)?;
+            let entered = found.iter().filter(|(name, stamp)| {
+                stamp.kind().is_dir() && !is_opaque(name) && !fenced.contains(name)
+            });
+            level = entered.map(|(name, _)| name.clone()).collect();
+            listing.extend(found);
+        }
+        Ok(Self(listing))
+    }
+
+    /// The stamp of a file, a link or an opaque directory: of anything but a plain directory.
+    pub fn leaf(&self, name: &[u8]) -> Option<&Stamp> {
+        self.0.get(name).filter(|stamp| is_leaf(name, stamp))
+    }
+
+    pub fn is_directory(&self, name: &[u8]) -> bool {
+        self.0.get(name).is_some_and(|stamp| stamp.kind().is_dir())
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Name> {
+        self.0
+            .iter()
+            .filter(|(_, stamp)| stamp.kind().is_file())
+            .map(|(name, _)| name)
+    }
+
+    /// The leaves that were added, changed or removed since `before`.
+    pub fn changes_since(&self, before: &Self) -> BTreeSet<Name> {
+        let differing = |one: &Self, other: &Self| {
+            let entries = one.0.iter();
+            let unlike =
+                entries.filter(|(n, stamp)| is_leaf(n, stamp) && other.0.get(*n) != Some(stamp));
+            unlike.map(|(name, _)| name.clone()).collect::<Vec<_>>()
+        };
+        [differing(self, before), differing(before, self)]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+}
+
+fn is_leaf(name: &[u8], stamp: &Stamp) -> bool {
+    !stamp.kind().is_dir() || is_opaque(name)
+}
+
+pub fn is_git_dir(name: &[u8]) -> bool {
+    name == b".git" || name.ends_with(b"/.git")
+}
+
+fn is_opaque(name: &[u8]) -> bool {
+    is_git_dir(name) || name.len() > NAME_BYTES
+}
+
+pub fn is_beneath(name: &[u8], directory: &[u8]) -> bool {
+    name.strip_prefix(directory)
+        .is_some_and(|rest| rest.starts_with(b"/"))
+}
+
+pub fn path_of(root: &Path, name: &[u8]) -> PathBuf {
+    match name {
+        [] => root.to_owned(),
+        name => root.join(OsStr::from_bytes(name)),
+    }
+}
+
+fn read_level(root: &Path, level: &[Name], access: Access) -> Result<Vec<(Name, Stamp)>> {
+    let read = |directories: &[Name]| {
+        let mut found = Vec::new();
+        for directory in directories {
+            let path = path_of(root, directory);
+            read_directory(&path, directory, access, &mut found).at(&path)?;
+        }
+        Ok(found)
+    };
+    if level.len() <= SHARE {
+        return read(level);
+    }
+    let threads = thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(8);
+    thread::scope(|scope| {
+        let shares = level.chunks(level.len().div_ceil(threads).max(SHARE));
+        let readers: Vec<_> = shares.map(|share| scope.spawn(|| read(share))).collect();
+        let mut found = Vec::new();
+        for reader in readers {
+            found.extend(
+                reader
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+            );
+        }
+        Ok(found)
+    })
+}
+
+fn read_directory(
+    path: &Path,
+    directory: &[u8],
+    access: Access,
+    found: &mut Vec<(Name, Stamp)>,
+) -> io::Result<()> {
+    let separator: &[u8] = if directory.is_empty() { b"" } else { b"/" };
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        let stamp = inspect(entry.metadata()?, || entry.path(), access)?;
+        let name = [directory, separator, entry.file_name().as_bytes()].concat();
+        found.extend(stamp.map(|stamp| (name, stamp)));
+    }
+    Ok(())
+}
+
+fn inspect(
+    metadata: fs::Metadata,
+    path: impl Fn() -> PathBuf,
+    access: Access,
+) -> io::Result<Option<Stamp>> {
+    let stamp = Stamp::of(&metadata);
+    let needed = match stamp.kind() {
+        FileType::Directory => 0o700,
+        FileType::RegularFile => 0o400,
+        FileType::Symlink => 0,
+        _ if access == Access::Repair => return fs::remove_file(path()).map(|()| None),
+        _ => return Ok(None),
+    };
+    if access == Access::Look || stamp.mode & needed == needed {
+        return Ok(Some(stamp));
+    }
+    set_mode(&path(), stamp.mode | needed)?;
+    Ok(Some(Stamp::of(&fs::symlink_metadata(path())?)))
+}

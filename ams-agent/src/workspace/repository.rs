@@ -1,0 +1,289 @@
+//! The real repository. It is read through libgit2, which spares start-up a subprocess, and through
+//! the git command where libgit2 cannot open it (reftable, SHA-256, unknown extensions).
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::{env, fs};
+
+use sha2::{Digest, Sha256};
+
+use super::git::{Git, os, split, text};
+use super::{At, Result, WorkspaceError};
+
+/// Full names to object ids. A name that is not UTF-8 is spelt with replacement characters.
+pub type Refs = BTreeMap<String, String>;
+
+/// How deep git follows `objects/info/alternates`.
+const ALTERNATE_DEPTH: usize = 6;
+
+#[derive(Clone)]
+pub struct Repository {
+    /// The work tree, or the git directory of a bare repository.
+    root: PathBuf,
+    pub(super) git_dir: PathBuf,
+    /// Differs from `git_dir` in a linked worktree.
+    pub(super) common_dir: PathBuf,
+    /// Every level, in order, with sections and keys in lower case.
+    pub(super) config: Vec<(String, String)>,
+    library: Option<Arc<Mutex<git2::Repository>>>,
+    refs: OnceLock<Refs>,
+}
+
+impl Repository {
+    /// The repository that holds `directory`, if there is one.
+    pub fn discover(directory: &Path) -> Result<Option<Self>> {
+        let directory = directory.canonicalize().at(directory)?;
+        let ceilings = env::var_os("GIT_CEILING_DIRECTORIES").unwrap_or_default();
+        let flags = git2::RepositoryOpenFlags::empty();
+        let opened = git2::Repository::open_ext(&directory, flags, env::split_paths(&ceilings));
+        // libgit2 knows nothing of the variables that move the config.
+        let moved = ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_COUNT"];
+        let moved = moved.iter().any(|name| env::var_os(name).is_some());
+        match opened {
+            Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
+            Ok(library) if !moved => match Self::from_library(library) {
+                Some(repository) => Ok(Some(repository)),
+                None => Self::from_command(&directory).map(Some),
+            },
+            _ => Self::from_command(&directory).map(Some),
+        }
+    }
+
+    /// The repository whose root is exactly `root`.
+    pub fn open(root: &Path) -> Result<Self> {
+        let found = root.is_dir().then(|| Self::discover(root)).transpose()?;
+        let exact = found.flatten().filter(|repository| repository.root == root);
+        exact.ok_or_else(|| WorkspaceError::Gone(root.to_owned()))
+    }
+
+    fn from_library(library: git2::Repository) -> Option<Self> {
+        let mut config = Vec::new();
+        let add = |entry: &git2::ConfigEntry| {
+            let value = entry.has_value().then(|| text(entry.value_bytes()));
+            config.push((
+                text(entry.name_bytes()),
+                value.unwrap_or_else(|| "true".into()),
+            ));
+        };
+        library
+            .config()
+            .ok()?
+            .entries(None)
+            .ok()?
+            .for_each(add)
+            .ok()?;
+        Some(Self {
+            root: library
+                .workdir()
+                .unwrap_or(library.path())
+                .canonicalize()
+                .ok()?,
+            git_dir: library.path().canonicalize().ok()?,
+            common_dir: library.commondir().canonicalize().ok()?,
+            config,
+            library: Some(Arc::new(Mutex::new(library))),
+            refs: OnceLock::new(),
+        })
+    }
+
+    fn from_command(directory: &Path) -> Result<Self> {
+        let ask = |option| {
+            let git = Git::new(directory).args(["rev-parse", option]);
+            let line = git.output(&[0])?.stdout;
+            let path = directory.join(os(line.strip_suffix(b"\n").unwrap_or(&line)));
+            path.canonicalize().at(&path)
+        };
+        let git_dir = ask("--git-dir")?;
+        let entries = Git::new(directory)
+            .args(["config", "--list", "-z"])
+            .fields()?;
+        let config = entries.iter().map(|entry| match split(entry, b'\n') {
+            Some((key, value)) => (text(key), text(value)),
+            None => (text(entry), "true".into()),
+        });
+        Ok(Self {
+            root: ask("--show-toplevel").unwrap_or_else(|_| git_dir.clone()),
+            common_dir: ask("--git-common-dir")?,
+            git_dir,
+            config: config.collect(),
+            library: None,
+            refs: OnceLock::new(),
+        })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn git_dir(&self) -> &Path {
+        &self.git_dir
+    }
+
+    pub fn common_dir(&self) -> &Path {
+        &self.common_dir
+    }
+
+    pub fn is_bare(&self) -> bool {
+        self.root == self.git_dir
+    }
+
+    pub fn origin_url(&self) -> Option<&str> {
+        // Of several URLs, git fetches from the first.
+        let first = self
+            .config
+            .iter()
+            .find(|(key, _)| key == "remote.origin.url");
+        first.map(|(_, url)| url.as_str())
+    }
+
+    /// An opaque name that all worktrees of this repository share.
+    pub fn key(&self) -> String {
+        path_key(&self.common_dir, None)
+    }
+
+    pub(super) fn setting(&self, key: &str) -> Option<&str> {
+        let last = self.config.iter().rfind(|(name, _)| name == key);
+        last.map(|(_, value)| value.as_str())
+    }
+
+    pub(super) fn is_partial(&self) -> bool {
+        let promises =
+            |key: &String| key.ends_with(".promisor") || key == "extensions.partialclone";
+        self.config.iter().any(|(key, _)| promises(key))
+    }
+
+    pub(super) fn git(&self) -> Git {
+        let git = Git::new(&self.root).env("GIT_DIR", &self.git_dir);
+        match self.is_bare() {
+            true => git,
+            false => git.env("GIT_WORK_TREE", &self.root),
+        }
+    }
+
+    fn library(&self) -> Option<MutexGuard<'_, git2::Repository>> {
+        self.library.as_ref()?.lock().ok()
+    }
+
+    /// The commit that `revision` names, or HEAD's.
+    pub fn resolve(&self, revision: Option<&str>) -> Result<String> {
+        let Some(revision) = revision else {
+            return self.head()?.ok_or(WorkspaceError::NoCommits);
+        };
+        // In two steps, since a suffix would change the meaning of `:/text`.
+        let object = self.lookup(revision).ok().flatten();
+        let commit = object.and_then(|id| self.lookup(&format!("{id}^{{commit}}")).transpose());
+        let commit = commit.transpose()?.filter(|id| !id.starts_with('^'));
+        commit.ok_or_else(|| WorkspaceError::UnknownRevision(revision.to_owned()))
+    }
+
+    pub fn head(&self) -> Result<Option<String>> {
+        match self
+            .library()
+            .and_then(|library| library.refname_to_id("HEAD").ok())
+        {
+            Some(id) => Ok(Some(id.to_string())),
+            None => self.lookup("HEAD"),
+        }
+    }
+
+    pub(super) fn lookup(&self, revision: &str) -> Result<Option<String>> {
+        let args = [
+            "rev-parse",
+            "--quiet",
+            "--verify",
+            "--end-of-options",
+            revision,
+        ];
+        self.git().args(args).text_if_any()
+    }
+
+    /// Branches, tags and remote branches, as they were when first asked for.
+    pub(super) fn refs(&self) -> Result<&Refs> {
+        if let Some(refs) = self.refs.get() {
+            return Ok(refs);
+        }
+        let mut refs = match self.refs_from_library() {
+            Some(refs) => refs,
+            None => self.refs_beneath("refs/")?,
+        };
+        let shared = ["refs/heads/", "refs/tags/", "refs/remotes/"];
+        refs.retain(|name, _| shared.iter().any(|prefix| name.starts_with(prefix)));
+        Ok(self.refs.get_or_init(|| refs))
+    }
+
+    fn refs_from_library(&self) -> Option<Refs> {
+        let library = self.library()?;
+        let resolved = library.references().ok()?.filter_map(|reference| {
+            let reference = reference.ok()?;
+            let target = reference
+                .target()
+                .or_else(|| reference.resolve().ok()?.target())?;
+            Some((text(reference.name_bytes()), target.to_string()))
+        });
+        Some(resolved.collect())
+    }
+
+    pub(super) fn refs_beneath(&self, prefix: &str) -> Result<Refs> {
+        let args = ["for-each-ref", "--format=%(refname) %(objectname)", prefix];
+        let listed = self.git().args(args).text()?;
+        let pairs = listed.lines().filter_map(|line| line.split_once(' '));
+        Ok(pairs.map(|(name, id)| (name.into(), id.into())).collect())
+    }
+
+    /// The submodules that are checked out.
+    pub(super) fn submodules(&self) -> Vec<Self> {
+        let file = self.root.join(".gitmodules");
+        let declared = file
+            .is_file()
+            .then(|| git2::Config::open(&file).ok())
+            .flatten();
+        let mut found = Vec::new();
+        let add = |entry: &git2::ConfigEntry| {
+            if entry.name_bytes().ends_with(b".path") && entry.has_value() {
+                // `open` takes only a canonical path, so `..` and links lead nowhere.
+                let root = self.root.join(os(entry.value_bytes()));
+                let inside = root.starts_with(&self.root) && root != self.root;
+                found.extend(inside.then(|| Self::open(&root).ok()).flatten());
+            }
+        };
+        if let Some(Ok(entries)) = declared.as_ref().map(|config| config.entries(None)) {
+            let _ = entries.for_each(add);
+        }
+        found
+    }
+
+    pub(super) fn objects(&self) -> PathBuf {
+        self.common_dir.join("objects")
+    }
+
+    /// What a git directory that borrows this repository's objects must be able to read.
+    pub fn object_stores(&self) -> Vec<PathBuf> {
+        let mut stores = vec![self.objects()];
+        let mut level = stores.clone();
+        for _ in 0..ALTERNATE_DEPTH {
+            let borrowed = |store: &PathBuf| {
+                let listed = fs::read(store.join("info/alternates")).unwrap_or_default();
+                let lines = listed
+                    .split(|byte| *byte == b'\n')
+                    .filter(|line| !line.is_empty());
+                let paths = lines.filter_map(|line| store.join(os(line)).canonicalize().ok());
+                paths
+                    .filter(|path| path.join("pack").is_dir())
+                    .collect::<Vec<_>>()
+            };
+            level = level.iter().flat_map(borrowed).collect();
+            stores.extend(level.iter().cloned());
+        }
+        stores.extend(Some(super::lfs::store(self)).filter(|store| store.is_dir()));
+        stores
+    }
+}
+
+/// An opaque name for what belongs to one directory, and to one tenant.
+pub fn path_key(path: &Path, tenant: Option<&str>) -> String {
+    let tenant = tenant.unwrap_or("").as_bytes();
+    let digest = Sha256::digest([path.as_os_str().as_bytes(), tenant].join(&0));
+    hex::encode(&digest[..8])
+}

@@ -1,0 +1,363 @@
+//! From a workspace in which no process is left, to a branch.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::checkout::{Checkout, GITLINK, Start, TreeGit};
+use super::files::{copy_tree, create_parent, remove_tree};
+use super::git::{Git, split};
+use super::history::{History, Imported, offline};
+use super::listing::{Access, Listing, Name, is_beneath, is_git_dir, path_of};
+use super::{At, Result, side_refs};
+use crate::model::id::{AttemptId, random_hex};
+use crate::model::step;
+
+#[derive(Clone, Copy)]
+pub struct Destination<'a> {
+    pub id: &'a AttemptId,
+    /// Takes what git cannot hold.
+    pub aside: &'a Path,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Saved {
+    /// The branch's commit; `None` without changes.
+    pub commit: Option<String>,
+    /// The refs made for other branches, tags and stashes.
+    pub side_refs: Vec<String>,
+    /// Whether anything went to `Destination::aside`.
+    pub set_aside: bool,
+}
+
+impl Saved {
+    pub fn holds_work(&self) -> bool {
+        self.commit.is_some() || !self.side_refs.is_empty() || self.set_aside
+    }
+}
+
+/// What a submodule's path is to hold: a commit, or nothing any more.
+type Link<'a> = (&'a Name, Option<String>);
+
+struct Saving<'a> {
+    checkout: &'a Checkout,
+    start: &'a Start,
+    now: &'a Listing,
+    to: Destination<'a>,
+    saved: Saved,
+}
+
+impl Checkout {
+    /// Changes nothing that matters in the tree, so it can be repeated. Also returns the listing.
+    pub fn save(
+        &self,
+        start: &Start,
+        pristine: &Listing,
+        to: Destination,
+    ) -> Result<(Saved, Listing)> {
+        let now = Listing::scan(&self.tree, &start.fenced(), Access::Repair)?;
+        let mut touched = now.changes_since(start.baseline.as_ref().unwrap_or(pristine));
+        touched.remove(&b".git"[..]);
+        let history = History::read(self, start, &now)?;
+        let mut saving = Saving {
+            checkout: self,
+            start,
+            now: &now,
+            to,
+            saved: Saved::default(),
+        };
+        let links = saving.submodules()?;
+        if !touched.is_empty() || !links.is_empty() || !history.is_untouched() {
+            saving.make_refs(&history, &touched, &links)?;
+        }
+        let saved = saving.saved;
+        Ok((saved, now))
+    }
+}
+
+impl<'a> Saving<'a> {
+    /// Each one's work goes to a branch of the same name in its own repository.
+    fn submodules(&mut self) -> Result<Vec<Link<'a>>> {
+        let mut links = Vec::new();
+        for (name, inner) in self.checkout.submodules(self.start)? {
+            if !self.now.is_directory(name) {
+                links.push((name, None));
+            } else if let Some(start) = inner.start()? {
+                let to = Destination {
+                    aside: &path_of(self.to.aside, name),
+                    ..self.to
+                };
+                let (saved, _) = inner.save(&start, &inner.pristine_listing()?, to)?;
+                self.saved.set_aside |= saved.set_aside;
+                let place = |side| format!("{side} in {}", String::from_utf8_lossy(name));
+                self.saved
+                    .side_refs
+                    .extend(saved.side_refs.into_iter().map(place));
+                links.extend(saved.commit.map(|commit| (name, Some(commit))));
+            }
+        }
+        Ok(links)
+    }
+
+    fn make_refs(
+        &mut self,
+        history: &History,
+        touched: &BTreeSet<Name>,
+        links: &[Link],
+    ) -> Result<()> {
+        let (repository, base, id) = (&self.checkout.repository, &self.start.base, self.to.id);
+        let imported = history.import().ok().filter(|_| !history.is_foreign());
+        let Imported { head, mut side } = match imported {
+            Some(imported) => imported,
+            // The files are still saved, as one commit on the base.
+            None => {
+                self.set_aside(b".git")?;
+                Imported {
+                    head: base.clone(),
+                    side: Default::default(),
+                }
+            }
+        };
+        step::reached("objects-imported");
+        let mut tip = head.clone();
+        if let Some(tree) = self.write_tree(history, &head, touched, links)? {
+            let related = head == *base || repository.merge_base(base, &head)?.is_some();
+            if !related || repository.tree_of(&head)? != tree {
+                // Without the base among its ancestors, the branch could not be merged.
+                let parents = if related {
+                    vec![&*head]
+                } else {
+                    vec![&*head, base]
+                };
+                tip = repository.commit(
+                    &tree,
+                    &parents,
+                    &format!("Uncommitted work of attempt {id}"),
+                )?;
+            }
+        }
+        // The command made its commits on a branch, and then went back to where it began.
+        let branch = side.keys().find(|name| name.starts_with("heads/")).cloned();
+        if let Some(commit) = branch
+            .filter(|_| tip == *base)
+            .and_then(|name| side.remove(&name))
+        {
+            tip = commit;
+        }
+        let side = side
+            .into_iter()
+            .map(|(name, commit)| (side_refs(id) + &name, commit))
+            .collect();
+        repository.set_refs(&side)?;
+        self.saved.side_refs.extend(side.into_keys());
+        if tip != *base {
+            self.saved.commit = Some(repository.create_branch(&id.branch(), &tip)?);
+        }
+        step::reached("branch-made");
+        Ok(())
+    }
+
+    /// HEAD's tree with the files as they now are; `None` if the attempt changed nothing in it.
+    fn write_tree(
+        &mut self,
+        history: &History,
+        head: &str,
+        touched: &BTreeSet<Name>,
+        links: &[Link],
+    ) -> Result<Option<String>> {
+        let (start, now) = (self.start, self.now);
+        remove_tree(&self.checkout.private.join("saving"))?;
+        let tree = self.checkout.tree_git("saving")?;
+        let git = || offline(tree.git()).set("core.sparseCheckout", "false");
+        git().args(["read-tree", head]).run()?;
+        let (staged, sparse) = staged(history, git());
+        let tracked = git().args(["ls-files", "-z"]).fields()?;
+        let tracked: HashSet<_> = tracked.into_iter().chain(staged).collect();
+        let mut paths = touched.clone();
+        if head != start.base {
+            // A committed change may have been undone in the file, which then looks untouched.
+            let args = [
+                "diff-tree",
+                "-r",
+                "-z",
+                "--name-only",
+                "--no-renames",
+                &start.base,
+                head,
+            ];
+            paths.extend(git().args(args).fields()?);
+        }
+        let new = paths
+            .iter()
+            .filter(|name| !tracked.contains(*name) && now.leaf(name).is_some());
+        for name in ignored(git(), new)? {
+            paths.remove(&name);
+        }
+        if paths.is_empty() && links.is_empty() && head == start.base {
+            return Ok(None);
+        }
+        paths.extend(start.dirty.iter().cloned());
+
+        let gitlinks = self.gitlinks(&tree, head)?;
+        let (mut added, mut removed) = (Vec::new(), Vec::new());
+        for name in &paths {
+            let in_submodule = gitlinks.iter().any(|link| is_beneath(name, link));
+            match now.leaf(name) {
+                Some(stamp) if in_submodule || stamp.kind().is_dir() || is_git_dir(name) => {
+                    self.set_aside(name)?;
+                }
+                Some(_) => added.push(name),
+                None if sparse.contains(name) || gitlinks.contains(name) => {}
+                None => removed.push(name),
+            }
+        }
+        removed.extend(
+            links
+                .iter()
+                .filter(|(_, commit)| commit.is_none())
+                .map(|(name, _)| *name),
+        );
+        let update = |options: &[&str]| git().args(["update-index"]).args(options);
+        if !removed.is_empty() {
+            update(&["--force-remove", "-z", "--stdin"])
+                .items(removed, 0)
+                .run()?;
+        }
+        let adding = update(&["--add", "--replace", "-z", "--stdin"]).items(&added, 0);
+        // Git passes over names such as `.GIT` with only a warning.
+        if !adding.output(&[0])?.stderr.is_empty() {
+            let taken: HashSet<_> = git()
+                .args(["ls-files", "-z"])
+                .fields()?
+                .into_iter()
+                .collect();
+            for name in added.into_iter().filter(|name| !taken.contains(*name)) {
+                self.set_aside(name)?;
+            }
+        }
+        for (name, commit) in links {
+            if let Some(commit) = commit {
+                let entry = [format!("{GITLINK} {commit}\t").as_bytes(), name].concat();
+                update(&["-z", "--index-info"]).items([entry], 0).run()?;
+            }
+        }
+        git().args(["write-tree", "--missing-ok"]).text().map(Some)
+    }
+
+    /// The true submodules. A nested repository that `git add` turned into a bare link is none, so
+    /// its files replace the link.
+    fn gitlinks(&self, tree: &TreeGit, head: &str) -> Result<Vec<Name>> {
+        let mut links: Vec<_> = tree.gitlinks()?.into_iter().map(|(_, name)| name).collect();
+        if !links.is_empty() && head != self.start.base {
+            let blob = format!("--blob={head}:.gitmodules");
+            let args = [
+                "config",
+                "-z",
+                "--no-includes",
+                &blob,
+                "--get-regexp",
+                r"\.path$",
+            ];
+            let declared = offline(tree.git()).args(args).fields().unwrap_or_default();
+            let declared: Vec<_> = declared
+                .iter()
+                .filter_map(|entry| split(entry, b'\n'))
+                .collect();
+            links.retain(|link| declared.iter().any(|(_, path)| path == link));
+        }
+        Ok(links)
+    }
+
+    fn set_aside(&mut self, name: &[u8]) -> Result<()> {
+        let (from, to) = (
+            path_of(&self.checkout.tree, name),
+            path_of(self.to.aside, name),
+        );
+        match (self.now.is_directory(name), is_git_dir(name)) {
+            (true, true) => copy_history(&from, &to)?,
+            // Only a pointer, to a directory that git would then obey.
+            (false, true) => return self.set_modules_aside(),
+            (true, false) => {
+                let to = self
+                    .to
+                    .aside
+                    .join(format!("too-deep-{}", random_hex::<4>().at(&from)?));
+                create_parent(&to)?;
+                fs::rename(&from, to).at(&from)?;
+            }
+            (false, false) => {
+                create_parent(&to)?;
+                remove_tree(&to)?;
+                copy_tree(&from, &to)?;
+            }
+        }
+        self.saved.set_aside = true;
+        Ok(())
+    }
+
+    /// The histories of the submodules that the attempt cloned for itself.
+    fn set_modules_aside(&mut self) -> Result<()> {
+        let modules = self.checkout.tree.join(".git/modules");
+        if self.now.is_directory(b".git") && modules.symlink_metadata().is_ok_and(|m| m.is_dir()) {
+            copy_history(&modules, &self.to.aside.join(".git/modules"))?;
+            self.saved.set_aside = true;
+        }
+        Ok(())
+    }
+}
+
+/// The paths in the attempt's index, and those among them that a sparse checkout leaves out.
+fn staged(history: &History, git: Git) -> (Vec<Name>, HashSet<Name>) {
+    let list = |index| {
+        git.env("GIT_INDEX_FILE", index)
+            .args(["ls-files", "-z", "-t"])
+            .fields()
+            .ok()
+    };
+    let fields = history.index().and_then(list).unwrap_or_default();
+    let tagged = || fields.iter().filter_map(|field| split(field, b' '));
+    let sparse = tagged()
+        .filter(|(tag, _)| tag == b"S")
+        .map(|(_, name)| name.to_vec());
+    (
+        tagged().map(|(_, name)| name.to_vec()).collect(),
+        sparse.collect(),
+    )
+}
+
+fn ignored<'a>(git: Git, names: impl Iterator<Item = &'a Name>) -> Result<Vec<Name>> {
+    // Without the prefix, a name that starts with a colon would be read as a pathspec's magic.
+    let names = names.map(|name| [b"./", &name[..]].concat());
+    let found = git
+        .args(["check-ignore", "--no-index", "-z", "--stdin"])
+        .items(names, 0)
+        .fields()?;
+    Ok(found
+        .iter()
+        .filter_map(|name| Some(name.get(2..)?.to_vec()))
+        .collect())
+}
+
+/// Copies a git directory without its links, hooks and config, so that git can safely be run in it.
+fn copy_history(from: &Path, to: &Path) -> Result<()> {
+    let is_obeyed = |name: &[u8]| {
+        let parts = name.split(|byte| *byte == b'/');
+        let obeyed = [&b"config"[..], b"config.worktree", b"commondir", b"hooks"];
+        parts
+            .take_while(|part| part != b"refs")
+            .any(|part| obeyed.contains(&part))
+    };
+    let listing = Listing::scan(from, &[], Access::Repair)?;
+    remove_tree(to)?;
+    for name in listing
+        .files()
+        .filter(|name| !is_obeyed(name) && !is_git_dir(name))
+    {
+        let target = path_of(to, name);
+        create_parent(&target)?;
+        copy_tree(&path_of(from, name), &target)?;
+    }
+    fs::create_dir_all(to.join("refs")).at(to)
+}

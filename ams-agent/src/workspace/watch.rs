@@ -1,0 +1,101 @@
+//! Whether an attempt that works in place changed what git will later run outside.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Repository;
+use super::git::os;
+use super::listing::{Name, Stamp};
+
+/// The files of a git directory that name commands, or that point to another directory.
+const OBEYED: [&str; 4] = ["config", "config.worktree", "commondir", "info/attributes"];
+/// The most git directories of submodules and worktrees that are looked at.
+const GIT_DIRS: usize = 1000;
+
+#[derive(Deserialize, Serialize)]
+pub struct HookWatch {
+    git_dirs: BTreeSet<Name>,
+    /// Where `core.hooksPath` points.
+    hooks: Option<Name>,
+    /// Where `include.path` points.
+    includes: Vec<Name>,
+    before: Vec<(Name, Stamp)>,
+}
+
+impl HookWatch {
+    pub fn start(directory: &Path, repository: Option<&Repository>) -> Self {
+        let own = repository
+            .into_iter()
+            .flat_map(|r| [r.git_dir.clone(), r.common_dir.clone()]);
+        let hooks = repository.and_then(|r| Some(r.root().join(r.setting("core.hookspath")?)));
+        let includes = repository.into_iter().flat_map(|repository| {
+            let entries = repository.config.iter();
+            let paths =
+                entries.filter(|(key, _)| key.starts_with("include") && key.ends_with(".path"));
+            paths.map(|(_, path)| name_of(&repository.common_dir.join(path)))
+        });
+        let mut watch = Self {
+            git_dirs: own
+                .chain([directory.join(".git")])
+                .map(|path| name_of(&path))
+                .collect(),
+            hooks: hooks.as_deref().map(name_of),
+            includes: includes.collect(),
+            before: Vec::new(),
+        };
+        watch.before = watch.look();
+        watch
+    }
+
+    /// The files that are new or changed.
+    pub fn changed(&self) -> BTreeSet<PathBuf> {
+        let unlike = self
+            .look()
+            .into_iter()
+            .filter(|entry| !self.before.contains(entry));
+        unlike.map(|(name, _)| os(&name).into()).collect()
+    }
+
+    fn look(&self) -> Vec<(Name, Stamp)> {
+        let path = |name: &Name| PathBuf::from(os(name));
+        let mut files: Vec<_> = self.includes.iter().map(path).collect();
+        files.extend(self.hooks.iter().flat_map(|hooks| entries(&path(hooks))));
+        let mut pending: Vec<_> = self.git_dirs.iter().map(path).collect();
+        for _ in 0..GIT_DIRS {
+            let Some(git_dir) = pending.pop() else { break };
+            files.extend(OBEYED.map(|name| git_dir.join(name)));
+            files.extend(entries(&git_dir.join("hooks")));
+            // A submodule's name may have slashes, so a directory without HEAD is only on the way.
+            let inner = match git_dir.join("HEAD").exists() {
+                true => vec![git_dir.join("modules"), git_dir.join("worktrees")],
+                false => vec![git_dir.clone()],
+            };
+            pending.extend(inner.iter().flat_map(|directory| entries(directory)));
+            files.push(git_dir);
+        }
+        // A hook is often a link to a script in the work tree: the target is what runs.
+        let stamped = files.iter().filter_map(|file| {
+            let metadata = fs::metadata(file).ok().filter(fs::Metadata::is_file)?;
+            Some((name_of(file), Stamp::of(&metadata)))
+        });
+        stamped.collect()
+    }
+}
+
+fn name_of(path: &Path) -> Name {
+    path.as_os_str().as_encoded_bytes().to_vec()
+}
+
+fn entries(directory: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(directory)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    paths
+        .filter(|path| path.extension().is_none_or(|end| end != "sample"))
+        .collect()
+}
