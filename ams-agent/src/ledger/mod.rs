@@ -5,11 +5,14 @@
 mod attempts;
 mod requests;
 mod runs;
+mod server;
 mod sqlite;
 mod store;
 #[cfg(test)]
 mod tests;
 
+use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 
 pub use attempts::{Mint, Page, Query, Quota};
@@ -17,7 +20,7 @@ pub use requests::{Asker, Request, RequestId, RequestStatus, Ruling, Scope};
 pub use runs::Run;
 use store::Store;
 
-use crate::model::id::{AttemptId, RunId};
+use crate::model::id::{AttemptId, RunId, random_hex};
 use crate::model::secret::{SecretError, SecretSource};
 use crate::model::state::StateDir;
 
@@ -76,9 +79,25 @@ impl Ledger {
                 Store::new(sqlite::open(state.ledger_file())?),
                 "local".to_owned(),
             ),
-            Some(_) => return Err(LedgerError::Server("not supported".into())),
+            Some(url) => (Store::new(server::open(&url.read()?)?), host_name(state)?),
         };
         store.migrate()?;
         Ok(Self { store, host })
     }
+}
+
+/// A random name that stays with the state directory, which the machine's own name may not.
+fn host_name(state: &StateDir) -> Result<String> {
+    let path = state.root().join("host-id");
+    let read = || {
+        if !path.exists() {
+            let mut draft = tempfile::NamedTempFile::new_in(state.root())?;
+            draft.write_all(random_hex::<8>()?.as_bytes())?;
+            draft.as_file().sync_all()?;
+            // If another process was first, its name holds.
+            let _ = draft.persist_noclobber(&path);
+        }
+        fs::read_to_string(&path)
+    };
+    read().map_err(|error| LedgerError::Unwritable(path.clone(), error.to_string()))
 }

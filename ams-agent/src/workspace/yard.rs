@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::checkout::Checkout;
 use super::files::remove_tree;
-use super::listing::{Listing, path_of};
+use super::listing::{Access, Listing, path_of};
 use super::{At, Destination, Extras, Repository, Result, Saved, WorkspaceError, path_key};
 use crate::model::id::random_hex;
 use crate::model::state::{StateDir, create_private, is_older};
@@ -163,6 +163,20 @@ impl Workspace {
                 submodules: start.fenced(),
             }),
         ))
+    }
+
+    /// For a workspace whose contents nobody wants. No process may be left in it.
+    pub fn look(&self) -> Result<Seen> {
+        let submodules = self
+            .checkout
+            .start()?
+            .map(|start| start.fenced())
+            .unwrap_or_default();
+        Ok(Seen {
+            now: Listing::scan(self.tree(), &submodules, Access::Repair)?,
+            pristine: self.checkout.pristine_listing()?,
+            submodules,
+        })
     }
 
     /// Puts it in the pool if it was `seen` and there is room, and else removes it.

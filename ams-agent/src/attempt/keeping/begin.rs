@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 
-use super::dossier::{Dossier, Gates, Origin, Process, is_live, starting_lock};
+use super::dossier::{Dossier, Gates, Origin, Process, orphans, starting_lock};
 use super::finish::{Closing, Ending, Finished};
 use super::output::Output;
 use super::progress::with_progress;
@@ -162,18 +162,16 @@ fn mint(plan: &Plan, ledger: &Ledger, base: Option<&str>) -> Result<(Record, std
         },
         taken: &taken,
     };
-    let starting = starting_lock(state, false)?;
+    let starting = starting_lock(state)?;
     match ledger.mint(&mint) {
         Err(LedgerError::AtCapacity { .. }) => drop(starting),
         minted => return Ok((minted?, starting)),
     }
     // Attempts that were killed must not use up the quota until someone runs `ams gc`.
-    let starting = starting_lock(state, true)?;
-    for record in ledger.unfinished()? {
-        if !is_live(state, &record.attempt_id)? {
-            ledger.release_quota(&record.attempt_id)?;
-        }
+    for id in orphans(state, ledger)? {
+        ledger.release_quota(&id)?;
     }
+    let starting = starting_lock(state)?;
     Ok((ledger.mint(&mint)?, starting))
 }
 

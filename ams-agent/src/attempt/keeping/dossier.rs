@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::ledger::Ledger;
 use crate::model::id::AttemptId;
 use crate::model::secret::SecretSource;
 use crate::model::settings::SchemaGate;
@@ -211,16 +212,34 @@ pub fn is_live(state: &StateDir, id: &AttemptId) -> Result<bool> {
     Dossier::open(state, id)?.map_or(Ok(false), |dossier| dossier.is_locked())
 }
 
-/// Between its row and its lock an attempt looks dead. It holds this shared meanwhile, and whoever
-/// looks for the dead holds it alone while listing rows.
-pub fn starting_lock(state: &StateDir, alone: bool) -> Result<File> {
-    let lock = File::open(state.root()).and_then(|file| {
-        if alone {
-            file.lock()
-        } else {
-            file.lock_shared()
-        }
-        .map(|()| file)
-    });
+/// Between its row and its lock an attempt looks dead, so it holds this meanwhile.
+pub fn starting_lock(state: &StateDir) -> Result<File> {
+    let lock = File::open(state.root()).and_then(|file| file.lock_shared().map(|()| file));
     Ok(lock.at(state.root())?)
+}
+
+/// This host's attempts that have no final status, and that no process is in charge of.
+pub fn orphans(state: &StateDir, ledger: &Ledger) -> Result<Vec<AttemptId>> {
+    let unattended =
+        |ids: &mut Vec<AttemptId>| ids.retain(|id| !is_live(state, id).unwrap_or(true));
+    let unfinished = || {
+        anyhow::Ok(
+            ledger
+                .unfinished()?
+                .into_iter()
+                .map(|record| record.attempt_id),
+        )
+    };
+    let mut suspects = unfinished()?.collect();
+    unattended(&mut suspects);
+    if !suspects.is_empty() {
+        // Wait for those that are just starting, and leave out those that have just ended.
+        File::open(state.root())
+            .and_then(|file| file.lock())
+            .at(state.root())?;
+        unattended(&mut suspects);
+        let still: Vec<_> = unfinished()?.collect();
+        suspects.retain(|id| still.contains(id));
+    }
+    Ok(suspects)
 }

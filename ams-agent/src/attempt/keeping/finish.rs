@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::dossier::{Dossier, Origin};
 use super::progress::with_progress;
@@ -14,12 +13,13 @@ use crate::model::state::StateDir;
 use crate::model::step;
 use crate::workspace::{Destination, HookWatch, Saved, Workspace, remove_tree};
 
-#[derive(Clone, Deserialize, Serialize)]
 pub struct Ending {
     pub status: Status,
     pub exit_code: Option<i32>,
     pub denied: Vec<Denied>,
     pub schema_changes: Vec<SchemaChange>,
+    /// If not, `ams gc` still has the cgroup to reclaim.
+    pub cgroup_removed: bool,
 }
 
 impl Ending {
@@ -29,6 +29,7 @@ impl Ending {
             exit_code,
             denied: Vec::new(),
             schema_changes: Vec::new(),
+            cgroup_removed: true,
         }
     }
 
@@ -77,13 +78,16 @@ impl Closing<'_> {
         let scratch = Scratch::noted(self.dossier)
             .and_then(|scratch| scratch.map_or(Ok(()), |scratch| scratch.remove(self.state, &id)));
         troubles.extend(scratch.context("the scratch directories stay").err());
+        let cgroup_removed = ending.cgroup_removed;
+        // Only a tidy ending is trusted to have left a tree that is worth reusing.
+        let reuse = cgroup_removed && ending.status != Status::Interrupted;
         let mut record = ending.applied_to(record);
         // Only `ams gc` reads this, so a failure is no reason not to save.
         let _ = self.dossier.note("ended", &record);
         step::reached("ending-noted");
 
         let saved =
-            workspace.and_then(|workspace| self.save(&mut record, workspace, &mut troubles));
+            workspace.and_then(|workspace| self.save(&mut record, workspace, reuse, &mut troubles));
         let saved = saved.with_context(|| self.where_the_work_is(&record));
         let saved = saved.map_err(|error| troubles.push(error)).ok();
         let filed = self.ledger.update(&record);
@@ -93,7 +97,7 @@ impl Closing<'_> {
                 .err(),
         );
         step::reached("recorded");
-        if troubles.is_empty() {
+        if troubles.is_empty() && cgroup_removed {
             troubles.extend(
                 remove_tree(&scratch::marker(self.state, &id))
                     .err()
@@ -144,6 +148,7 @@ impl Closing<'_> {
         &self,
         record: &mut Record,
         workspace: Option<&Workspace>,
+        reuse: bool,
         troubles: &mut Vec<anyhow::Error>,
     ) -> Result<Saved> {
         let id = &record.attempt_id;
@@ -171,8 +176,7 @@ impl Closing<'_> {
         let Some(workspace) = workspace else {
             return Ok(saved);
         };
-        // Only a tidy ending is trusted to have left a tree that is worth reusing.
-        let seen = seen.filter(|_| record.status != Status::Interrupted);
+        let seen = seen.filter(|_| reuse);
         let released = with_progress("clearing the workspace", self.quiet, || {
             workspace.release(seen)
         });
