@@ -150,8 +150,12 @@ impl Store {
             for migration in store.pending()? {
                 store.0.script(migration)?;
             }
-            store.0.set_version(MIGRATIONS.len())
+            store.set_version(MIGRATIONS.len())
         })
+    }
+
+    pub fn set_version(&self, version: usize) -> Result<()> {
+        self.0.set_version(version)
     }
 
     fn pending(&self) -> Result<&'static [&'static str]> {

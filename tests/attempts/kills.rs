@@ -1,0 +1,104 @@
+//! The supervisor, `ams gc` and `ams merge` are killed at each of their named steps.
+
+use super::*;
+
+/// Passes through every step of saving, and leaves a process behind.
+fn script() -> String {
+    format!(
+        "git commit -q --allow-empty -m mine; {EDIT}; touch $AMS_ARTIFACTS/done; sleep 120 >/dev/null 2>&1 &"
+    )
+}
+
+fn steps(lab: &Lab, command: lab::Cmd) -> Vec<String> {
+    let file = lab.write("steps", "");
+    command.env("AMS_TEST_STEPS", &file).run().ok();
+    lab.read(file).lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn the_supervisor_is_killed_at_every_step_and_gc_finishes() {
+    let lab = lab_with_repo();
+    let steps = steps(&lab, lab.attempt("", &script()));
+    let position = |name: &str| {
+        steps
+            .iter()
+            .position(|step| step == name)
+            .expect("a debug build")
+    };
+    let (ran, noted) = (position("marked-running"), position("ending-noted"));
+    for (number, step) in steps.iter().enumerate() {
+        let run = lab
+            .attempt(&format!("--run-id {step}"), &script())
+            .env("AMS_TEST_DIE_AT", step)
+            .run();
+        assert_ne!(run.code, 0, "{step}");
+        lab.ams("gc").run().ok();
+        assert_tidy(&lab);
+        if number < position("minted") {
+            continue;
+        }
+        let (id, record) = (format!("{step}-a1"), record(&lab, step));
+        let expected = if number < noted {
+            "interrupted"
+        } else {
+            "succeeded"
+        };
+        assert_eq!(record["status"], expected, "{step}");
+        if lab
+            .state()
+            .join(format!("artifacts/{step}/{id}/files/done"))
+            .exists()
+        {
+            assert_edit_saved(&lab, &id);
+            assert_eq!(
+                lab.git(["rev-list", "--count", &format!("main..ams/{id}")]),
+                "2"
+            );
+            lab.ams(&format!("diff {id}")).run().ok().prints("+edited");
+        } else {
+            assert!(number < noted, "{step}");
+            assert!(number > ran || record["branch"].is_null(), "{step}");
+        }
+        assert_eq!(lab.ams("gc --json").run().ok().text(), "[]", "{step}");
+    }
+    lab.git(["fsck", "--strict"]);
+}
+
+#[test]
+fn gc_is_killed_at_every_step_and_the_next_one_finishes() {
+    let lab = lab_with_repo();
+    let orphan = |run: &str| {
+        lab.attempt(&format!("--run-id {run}"), &script())
+            .env("AMS_TEST_DIE_AT", "ending-noted")
+            .run()
+    };
+    orphan("first");
+    for step in steps(&lab, lab.ams("gc")) {
+        orphan(&step);
+        assert_ne!(lab.ams("gc").env("AMS_TEST_DIE_AT", &step).run().code, 0);
+        lab.ams("gc").run().ok();
+        assert_edit_saved(&lab, &format!("{step}-a1"));
+        assert_tidy(&lab);
+    }
+}
+
+#[test]
+fn a_killed_merge_leaves_nothing_and_still_checks_health_when_repeated() {
+    let lab = lab_with_repo();
+    lab.policy("workspace: {validate: 'true', health: 'test ! -e new.txt'}");
+    work(&lab, "x", EDIT);
+    lab.ams("merge")
+        .env("AMS_TEST_DIE_AT", "workspace-filled")
+        .run();
+    lab.ams("gc").run().ok();
+    assert_tidy(&lab);
+    assert!(!lab.path("work/new.txt").exists());
+    lab.ams("merge").env("AMS_TEST_DIE_AT", "landed").run();
+    assert!(lab.path("work/new.txt").exists());
+    assert_eq!(
+        lab.ams("merge --json").run().exits(1).json()["outcome"],
+        "reverted"
+    );
+    assert!(!lab.path("work/new.txt").exists());
+    assert_edit_saved(&lab, "x-a1");
+}
