@@ -33,7 +33,11 @@ fn validate_sees_the_merged_result_and_only_a_pass_lands() {
         .says("merged ams/x-a1 into main");
     assert_eq!(sh(&lab, "cat README.md; git status --porcelain"), "edited");
     assert_eq!(record(&lab, "x-a1")["outcome"], "merged");
-    lab.ams("discard").run().exits(2).says("is merged");
+    assert_eq!(
+        lab.ams("discard --json").run().ok().json()["outcome"],
+        "merged"
+    );
+    assert_eq!(branches(&lab), 0);
     assert_tidy(&lab);
 }
 

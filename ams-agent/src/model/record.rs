@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::event::{Event, Protocol, Verdict};
@@ -12,10 +13,12 @@ pub const RECORD_VERSION: u32 = 1;
 /// The most distinct refusals in a record; the events have the rest.
 const DENIED_ENTRIES: usize = 200;
 
-#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize, JsonSchema)]
 pub struct Record {
     pub version: u32,
+    #[schemars(with = "String")]
     pub attempt_id: AttemptId,
+    #[schemars(with = "String")]
     pub run_id: RunId,
     pub workspace_id: String,
     /// Null outside a repository.
@@ -25,7 +28,9 @@ pub struct Record {
     pub status: Status,
     pub outcome: Option<Outcome>,
     pub exit_code: Option<i32>,
+    #[schemars(with = "String")]
     pub started_at: Timestamp,
+    #[schemars(with = "Option<String>")]
     pub finished_at: Option<Timestamp>,
     pub policy_digest: String,
     pub denied: Vec<Denied>,
@@ -36,7 +41,7 @@ pub struct Record {
     pub changes: Option<Changes>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Preparing,
@@ -60,7 +65,7 @@ impl fmt::Display for Status {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Merged,
@@ -74,7 +79,7 @@ impl fmt::Display for Outcome {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize, JsonSchema)]
 pub struct Changes {
     pub files: u64,
     pub insertions: u64,
@@ -89,10 +94,11 @@ impl fmt::Display for Changes {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize, JsonSchema)]
 pub struct Denied {
     pub host: String,
     pub port: Option<u16>,
+    #[schemars(with = "String")]
     pub protocol: Protocol,
     pub reason: String,
     pub count: u64,
@@ -137,7 +143,7 @@ impl fmt::Display for Denied {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize, JsonSchema)]
 pub struct SchemaChange {
     pub object: String,
     pub change: String,

@@ -108,6 +108,9 @@ impl Repository {
                 .args(["branch", "--delete", "--force", &id.branch()])
                 .run()?;
         }
+        for submodule in self.submodules() {
+            submodule.delete_work(id)?;
+        }
         let side = self.refs_beneath(&side_refs(id))?;
         self.change_refs(side.keys().map(|name| format!("delete {name}")).collect())?;
         Ok(tip)

@@ -11,6 +11,7 @@ mod scratch;
 mod summary;
 
 pub use begin::{Kept, Paths, Plan, begin};
+pub use dossier::{is_live, orphans};
 pub use finish::{Ending, Finished};
 pub use output::Output;
 pub use progress::with_progress;
