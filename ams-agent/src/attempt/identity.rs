@@ -1,0 +1,51 @@
+//! Under `sudo ams`, everything but the enforcer belongs to the user who typed it.
+
+use std::ffi::{CString, OsStr};
+
+use anyhow::{Context, Result};
+use nix::unistd::{Gid, Uid, User, geteuid, initgroups, setgroups, setresgid, setresuid};
+
+use crate::enforcer::link;
+use crate::sys;
+
+/// Call it first, while there are no threads. As root it keeps a connection to an enforcer, if
+/// asked, since none could be forked later.
+pub fn settle(needs_enforcer: bool) -> Result<()> {
+    if !geteuid().is_root() {
+        return Ok(());
+    }
+    if needs_enforcer {
+        link::hold(link::take()?);
+    }
+    let number = |name| std::env::var(name).ok()?.parse::<u32>().ok();
+    match number("SUDO_UID")
+        .filter(|uid| *uid != 0)
+        .zip(number("SUDO_GID"))
+    {
+        Some((uid, gid)) => become_user(uid.into(), gid.into()).context("cannot give up root"),
+        None => Ok(()),
+    }
+}
+
+fn become_user(uid: Uid, gid: Gid) -> Result<()> {
+    let user = User::from_uid(uid)?;
+    match &user {
+        Some(user) => initgroups(&CString::new(user.name.as_str())?, gid)?,
+        None => setgroups(&[gid])?,
+    }
+    setresgid(gid, gid, gid)?;
+    setresuid(uid, uid, uid)?;
+    for name in ["SUDO_UID", "SUDO_GID", "SUDO_USER", "SUDO_COMMAND"] {
+        sys::set_variable(name, None)?;
+    }
+    let Some(user) = user else { return Ok(()) };
+    for name in ["USER", "LOGNAME"] {
+        sys::set_variable(name, Some(OsStr::new(&user.name)))?;
+    }
+    // `sudo -E` and `sudo HOME=...` keep a home that was chosen.
+    let roots = User::from_uid(Uid::from_raw(0))?.map(|root| root.dir.into_os_string());
+    if std::env::var_os("HOME").is_none_or(|home| Some(home) == roots) {
+        sys::set_variable("HOME", Some(user.dir.as_os_str()))?;
+    }
+    Ok(())
+}

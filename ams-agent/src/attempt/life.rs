@@ -1,0 +1,400 @@
+//! One attempt from start to finish, in order.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+
+use super::console::{self, Front, Streams};
+use super::fork::{self, Fork};
+use super::journal::{Journal, Telling};
+use super::keeping::{self, Ending, Kept, Plan};
+use super::result::{self, ResultFile};
+use super::sandbox::Sandbox;
+use super::surroundings::{Places, Surroundings};
+use super::watch::{End, FAILED, Watcher};
+use super::{aside, failure, review};
+use crate::enforcer::client::{Greeted, greet};
+use crate::enforcer::link;
+use crate::enforcer::protocol::Token;
+use crate::model::id::RunId;
+use crate::model::record::{SchemaChange, Status};
+use crate::model::state::StateDir;
+use crate::model::step;
+use crate::model::text::say;
+use crate::policy::{Effective, Options};
+use crate::workspace::Repository;
+
+/// How long the saving of the work waits for a slow reader to take the last of the output.
+const DRAIN_BEFORE_SAVING: Duration = Duration::from_millis(500);
+
+pub struct Request {
+    /// Run in order, up to the first that fails.
+    pub commands: Vec<Vec<OsString>>,
+    pub policy: Options,
+    pub timeout: Option<Duration>,
+    pub repo: Option<PathBuf>,
+    pub dirty: bool,
+    pub here: bool,
+    pub run_id: Option<RunId>,
+    pub no_db: bool,
+    pub result: Option<PathBuf>,
+    /// Gets one line of JSON as soon as the attempt has an id, or cannot have one.
+    pub announce: Option<PathBuf>,
+    pub quiet: bool,
+}
+
+/// Returns the exit code of `ams run`.
+pub fn run(request: Request) -> u8 {
+    let split = || {
+        let enforcer = link::take()
+            .inspect_err(|error| result::announce(request.announce.as_deref(), Err(error)))?;
+        // The enforcer verifies its programs while the supervisor reads the policy.
+        let enforcer = greet(enforcer, true);
+        console::split(async move |front| {
+            supervise(&request, enforcer, front)
+                .await
+                .unwrap_or_else(failure)
+        })
+    };
+    split().unwrap_or_else(failure)
+}
+
+struct Attempt<'a> {
+    request: &'a Request,
+    state: StateDir,
+    policy: Effective,
+    token: Token,
+    kept: Arc<Kept>,
+    result: Option<ResultFile>,
+}
+
+/// What has been set up so far, and so must be taken down.
+#[derive(Default)]
+struct Parts {
+    journal: Option<Journal>,
+    sandbox: Option<Sandbox>,
+    fork: Option<Fork>,
+    streams: Option<Streams>,
+}
+
+async fn supervise(request: &Request, enforcer: Greeted, front: Front) -> Result<u8> {
+    // Its memory holds secrets, and the caller's other processes need not read them.
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    let mut watcher = Watcher::new(Some(front))?;
+    let attempt = Attempt::begin(request);
+    result::announce(
+        request.announce.as_deref(),
+        attempt.as_ref().map(|attempt| attempt.kept.id()),
+    );
+    let (attempt, mut parts) = (attempt?, Parts::default());
+    let end = attempt.live(enforcer, &mut parts, &mut watcher).await;
+    attempt.end(end, parts, &mut watcher).await
+}
+
+impl<'a> Attempt<'a> {
+    /// Reads the policy, and writes the ledger's row before anything that it names exists.
+    fn begin(request: &'a Request) -> Result<Self> {
+        let result = request
+            .result
+            .as_deref()
+            .map(ResultFile::prepare)
+            .transpose()?;
+        let state = StateDir::from_env()?;
+        let cwd = match &request.repo {
+            Some(repo) => repo
+                .canonicalize()
+                .with_context(|| format!("--repo {}", repo.display()))?,
+            None => std::env::current_dir().context("the current directory is gone")?,
+        };
+        let repository = Repository::discover(&cwd)?;
+        ensure!(
+            repository.is_some() || request.repo.is_none() || request.here,
+            "--repo {}: that is no git repository; add --here to work in it directly",
+            cwd.display()
+        );
+        let policy = review::load(
+            &request.policy,
+            repository.as_ref().map(Repository::root),
+            &state,
+        )?;
+        let token = Token::random()?;
+        let kept = keeping::begin(Plan {
+            state: &state,
+            policy: &policy,
+            run_id: request.run_id.clone(),
+            repository,
+            here: request.here,
+            base: request.policy.base.as_deref(),
+            dirty: request.dirty,
+            cwd: &cwd,
+            tenant: request.policy.tenant.as_deref(),
+            program: Path::new(request.program()),
+            token: &token.to_string(),
+            quiet: request.quiet,
+        })?;
+        Ok(Self {
+            request,
+            state,
+            policy,
+            token,
+            kept: Arc::new(kept),
+            result,
+        })
+    }
+
+    /// The command starts only when all else stands.
+    async fn live(
+        &self,
+        enforcer: Greeted,
+        parts: &mut Parts,
+        watcher: &mut Watcher,
+    ) -> Result<End> {
+        let Self {
+            request,
+            policy,
+            kept,
+            ..
+        } = self;
+        policy.notices.iter().for_each(say);
+        let events =
+            File::create(&kept.paths().events).context("cannot start the record of events")?;
+        let journal = parts
+            .journal
+            .insert(Journal::new(events, request.telling(), true));
+
+        // Side by side. Neither is abandoned half-way, so that what it made can be taken down.
+        let (network, files) = tokio::join!(
+            async {
+                let sandbox = parts
+                    .sandbox
+                    .insert(Sandbox::open(enforcer, self.token, policy).await?);
+                tokio::select! {
+                    rules = self.fork_database(sandbox, &mut parts.fork) => rules.map(|rules| Ok((sandbox, rules))),
+                    end = watcher.cancelled() => Ok(Err(end)),
+                }
+            },
+            self.prepare_files(),
+        );
+        let ((sandbox, rules), mut surroundings) = match (network?, files?) {
+            (Ok(network), files) => (network, files),
+            (Err(end), _) => return Ok(end),
+        };
+        let (granting, rules) = watch::channel(Arc::new(rules));
+        let gate = review::Gate::open(
+            policy,
+            kept.id(),
+            &self.state,
+            sandbox.enforcer.clone(),
+            granting,
+        )
+        .await?;
+        sandbox
+            .serve(policy, rules, journal, &mut surroundings)
+            .await?
+            .iter()
+            .for_each(say);
+        surroundings.set(parts.fork.iter().flat_map(Fork::variables));
+        surroundings.set([
+            ("AMS_ATTEMPT_ID", OsString::from(kept.id().to_string())),
+            ("AMS_RUN_ID", kept.id().run.as_str().into()),
+            ("AMS_ARTIFACTS", kept.paths().artifacts.clone().into()),
+            ("AMS_ENDPOINT", gate.endpoint().into()),
+        ]);
+        if let Some(end) = watcher.already_cancelled().await {
+            return Ok(end);
+        }
+        kept.mark_running()?;
+        watcher.limit(request.timeout.or(policy.limits.timeout));
+
+        if let Some(end) = self.set_up(sandbox, &surroundings, watcher).await? {
+            return Ok(end);
+        }
+        let streams = parts.streams.insert(Streams::like_callers(kept.output()?)?);
+        let mut end = End::with_code(0);
+        for command in &request.commands {
+            if end.status == Status::Succeeded {
+                end = sandbox
+                    .run(command, &surroundings, streams, watcher)
+                    .await?;
+            }
+        }
+        step::reached("command-ended");
+        Ok(end)
+    }
+
+    async fn prepare_files(&self) -> Result<Surroundings> {
+        let paths = self.kept.paths();
+        if paths.workspace.is_some() {
+            let kept = self.kept.clone();
+            spawn_blocking(move || kept.prepare_workspace()).await??;
+        } else {
+            // The request to the enforcer leaves first.
+            tokio::task::yield_now().await;
+        }
+        let places = Places {
+            directory: paths.cwd.clone(),
+            writable: paths
+                .writable
+                .iter()
+                .chain([&paths.artifacts])
+                .cloned()
+                .collect(),
+            readable: paths.readable.clone(),
+            real_repository: paths.workspace.as_ref().and(paths.repository.clone()),
+            home: paths.home.clone(),
+            tmp: paths.tmp.clone(),
+            cache: paths.cache.clone(),
+        };
+        let surroundings =
+            Surroundings::build(&self.policy, &self.state, &places, self.request.program())?;
+        surroundings.notices.iter().for_each(say);
+        Ok(surroundings)
+    }
+
+    /// Returns the rules with the parent database closed, as it is under `--no-db` too.
+    async fn fork_database(
+        &self,
+        sandbox: &Sandbox,
+        slot: &mut Option<Fork>,
+    ) -> Result<crate::rules::Rules> {
+        let mut rules = self.policy.rules.clone();
+        let Some(database) = &self.policy.database else {
+            return Ok(rules);
+        };
+        let note = |value| self.kept.note("database", &value);
+        let create = async {
+            if !self.request.no_db {
+                *slot = Some(
+                    Fork::create(
+                        database,
+                        self.kept.id(),
+                        &self.state,
+                        &note,
+                        sandbox.enforcer.clone(),
+                    )
+                    .await?,
+                );
+            }
+            anyhow::Ok(())
+        };
+        let (doubts, created) = tokio::join!(fork::protect(database, &mut rules), create);
+        created?;
+        let notices = slot
+            .iter()
+            .flat_map(Fork::notices)
+            .filter(|_| !self.request.quiet);
+        doubts.into_iter().chain(notices).for_each(say);
+        Ok(rules)
+    }
+
+    /// Runs `workspace.setup` in a fresh copy. `Some` if the attempt was ended meanwhile.
+    async fn set_up(
+        &self,
+        sandbox: &mut Sandbox,
+        surroundings: &Surroundings,
+        watcher: &mut Watcher,
+    ) -> Result<Option<End>> {
+        let script = self.policy.workspace.setup.as_ref();
+        let Some(script) = script.filter(|_| self.kept.paths().workspace.is_some()) else {
+            return Ok(None);
+        };
+        let mut streams = Streams::to_stderr(Some(self.kept.output()?))?;
+        let end = sandbox
+            .run(&aside::shell(script), surroundings, &mut streams, watcher)
+            .await;
+        streams.output.drain().await;
+        let kept = self.kept.clone();
+        spawn_blocking(move || kept.after_setup()).await??;
+        step::reached("set-up");
+        match end? {
+            End {
+                status: Status::Succeeded,
+                ..
+            } => Ok(None),
+            End {
+                status: Status::Failed,
+                code,
+            } => bail!("workspace.setup failed with status {code}, so the command did not run"),
+            ended => Ok(Some(ended)),
+        }
+    }
+
+    /// Kills what is left, compares the schema, discards the fork, and saves the work.
+    async fn end(
+        mut self,
+        end: Result<End>,
+        mut parts: Parts,
+        watcher: &mut Watcher,
+    ) -> Result<u8> {
+        let cgroup_removed = match parts.sandbox {
+            Some(sandbox) => sandbox.close().await,
+            // An enforcer may have died after making it.
+            None => crate::enforcer::is_surely_gone(self.token),
+        };
+        step::reached("cgroup-removed");
+        if let Some(streams) = &mut parts.streams {
+            let _ = tokio::time::timeout(DRAIN_BEFORE_SAVING, streams.output.drain()).await;
+            streams.give_back_keyboard();
+        }
+        let end = end.unwrap_or_else(|error| End::with_code(failure(error)));
+        let account = parts
+            .journal
+            .map(|journal| journal.close())
+            .unwrap_or_default();
+        let ending = Ending {
+            status: end.status,
+            exit_code: Some(end.code.into()),
+            denied: account.denied,
+            schema_changes: self.discard_fork(parts.fork).await,
+            cgroup_removed,
+        };
+        let kept = self.kept.clone();
+        let finished = spawn_blocking(move || kept.finish(ending)).await?;
+        let written = self
+            .result
+            .take()
+            .map_or(Ok(()), |file| file.write(&finished.record));
+        if let Some(streams) = &parts.streams {
+            tokio::select! { () = streams.output.drain() => {}, _ = watcher.cancelled() => {} }
+        }
+        if !self.request.quiet {
+            account.lines.iter().chain(&finished.summary).for_each(say);
+        }
+        finished.warnings.iter().for_each(say);
+        written.map(|()| if finished.saved { end.code } else { FAILED })
+    }
+
+    async fn discard_fork(&self, fork: Option<Fork>) -> Vec<SchemaChange> {
+        let Some(fork) = fork else { return vec![] };
+        let finished = fork
+            .finish(&|value| self.kept.note("database", &value))
+            .await;
+        finished.notices.iter().for_each(say);
+        finished.changes
+    }
+}
+
+impl Request {
+    fn program(&self) -> &std::ffi::OsStr {
+        self.commands
+            .iter()
+            .flatten()
+            .next()
+            .map_or("".as_ref(), OsString::as_os_str)
+    }
+
+    fn telling(&self) -> Telling {
+        match (self.quiet, std::io::stderr().is_terminal()) {
+            (true, _) => Telling::Never,
+            (false, true) => Telling::AtExit,
+            (false, false) => Telling::AtOnce,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! `ams doctor`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::table::{self, Cell, Table};
+use crate::attempt::doctor::{self, Health};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy file
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[arg(long, hide = true)]
+    probe: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        if let Some(outside) = self.probe {
+            return Ok(doctor::probe(&outside).into());
+        }
+        let findings = doctor::examine(self.policy);
+        if self.json {
+            table::print_json(&findings)?;
+        } else {
+            let mut rows = Table::new(&["CHECK", "STATUS", "DETAIL"]);
+            for finding in &findings {
+                let fix = finding.fix.map(|fix| format!("fix: {fix}"));
+                let mut lines = finding.detail.lines().chain(fix.as_deref());
+                let status = match finding.status {
+                    Health::Ok => Cell::styled("ok", table::GOOD),
+                    Health::Weaker => Cell::styled("weaker", table::NOTABLE),
+                    Health::Failed => Cell::styled("failed", table::BAD),
+                };
+                rows.row([
+                    Cell::plain(finding.check),
+                    status,
+                    Cell::optional(lines.next()),
+                ]);
+                lines.for_each(|line| rows.row(["", "", line].map(Cell::plain)));
+            }
+            rows.print()?;
+        }
+        let failed = findings
+            .iter()
+            .any(|finding| finding.status == Health::Failed);
+        Ok(u8::from(failed).into())
+    }
+}
