@@ -1,1 +1,12 @@
-//! End-to-end tests: policy.
+//! Policies, presets and the review gate.
+
+mod agents;
+mod bad_input;
+mod commands;
+mod learning;
+mod loopover;
+mod registries;
+mod repository;
+mod requirement;
+mod review;
+mod support;

@@ -144,6 +144,14 @@ impl Policy {
         })
     }
 
+    /// Whether any section limits memory, processes or CPUs.
+    pub fn asks_for_limits(&self) -> bool {
+        self.every_merge().flatten().any(|Merged { section, .. }| {
+            let limits = section.limits;
+            limits.memory.is_some() || limits.processes.is_some() || limits.cpus.is_some()
+        })
+    }
+
     pub(super) fn merged(
         &self,
         context: &Context,

@@ -72,7 +72,12 @@ impl<'a> Parts<'a> {
             return Err(RuleError::TooLong);
         }
         let invisible = |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}');
-        let words = text.split(invisible).filter(|word| !word.is_empty());
+        // Word processors curl quotes, which YAML then takes for part of the text.
+        let words = text
+            .trim()
+            .trim_matches(['“', '”', '‘', '’'])
+            .split(invisible)
+            .filter(|word| !word.is_empty());
         let (paths, words): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with('/'));
         let (methods, place) = match words[..] {
             [] if paths.is_empty() => return Err(RuleError::Empty),

@@ -9,6 +9,7 @@ use git2::{ObjectType, Repository, TreeWalkMode, TreeWalkResult};
 
 use crate::ledger::Asker;
 use crate::policy::Remote;
+use crate::workspace;
 
 /// A work tree, a bare repository, or a plain directory.
 pub struct Checkout {
@@ -70,7 +71,14 @@ impl Checkout {
     }
 
     pub(super) fn origin(&self) -> Option<Remote> {
-        let origin = self.repository.as_ref()?.find_remote("origin").ok()?;
+        let Some(repository) = &self.repository else {
+            // libgit2 cannot open every format, and then git itself is asked.
+            let exists = self.root.join(".git").exists();
+            let repository = exists.then(|| workspace::Repository::open(&self.root).ok())??;
+            return Remote::parse(repository.origin_url()?);
+        };
+        // This applies `insteadOf`, so a short form means the host that it stands for.
+        let origin = repository.find_remote("origin").ok()?;
         Remote::parse(str::from_utf8(origin.url_bytes()).ok()?)
     }
 

@@ -17,6 +17,7 @@ use crate::attempt::review::{Options, add_grants, load};
 use crate::model::state::StateDir;
 use crate::model::text::say;
 use crate::policy::{Effective, json_schema};
+use crate::workspace::Repository;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -124,8 +125,7 @@ fn repository_root(named: Option<PathBuf>) -> anyhow::Result<Option<PathBuf>> {
     let start = start
         .canonicalize()
         .with_context(|| format!("the directory {} cannot be used", start.display()))?;
-    Ok(git2::Repository::discover(&start)
-        .ok()
-        .map(|r| r.workdir().unwrap_or(r.path()).to_owned())
+    Ok(Repository::discover(&start)?
+        .map(|repository| repository.root().to_owned())
         .or(named))
 }

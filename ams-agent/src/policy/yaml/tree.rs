@@ -100,6 +100,17 @@ pub fn parse(text: &str) -> Result<Arc<Node>, Fault> {
             "this is not a text file: save it as UTF-8",
         ));
     }
+    // YAML would read such a comment as part of the next key.
+    let is_json = text.trim_start().starts_with(['{', '/']);
+    if let Some(line) = text
+        .lines()
+        .position(|line| is_json && line.trim_start().starts_with("//"))
+    {
+        return Err(Fault::at(
+            line + 1,
+            "JSON has no // comments: remove this line",
+        ));
+    }
     let mut builder = Builder::default();
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| explain(&error, text))?;
@@ -137,10 +148,7 @@ impl Builder {
             }
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
                 if self.open.len() == MAX_DEPTH {
-                    return Err(Fault::at(
-                        line,
-                        format!("nesting is limited to {MAX_DEPTH} levels: flatten this"),
-                    ));
+                    return Err(too_deep(line));
                 }
                 self.open.push(Open {
                     line,
@@ -249,6 +257,13 @@ fn pair_up(items: &[Arc<Node>]) -> Result<Vec<Entry>, Fault> {
     Ok(entries)
 }
 
+fn too_deep(line: usize) -> Fault {
+    Fault::at(
+        line,
+        format!("nesting is limited to {MAX_DEPTH} levels: flatten this"),
+    )
+}
+
 pub(super) fn repeated(key: &str, line: usize, first: usize) -> Fault {
     Fault::at(
         line,
@@ -267,6 +282,10 @@ fn explain(error: &ScanError, text: &str) -> Fault {
     let here = word(&source.chars().skip(column).collect::<String>());
     let problem = if here.starts_with('*') {
         format!("YAML reads an unquoted * as an alias: write \"{here}\" in quotes")
+    } else if error.info().contains("recursion") {
+        return too_deep(line);
+    } else if source.starts_with("```") {
+        "this is a Markdown fence, not YAML: remove both ``` lines".to_owned()
     } else if source.contains("::") && source.contains(']') {
         "YAML reads unquoted brackets as a list: write an IPv6 rule in quotes, as in \"[2001:db8::1]:443\"".to_owned()
     } else if source.trim_start_matches(' ').starts_with('\t') {
