@@ -3,7 +3,7 @@
 use super::*;
 
 const STATE: &str =
-    "git rev-parse HEAD; git status --porcelain; git diff; ls .git | grep _HEAD || true";
+    "git rev-parse HEAD; git status --porcelain; git diff; ls .git | grep MERGE || true";
 
 /// The merge says `reason`, and changes nothing.
 #[track_caller]

@@ -47,6 +47,7 @@ impl Stamp {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
+    /// Passes over what is unreadable or vanishes, as it may under a server that set-up started.
     Look,
     /// Also makes everything readable and removes sockets and pipes, on which git would hang.
     /// Only for a tree in which no process is left.
@@ -135,7 +136,10 @@ fn read_level(root: &Path, level: &[Name], access: Access) -> Result<Vec<(Name, 
         let mut found = Vec::new();
         for directory in directories {
             let path = path_of(root, directory);
-            read_directory(&path, directory, access, &mut found).at(&path)?;
+            match read_directory(&path, directory, access, &mut found) {
+                Err(error) if access == Access::Look && is_out_of_sight(&error) => {}
+                read => read.at(&path)?,
+            }
         }
         Ok(found)
     };
@@ -169,11 +173,19 @@ fn read_directory(
     let separator: &[u8] = if directory.is_empty() { b"" } else { b"/" };
     for entry in fs::read_dir(path)? {
         let entry = entry?;
-        let stamp = inspect(entry.metadata()?, || entry.path(), access)?;
+        let stamp = match entry.metadata() {
+            Err(error) if access == Access::Look && is_out_of_sight(&error) => None,
+            metadata => inspect(metadata?, || entry.path(), access)?,
+        };
         let name = [directory, separator, entry.file_name().as_bytes()].concat();
         found.extend(stamp.map(|stamp| (name, stamp)));
     }
     Ok(())
+}
+
+fn is_out_of_sight(error: &io::Error) -> bool {
+    use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+    matches!(error.kind(), NotADirectory | NotFound | PermissionDenied)
 }
 
 fn inspect(

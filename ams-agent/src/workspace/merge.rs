@@ -138,7 +138,15 @@ impl<'a> Target<'a> {
                 &merge.after,
             ],
         };
-        repository.git().args(args).run()
+        match repository.git().args(args).run() {
+            Err(WorkspaceError::Git { message, .. })
+                if message.contains("would be overwritten") =>
+            {
+                let files = message.lines().filter_map(|line| line.strip_prefix('\t'));
+                Err(WorkspaceError::InTheWay(some_of(files)))
+            }
+            other => other,
+        }
     }
 }
 

@@ -58,6 +58,10 @@ pub enum WorkspaceError {
     BeneathLink(PathBuf),
     #[error("the checkout has uncommitted changes ({0}): commit or stash them, and merge again")]
     DirtyCheckout(String),
+    #[error(
+        "the merge would overwrite your {0}, so nothing was changed: move that, and merge again"
+    )]
+    InTheWay(String),
     #[error("the checkout is in the middle of a {0}: finish or abort that, and merge again")]
     Unsettled(&'static str),
     #[error(

@@ -4,6 +4,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -118,7 +119,10 @@ impl Workspace {
             .pool_places()
             .any(|place| fs::rename(place, &self.slot).is_ok())
         {
-            create_private(&self.slot).at(&self.slot)?;
+            fs::DirBuilder::new()
+                .mode(0o700)
+                .create(&self.slot)
+                .at(&self.slot)?;
         }
         step::reached("workspace-claimed");
         let mut start = self.checkout.prepare(base, branch)?;

@@ -10,6 +10,7 @@ use super::finish::{Closing, Ending, Finished};
 use super::output::Output;
 use super::progress::with_progress;
 use super::scratch::{self, Scratch};
+use crate::attempt::Places;
 use crate::ledger::{Ledger, LedgerError, Mint, Quota};
 use crate::model::id::{AttemptId, RunId};
 use crate::model::record::{Record, Status};
@@ -246,6 +247,19 @@ impl Paths {
             artifacts: evidence.files(),
             events: evidence.events(),
         })
+    }
+
+    /// What the confinement needs to know. `artifacts` is not among the writable places.
+    pub fn places(&self) -> Places {
+        Places {
+            directory: self.cwd.clone(),
+            writable: self.writable.clone(),
+            readable: self.readable.clone(),
+            real_repository: self.workspace.as_ref().and(self.repository.clone()),
+            home: self.home.clone(),
+            tmp: self.tmp.clone(),
+            cache: self.cache.clone(),
+        }
     }
 
     pub(super) fn move_to(&mut self, workspace: &Workspace, directory: &Path) {

@@ -105,13 +105,18 @@ impl Closing<'_> {
             );
         }
 
-        let mut warnings: Vec<_> = troubles.iter().map(|error| format!("{error:#}")).collect();
+        let mut warnings = Vec::new();
         if let Ok(Some(watch)) = self.dossier.read::<HookWatch>("hooks") {
             warnings.extend(summary::hook_warning(&watch.changed()));
         }
         if let Some(saved) = &saved {
             warnings.extend(summary::other_work(saved, &self.state.evidence(&id)));
         }
+        if !warnings.is_empty() {
+            // They are said now in any case; the note is for `ams show`.
+            let _ = self.dossier.note("warnings", &warnings);
+        }
+        warnings.extend(troubles.iter().map(|error| format!("{error:#}")));
         Finished {
             summary: summary::closing_lines(
                 &record,

@@ -5,13 +5,21 @@
 mod begin;
 mod dossier;
 mod finish;
+mod gates;
+mod gc;
+mod merge;
 mod output;
+mod past;
 mod progress;
 mod scratch;
 mod summary;
+mod verbs;
 
 pub use begin::{Kept, Paths, Plan, begin};
 pub use dossier::{is_live, orphans};
 pub use finish::{Ending, Finished};
+pub use merge::MergeOptions;
 pub use output::Output;
+pub use past::{Archive, FORK};
 pub use progress::with_progress;
+pub use verbs::Latest;

@@ -20,9 +20,12 @@ pub struct Output {
 
 impl Output {
     pub(super) fn create(path: &Path) -> io::Result<Self> {
+        let file = File::options().create(true).append(true).open(path)?;
+        // The output of set-up may be there already.
+        let used = usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX);
         Ok(Self {
-            file: File::options().create(true).append(true).open(path)?,
-            room: HEAD_BYTES,
+            file,
+            room: HEAD_BYTES.saturating_sub(used),
             tail: VecDeque::new(),
             dropped: 0,
         })
