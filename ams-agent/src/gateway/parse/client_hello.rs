@@ -168,6 +168,8 @@ pub(in crate::gateway) mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::gateway::parse::seeded())]
+
         #[test]
         fn a_damaged_hello_yields_only_a_name_that_it_holds(at: prop::sample::Index, byte: u8) {
             let mut bytes = hello_for("api.test");

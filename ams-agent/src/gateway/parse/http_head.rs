@@ -199,6 +199,8 @@ fn h2c_offers(head: &[u8]) -> Vec<Range<usize>> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn parse(text: &str) -> Parsed<RequestHead> {
@@ -277,6 +279,22 @@ mod tests {
             let bytes = format!("HTTP/1.1 {text}\r\n\r\n");
             let head = response(bytes.as_bytes(), to_head).unwrap().unwrap();
             assert_eq!(head.body, body, "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::gateway::parse::seeded())]
+
+        #[test]
+        fn a_cut_head_asks_for_more_or_gives_the_whole_answer(
+            text in "(GET|PUT) (/|http://a/) HTTP/1\\.[01]\r\n\
+                ((Host: [ab]|Content-Length: [12]|Upgrade: h2c|X: y)\r\n){0,3}\r\n[a\r\n]{0,4}"
+        ) {
+            let (whole, end) = (request(text.as_bytes()), text.find("\r\n\r\n").unwrap() + 4);
+            for cut in 0..text.len() {
+                let part = request(&text.as_bytes()[..cut]);
+                prop_assert_eq!(&part, if cut < end { &Ok(None) } else { &whole });
+            }
         }
     }
 }

@@ -18,3 +18,12 @@ pub enum Fault {
 
 /// `Ok(None)` asks for more bytes.
 pub type Parsed<T> = Result<Option<T>, Fault>;
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

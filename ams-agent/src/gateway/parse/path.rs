@@ -116,6 +116,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::gateway::parse::seeded())]
+
         #[test]
         fn normalising_twice_changes_nothing(path in "/(a|@|/|;|\\.|%2e|%2f|%25|2e){0,12}") {
             if let Ok(once) = normalise(&path, true) {

@@ -14,11 +14,16 @@ fn name(text: &str) -> Name {
     Name::from_ascii(text).unwrap()
 }
 
+fn server_at(socket: &UdpSocket) -> NameServerConfig {
+    let mut server = NameServerConfig::udp(Ipv4Addr::LOCALHOST.into());
+    server.connections[0].port = socket.local_addr().unwrap().port();
+    server
+}
+
 /// A rig whose search domain is `corp.test`, and the names that its upstream was asked for.
 async fn rig(allowed: &[&str]) -> (Rig, Asked) {
     let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
-    let mut server = NameServerConfig::udp(Ipv4Addr::LOCALHOST.into());
-    server.connections[0].port = socket.local_addr().unwrap().port();
+    let server = server_at(&socket);
     let asked = Asked::default();
     let log = asked.clone();
     tokio::spawn(async move {
@@ -154,4 +159,22 @@ async fn a_full_map_refuses_new_answers_with_a_message_and_keeps_the_old() {
     assert_eq!(reply.response_code, ResponseCode::ServFail);
     assert!(refusals(&rig.events)[0].contains("address map is full"));
     assert_eq!(ask(&rig, "api.test.", RecordType::A).await.answers.len(), 1);
+}
+
+#[tokio::test]
+async fn lookups_beyond_those_that_may_wait_for_a_silent_resolver_are_refused() {
+    let silent = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+    let config = ResolverConfig::from_name_servers(vec![server_at(&silent)]);
+    let rig = Rig::new(allowing(&["*.flood.test"]), config).await;
+    let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+    socket.connect(("127.0.0.1", rig.udp_port)).await.unwrap();
+    for number in 0..130 {
+        let query = query(&format!("n{number}.flood.test."), RecordType::A);
+        socket.send(&query).await.unwrap();
+    }
+    let mut buffer = [0; 512];
+    let length = socket.recv(&mut buffer).await.unwrap();
+    let reply = Message::from_vec(&buffer[..length]).unwrap();
+    assert_eq!(reply.response_code, ResponseCode::ServFail);
+    assert!(refusals(&rig.events)[0].contains("128 lookups are waiting"));
 }

@@ -185,3 +185,31 @@ async fn a_slow_client_gets_the_whole_reply_of_a_server_that_has_reset() {
         hear(&mut client, piece).await;
     }
 }
+
+#[tokio::test]
+async fn every_stream_of_cleartext_http2_is_checked() {
+    use http_body_util::Empty;
+    use hyper_util::rt::{TokioExecutor, TokioIo};
+
+    let (rig, server, port) = rig().await;
+    tokio::spawn(async move {
+        let peer = TokioIo::new(server.accept().await.unwrap().0);
+        let service = hyper::service::service_fn(async |request: http::Request<_>| {
+            let reply = http::Response::builder().header("for", request.uri().host().unwrap());
+            reply.body(String::new())
+        });
+        let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+        server.serve_connection(peer, service).await
+    });
+    let client = TokioIo::new(rig.connect(SHARED, port).await);
+    let handshake = hyper::client::conn::http2::handshake(TokioExecutor::new(), client);
+    let (mut sender, connection) = handshake.await.unwrap();
+    tokio::spawn(connection);
+    for (host, status) in [("a.test", 200), ("c.test", 403), ("a.test", 200)] {
+        let request = http::Request::get(format!("http://{host}/"));
+        let request = request.body(Empty::<bytes::Bytes>::new()).unwrap();
+        let reply = sender.send_request(request).await.unwrap();
+        assert_eq!(reply.status(), status);
+        assert_eq!(reply.headers().contains_key("for"), status == 200);
+    }
+}
