@@ -36,7 +36,7 @@ fn address(random: &mut Rng, host_bits: u32) -> String {
     };
     match random.u8(..5) {
         0 | 1 => format!("203.0.113.{low}{}", range(32)),
-        2 | 3 => format!("[2001:db8:1::{low:x}{}]", range(128)),
+        2 | 3 => format!("[2001:db8:1::1{low:x}{}]", range(128)),
         _ => format!("127.0.0.{}", 1 + low % 2),
     }
 }

@@ -22,7 +22,7 @@ fn a_flood_of_lookups_and_connects_is_refused_in_bounded_memory() {
                 asker.sendto(question(f"{batch}-{n}.{padding}.flood.test", A, n), (OTHER, 53))
             same({asker.recv(512)[3] & 15 for _ in range(50)}, {NXDOMAIN})
         for n in range(30_000):
-            asker.sendto(question(f"{n}.flood.test", A, n) if n % 2 else bytes(n % 40), (OTHER, 53))
+            asker.sendto(question(f"{n}.flood.test", A, n) if n % 2 else bytes(12 + n % 40), (OTHER, 53))
         same({socket.socket().connect_ex((OTHER, port)) for port in range(1000, 61_000)}, {errno.EPERM})
         assert exchange("api.test", 80, request("api.test")).endswith(b"api.test\n")
         pause("flooded")"#;
@@ -51,7 +51,7 @@ fn a_flood_of_lookups_and_connects_is_refused_in_bounded_memory() {
 #[test]
 fn a_full_map_refuses_new_names_with_a_message_and_opens_nothing() {
     let lab = Lab::new();
-    lab.dns_options("synth-domain=flood.test,2001:db8:1::,2001:db8:1::ffff,n*");
+    lab.dns_options("synth-domain=flood.test,2001:db8:1::/64,n*");
     let _server = lab.tcp(Side::Server, "[::]:7000");
     // Each lookup then takes 500 entries.
     let rules: Vec<String> = (7000..7500)

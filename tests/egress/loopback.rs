@@ -102,25 +102,35 @@ fn the_gateways_ports_serve_no_stranger() {
         )
         .spawn();
     attempt.wait_for_stdout("ready");
-    // Nothing else listens on the client's side.
-    let stranger = r#"
-        import select
+    // Nothing else listens on the client's side yet.
+    let find = r#"
         def ports(table, state):
             rows = [row.split() for row in list(open("/proc/net/" + table))[1:]]
-            return [int(row[1].split(":")[1], 16) for row in rows if row[3] == state]
-        assert ports("tcp", "0A") and ports("udp", "07")
-        query = question("api.test", A)
-        for suffix, host in ("", "127.0.0.1"), ("6", "::1"):
-            for port in ports("tcp" + suffix, "0A"):
+            return {int(row[1].split(":")[1], 16) for row in rows if row[3] == state}
+        print(ports("tcp", "0A"), ",", ports("udp", "07"))"#;
+    let ports = bare_python(&lab, find).run().ok().never("set()").text();
+    let stranger = format!(
+        r#"
+        import select
+        tcp_ports, udp_ports = {ports}
+        for host in "127.0.0.1", "::1":
+            for port in tcp_ports:
                 for data in request("api.test"), client_hello("api.test"):
-                    outcome(lambda: print(exchange(host, port, data)[-9:]))
-            for port in ports("udp" + suffix, "07"):
+                    outcome(lambda: same(exchange(host, port, data), b""))
+            for port in udp_ports:
                 asker = socket.socket(family(host), socket.SOCK_DGRAM)
-                outcome(lambda: asker.sendto(query, (host, port)))
-                same(select.select([asker], [], [], 0.2)[0], [])"#;
+                outcome(lambda: asker.sendto(question("api.test", A), (host, port)))
+                same(select.select([asker], [], [], 0.2)[0], [])"#
+    );
     let wire = lab.wire();
-    bare_python(&lab, stranger).run().ok().never("api.test");
-    python(&lab, "", stranger).run().ok();
+    bare_python(&lab, &stranger).run().ok();
+    python(
+        &lab,
+        "--allow api.test --allow localhost:* --allow udp://localhost:*",
+        &stranger,
+    )
+    .run()
+    .ok();
     assert_eq!(wire.packets(), []);
     attempt.wait().ok().prints("api.test");
 }

@@ -80,7 +80,7 @@ fn a_denied_name_gets_no_advice_that_would_not_work() {
         .run();
     run.exits(6)
         .says("other.test")
-        .says("deny")
+        .says("denies")
         .never("--allow");
 }
 

@@ -52,19 +52,18 @@ fn kernel_other_kinds_of_socket_carry_nothing_out() {
     let _server = lab.tcp(Side::Server, "[::]:7000");
     let wire = lab.wire();
     let script = r#"
-        from socket import *
         for kind in (
-            (AF_INET, SOCK_RAW, IPPROTO_ICMP), (AF_INET6, SOCK_RAW, IPPROTO_UDP), (AF_PACKET, SOCK_RAW, 0),
-            (AF_INET, SOCK_DGRAM, IPPROTO_ICMP), (AF_INET6, SOCK_DGRAM, IPPROTO_ICMPV6), (AF_VSOCK, SOCK_STREAM, 0),
+            (socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP), (socket.AF_INET6, socket.SOCK_RAW, socket.IPPROTO_UDP), (socket.AF_PACKET, socket.SOCK_RAW, 0),
+            (socket.AF_INET, socket.SOCK_DGRAM, socket.IPPROTO_ICMP), (socket.AF_INET6, socket.SOCK_DGRAM, socket.IPPROTO_ICMPV6), (socket.AF_VSOCK, socket.SOCK_STREAM, 0),
         ):
-            assert outcome(lambda: socket(*kind)) != "ok", kind
+            assert outcome(lambda: socket.socket(*kind)) != "ok", kind
         def fast_open(host):
-            stream = socket()
+            stream = socket.socket()
             stream.settimeout(None)
-            return outcome(lambda: stream.sendto(b"hello", MSG_FASTOPEN, (host, 7000)))
+            return outcome(lambda: stream.sendto(b"hello", socket.MSG_FASTOPEN, (host, 7000)))
         same([fast_open(API), fast_open(OTHER)], ["ok", "EPERM"])
-        assert outcome(lambda: socket(AF_INET, SOCK_STREAM, IPPROTO_MPTCP).connect((OTHER, 7000))) != "ok"
-        assert outcome(lambda: socket(AF_INET, SOCK_DGRAM, IPPROTO_UDPLITE).sendto(b"x", (OTHER, 7000))) != "ok""#;
+        assert outcome(lambda: socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_MPTCP).connect((OTHER, 7000))) != "ok"
+        assert outcome(lambda: socket.socket(socket.AF_INET, socket.SOCK_DGRAM, socket.IPPROTO_UDPLITE).sendto(b"x", (OTHER, 7000))) != "ok""#;
     python(&lab, &format!("--allow {API}:7000"), script)
         .run()
         .ok();
