@@ -79,3 +79,31 @@ pub fn watch(fd: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an `OwnedFd` keeps its one descriptor open for as long as it lives.
     Ok(unsafe { AsyncFd::register(fd) }?)
 }
+
+/// A statically linked glibc would still load the modules that nsswitch.conf names, which belong
+/// to another build of it and can crash. This keeps it to its built-in ones.
+pub fn avoid_foreign_name_modules() {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(
+                database: *const libc::c_char,
+                line: *const libc::c_char,
+            ) -> libc::c_int;
+        }
+        let lines = [
+            (c"passwd", c"files"),
+            (c"group", c"files"),
+            (c"initgroups", c"files"),
+            (c"hosts", c"files dns"),
+        ];
+        // SAFETY: the strings are terminated and static. Without a loader, its base address is 0.
+        unsafe {
+            if libc::getauxval(libc::AT_BASE) == 0 {
+                for (database, line) in lines {
+                    __nss_configure_lookup(database.as_ptr(), line.as_ptr());
+                }
+            }
+        }
+    }
+}

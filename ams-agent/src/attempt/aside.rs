@@ -85,7 +85,10 @@ pub(super) fn run(
         }
         let (_unchanging, rules) = watch::channel(Arc::new(rules));
         let journal = Journal::new(std::io::sink(), telling, false);
-        let (mut streams, mut watcher) = (Streams::to_stderr(None)?, Watcher::new(None)?);
+        let (mut streams, mut watcher) = (
+            Streams::unattended(std::io::stderr(), None)?,
+            Watcher::new(None)?,
+        );
         let mut sandbox = Sandbox::open(greeted, gate.token.parse()?, policy).await?;
         let ran = async {
             sandbox

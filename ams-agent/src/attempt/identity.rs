@@ -3,7 +3,7 @@
 use std::ffi::{CString, OsStr};
 
 use anyhow::{Context, Result};
-use nix::unistd::{Gid, Uid, User, geteuid, initgroups, setgroups, setresgid, setresuid};
+use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist, setgroups, setresgid, setresuid};
 
 use crate::enforcer::link;
 use crate::sys;
@@ -22,19 +22,29 @@ pub fn settle(needs_enforcer: bool) -> Result<()> {
         .filter(|uid| *uid != 0)
         .zip(number("SUDO_GID"))
     {
-        Some((uid, gid)) => become_user(uid.into(), gid.into()).context("cannot give up root"),
+        Some((uid, gid)) => {
+            become_sudos_user(uid.into(), gid.into()).context("cannot give up root")
+        }
         None => Ok(()),
     }
 }
 
-fn become_user(uid: Uid, gid: Gid) -> Result<()> {
+/// Gives up root for good. Returns the user's entry, if there is one.
+pub fn become_user(uid: Uid, gid: Gid, extra_group: Option<Gid>) -> Result<Option<User>> {
     let user = User::from_uid(uid)?;
-    match &user {
-        Some(user) => initgroups(&CString::new(user.name.as_str())?, gid)?,
-        None => setgroups(&[gid])?,
-    }
+    let mut groups = match &user {
+        Some(user) => getgrouplist(&CString::new(user.name.as_str())?, gid)?,
+        None => vec![gid],
+    };
+    groups.extend(extra_group);
+    setgroups(&groups)?;
     setresgid(gid, gid, gid)?;
     setresuid(uid, uid, uid)?;
+    Ok(user)
+}
+
+fn become_sudos_user(uid: Uid, gid: Gid) -> Result<()> {
+    let user = become_user(uid, gid, None)?;
     for name in ["SUDO_UID", "SUDO_GID", "SUDO_USER", "SUDO_COMMAND"] {
         sys::set_variable(name, None)?;
     }

@@ -177,9 +177,10 @@ impl State {
         );
         if self.unrecorded > 0 {
             let reason = "came too fast or were too many to record; the rules held for all of them";
-            let mut event = Event::now(Verdict::Refused, "(dropped)".into(), None, Protocol::Other);
-            (event.count, event.reason) = (self.unrecorded, format!("these decisions {reason}"));
-            self.write(&event);
+            self.write(&Event::dropped(
+                self.unrecorded,
+                format!("these decisions {reason}"),
+            ));
             self.held
                 .push(format!("{} network decisions {reason}", self.unrecorded));
         }

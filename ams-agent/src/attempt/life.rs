@@ -216,7 +216,7 @@ impl<'a> Attempt<'a> {
         if let Some(end) = self.set_up(sandbox, &surroundings, watcher).await? {
             return Ok(end);
         }
-        let streams = parts.streams.insert(Streams::like_callers(kept.output()?)?);
+        let streams = parts.streams.insert(self.streams(Streams::like_callers)?);
         let mut end = End::with_code(0);
         for command in &request.commands {
             if end.status == Status::Succeeded {
@@ -227,6 +227,18 @@ impl<'a> Attempt<'a> {
         }
         step::reached("command-ended");
         Ok(end)
+    }
+
+    /// The output of an attempt that a server started goes to the record alone.
+    fn streams(
+        &self,
+        usual: impl FnOnce(keeping::Output) -> std::io::Result<Streams>,
+    ) -> Result<Streams> {
+        let log = self.kept.output()?;
+        Ok(match self.request.announce {
+            Some(_) => Streams::unattended(File::create("/dev/null")?, Some(log))?,
+            None => usual(log)?,
+        })
     }
 
     async fn prepare_files(&self) -> Result<Surroundings> {
@@ -305,7 +317,7 @@ impl<'a> Attempt<'a> {
         let Some(script) = script.filter(|_| self.kept.paths().workspace.is_some()) else {
             return Ok(None);
         };
-        let mut streams = Streams::to_stderr(Some(self.kept.output()?))?;
+        let mut streams = self.streams(|log| Streams::unattended(std::io::stderr(), Some(log)))?;
         let end = sandbox
             .run(&aside::shell(script), surroundings, &mut streams, watcher)
             .await;

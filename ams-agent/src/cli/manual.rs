@@ -21,8 +21,10 @@ pub fn render(ams: clap::Command, page: &mut Vec<u8>) -> std::io::Result<()> {
         man.render_options_section(&mut section)?;
         let name = command.get_bin_name().unwrap_or_default().to_uppercase();
         let body = String::from_utf8_lossy(&section);
+        // Each section repeats the two lines that define an apostrophe.
         let lines = body
             .lines()
+            .filter(|line| !line.contains(".ds Aq"))
             .map(|line| if line.starts_with(".SH") { ".PP" } else { line });
         page.extend(format!(".SH \"{name}\"\n{}\n", lines.collect::<Vec<_>>().join("\n")).bytes());
     }

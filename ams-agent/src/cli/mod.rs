@@ -53,6 +53,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    crate::sys::avoid_foreign_name_modules();
     // In `ams run`, every other code could be the command's own.
     let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
     let code = parse().and_then(Command::run).unwrap_or_else(|error| {
@@ -77,7 +78,7 @@ fn parse() -> anyhow::Result<Command> {
         .subcommand()
         .is_some_and(|(_, own)| own.try_contains_id("probe").unwrap_or(false));
     match matches.subcommand_name() {
-        Some("serve" | "enforcer") => {}
+        Some("serve" | "enforcer" | "agent" | "shim") => {}
         Some("run" | "doctor" | "merge" | "gc" | "discard" | "stop") => {
             identity::settle(!is_probe)?
         }

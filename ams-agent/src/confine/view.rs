@@ -34,6 +34,11 @@ pub const DEVICES: [&str; 6] = [
 ];
 pub const PRIVATE: [&CStr; 3] = [c"/tmp", c"/var/tmp", c"/dev/shm"];
 
+const WRITABLE: MountAttrFlags = MountAttrFlags::empty();
+const READ_ONLY: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_RDONLY;
+/// For a device, which is what covers a hidden file.
+const UNOPENABLE: MountAttrFlags = READ_ONLY.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+
 /// Targets are relative to the new root.
 enum Step {
     Directory(CString),
@@ -45,7 +50,7 @@ enum Step {
     Bind {
         source: CString,
         at: CString,
-        writable: bool,
+        attributes: MountAttrFlags,
     },
     /// An empty file system, and the `mode` of its top.
     Tmpfs(CString, &'static CStr),
@@ -81,9 +86,10 @@ impl View {
                     seals.push(Step::Seal(relative(path)?));
                 }
                 Right::Hidden | Right::Enter => {
-                    view.bind("/dev/null".as_ref(), path, false, false)?
+                    view.bind("/dev/null".as_ref(), path, false, UNOPENABLE)?
                 }
-                _ => view.bind(path, path, is_directory, right == Right::Write)?,
+                Right::Write => view.bind(path, path, is_directory, WRITABLE)?,
+                _ => view.bind(path, path, is_directory, READ_ONLY)?,
             }
         }
         for (path, target) in &access.links {
@@ -105,18 +111,18 @@ impl View {
 
     fn plan_base(&mut self, terminal: Option<&Path>) -> io::Result<()> {
         // Nested user namespaces write their maps in /proc. uid 0 could write /proc/sys too.
-        self.bind(
-            "/proc".as_ref(),
-            "/proc".as_ref(),
-            true,
-            !geteuid().is_root(),
-        )?;
+        let proc = if geteuid().is_root() {
+            READ_ONLY
+        } else {
+            WRITABLE
+        };
+        self.bind("/proc".as_ref(), "/proc".as_ref(), true, proc)?;
         for device in DEVICES.map(Path::new).into_iter().filter(|d| d.exists()) {
-            self.bind(device, device, false, false)?;
+            self.bind(device, device, false, READ_ONLY)?;
         }
         if let Some(terminal) = terminal {
             // `ttyname` searches /dev when /dev/pts does not have it.
-            self.bind(terminal, "/dev/console".as_ref(), false, false)?;
+            self.bind(terminal, "/dev/console".as_ref(), false, READ_ONLY)?;
         }
         self.mount_point("/dev/pts".as_ref(), true)?;
         self.steps.push(Step::Terminals(c"dev/pts".into()));
@@ -156,13 +162,13 @@ impl View {
         source: &Path,
         at: &Path,
         is_directory: bool,
-        writable: bool,
+        attributes: MountAttrFlags,
     ) -> io::Result<()> {
         self.mount_point(at, is_directory)?;
         self.steps.push(Step::Bind {
             source: c_path(source)?,
             at: relative(at)?,
-            writable,
+            attributes,
         });
         Ok(())
     }
@@ -224,22 +230,22 @@ impl Step {
             Self::Bind {
                 source,
                 at,
-                writable,
+                attributes,
             } => {
                 let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE;
                 let tree = open_tree(CWD, source, flags)?;
-                if !writable {
-                    make_read_only(tree.as_fd(), libc::AT_RECURSIVE)?;
-                }
+                restrict(tree.as_fd(), *attributes, libc::AT_RECURSIVE)?;
                 attach(tree.as_fd(), root, at)
             }
             Self::Tmpfs(at, mode) => attach(new_mount(c"tmpfs", c"mode", mode)?.as_fd(), root, at),
             Self::Terminals(at) => {
                 attach(new_mount(c"devpts", c"ptmxmode", c"666")?.as_fd(), root, at)
             }
-            Self::Seal(at) => {
-                make_read_only(openat(root, at, OFlags::PATH, Mode::empty())?.as_fd(), 0)
-            }
+            Self::Seal(at) => restrict(
+                openat(root, at, OFlags::PATH, Mode::empty())?.as_fd(),
+                READ_ONLY,
+                0,
+            ),
         }
     }
 }
@@ -265,9 +271,9 @@ fn attach(mount: BorrowedFd, directory: BorrowedFd, at: &CStr) -> Result<()> {
     )
 }
 
-fn make_read_only(mount: BorrowedFd, flags: libc::c_int) -> Result<()> {
+fn restrict(mount: BorrowedFd, set: MountAttrFlags, flags: libc::c_int) -> Result<()> {
     // `struct mount_attr`: what to set, what to clear, propagation, user namespace.
-    let attributes = [MountAttrFlags::MOUNT_ATTR_RDONLY.bits().into(), 0, 0, 0_u64];
+    let attributes = [set.bits().into(), 0, 0, 0_u64];
     let (fd, flags, size) = (
         mount.as_raw_fd(),
         flags | libc::AT_EMPTY_PATH,

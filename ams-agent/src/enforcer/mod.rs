@@ -17,4 +17,4 @@ pub mod protocol;
 pub mod serve;
 mod session;
 
-pub use cgroup::is_surely_gone;
+pub use cgroup::{is_inside_attempt, is_surely_gone};

@@ -203,6 +203,27 @@ pub fn hang_up(socket: BorrowedFd) {
 mod tests {
     use super::*;
 
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+            failure_persistence: None,
+            cases: 4096,
+            ..Default::default()
+        })]
+
+        /// Small bytes, since those are the tags and lengths that get anywhere.
+        #[test]
+        fn a_request_is_refused_or_survives_a_round_trip(bytes in proptest::collection::vec(0_u8..9, 0..24)) {
+            let found = (1..=bytes.len()).filter_map(|end| decode::<Request>(&bytes[..end]).ok());
+            let found: Vec<_> = found.collect();
+            assert!(found.len() <= 1, "trailing bytes were accepted");
+            for request in found {
+                let again: Request = decode(&postcard::to_stdvec(&request).unwrap()).unwrap();
+                assert_eq!(format!("{again:?}"), format!("{request:?}"));
+            }
+        }
+    }
+
     #[test]
     fn the_largest_batches_fit_in_a_message() {
         let key: RuleKey = bytemuck::cast([u32::MAX; 6]);

@@ -7,6 +7,8 @@ use ams_ebpf_common::Process;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+const DROPPED: &str = "(dropped)";
+
 /// Takes decisions as they are made. It never blocks.
 pub type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
 
@@ -68,6 +70,21 @@ impl Event {
             remedy: None,
             count: 1,
         }
+    }
+
+    /// The last line of a record in which `count` decisions found no room.
+    pub fn dropped(count: u64, reason: String) -> Self {
+        let event = Self::now(Verdict::Refused, DROPPED.into(), None, Protocol::Other);
+        Self {
+            count,
+            reason,
+            ..event
+        }
+    }
+
+    /// Such a line stands for allowed and refused decisions alike.
+    pub fn is_dropped(&self) -> bool {
+        self.host == DROPPED && self.protocol == Protocol::Other
     }
 
     pub fn by(mut self, process: &Process) -> Self {

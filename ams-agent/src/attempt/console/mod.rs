@@ -62,10 +62,10 @@ impl Streams {
         })
     }
 
-    /// For a command that runs on ams's behalf: no input, and all output on stderr.
-    pub fn to_stderr(log: Option<Log>) -> io::Result<Self> {
+    /// For a command that is not the caller's own: no input, and all output to one place.
+    pub fn unattended(to: impl AsFd, log: Option<Log>) -> io::Result<Self> {
         let mut output = Output::new(log)?;
-        let pipe = output.pipe_to(stderr())?;
+        let pipe = output.pipe_to(to.as_fd())?;
         Ok(Self {
             fds: [File::open("/dev/null")?.into(), pipe.try_clone()?, pipe],
             terminal: None,
