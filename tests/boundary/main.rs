@@ -1,1 +1,11 @@
-//! End-to-end tests: boundary.
+//! End-to-end tests: what an attempt can reach besides the network, and that ordinary work goes on.
+
+mod crashes;
+mod doctor;
+mod files;
+mod guarantees;
+mod processes;
+mod projects;
+mod sockets;
+mod support;
+mod terminal;

@@ -1,0 +1,96 @@
+//! An attempt and the processes around it.
+
+use lab::Lab;
+
+use crate::support::{in_every_setting, landlock_abi, process};
+
+#[test]
+fn kernel_the_attempt_cannot_leave_its_cgroup_or_touch_ams() {
+    in_every_setting(|lab, _| {
+        let mut run = lab
+            .ams("run -- python3 -ISc")
+            .arg(include_str!("programs/escape.py"))
+            .spawn();
+        run.wait_for_stdout("ready");
+        let [supervisor, enforcer] =
+            ["ams-supervisor", "ams-enforcer"].map(|name| process(lab, name));
+        run.send(&format!(
+            "{} {} {supervisor} {enforcer}\n",
+            lab.cgroup().display(),
+            run.pid()
+        ));
+        run.wait().ok().prints("held");
+    });
+}
+
+#[test]
+fn kernel_signals_reach_the_callers_other_processes_only_before_6_12() {
+    let lab = Lab::as_user();
+    let neighbour = lab.cmd("cat").spawn();
+    let run = lab
+        .attempt("", &format!("kill -0 {}", neighbour.pid()))
+        .run();
+    assert_eq!(run.code == 0, landlock_abi() < 6, "{run}");
+}
+
+#[test]
+fn sudo_gives_an_attempt_nothing() {
+    let lab = Lab::as_user();
+    lab.sh("sudo id -u").run().ok().prints("0");
+    lab.attempt("", "sudo id -u").run().fails();
+}
+
+#[test]
+fn a_nested_user_namespace_widens_nothing() {
+    let lab = Lab::as_user();
+    lab.web();
+    let key = lab.write("home/.ssh/id_test", "private");
+    let script = format!(
+        "id -u; cat {key:?}; mount -t tmpfs none /tmp && echo mounted; curl -s api.test {}",
+        lab::hosts::OTHER
+    );
+    let wire = lab.wire();
+    let run = lab
+        .ams("run --allow api.test -- unshare -Ur sh -c")
+        .arg(script)
+        .run();
+    assert_eq!(run.stdout, "0\napi.test\n", "{run}");
+    wire.assert_silent(&[lab::hosts::OTHER]);
+}
+
+#[test]
+fn a_network_socket_on_stdin_is_read_but_not_handed_over() {
+    let lab = Lab::new();
+    let server = lab.tcp_with(lab::Side::Server, "198.51.100.13:7000", |mut stream| {
+        std::io::Write::write_all(&mut stream, b"from afar\n").unwrap();
+    });
+    let script = "ams run -- sh -c 'cat; stat -Lc %F /dev/stdin' < /dev/tcp/198.51.100.13/7000";
+    lab.cmd("bash")
+        .args(["-c", script])
+        .run()
+        .ok()
+        .prints("from afar\nfifo\n");
+    assert_eq!(server.arrivals(), 1);
+}
+
+#[test]
+fn a_closed_pipe_ends_the_command_and_unread_input_stays_for_the_caller() {
+    let lab = Lab::new();
+    let script = r#"(ams run -q -- yes; echo "status $?" >&2) | head -1
+        printf 'a\nb\n' | (ams run -q -- sh -c 'read x; echo "inside $x"'; cat)
+        ams run -q -- sh -c 'echo 1; echo 2 >&2; echo 3 > /dev/stdout; echo 4 > /dev/stderr' 2>&1"#;
+    let run = lab.sh(script).run().ok().says("status 141");
+    assert_eq!(run.stdout, "y\ninside a\nb\n1\n2\n3\n4\n");
+}
+
+#[test]
+fn under_nohup_a_hangup_ends_nothing() {
+    let lab = Lab::new();
+    let mut run = lab
+        .sh("exec nohup ams run -- sh -c 'echo ready; read x; echo done'")
+        .spawn();
+    run.wait_for_stdout("ready");
+    run.signal(libc::SIGHUP);
+    run.send("\n");
+    run.wait().ok().prints("done");
+}

@@ -1,0 +1,83 @@
+//! What these tests share.
+
+use lab::Lab;
+
+/// Shell functions: each ends the script unless the command has the outcome that it names.
+pub const CHECKS: &str = r#"
+    can() { sh -c "$1" > /dev/null || { echo "could not: $1"; exit 1; }; }
+    cannot() { if sh -c "$1" > /dev/null 2>&1; then echo "could: $1"; exit 1; fi; }
+"#;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mounts {
+    Private,
+    /// As in most containers: no namespace can be had.
+    Shared,
+}
+
+/// Runs `test` for root and for an ordinary user, each with and without namespaces.
+pub fn in_every_setting(test: impl Fn(&Lab, Mounts) + Sync) {
+    for lab in [Lab::new as fn() -> Lab, Lab::as_user] {
+        test(&lab(), Mounts::Private);
+        let lab = lab();
+        without_namespaces(|| test(&lab, Mounts::Shared));
+    }
+}
+
+/// Runs `work` on a thread where `unshare` of a mount namespace fails, as under Docker's profile.
+#[allow(unsafe_code)]
+pub fn without_namespaces(work: impl FnOnce() + Send) {
+    let instruction = |code: u32, k: u32, jf| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
+    let load = libc::BPF_LD | libc::BPF_W | libc::BPF_ABS;
+    let filtered = || {
+        let mut filter = [
+            instruction(load, 0, 0),
+            instruction(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_unshare as u32, 3),
+            instruction(load, 16, 0),
+            instruction(libc::BPF_JMP | libc::BPF_JSET, libc::CLONE_NEWNS as u32, 1),
+            instruction(
+                libc::BPF_RET,
+                libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
+                0,
+            ),
+            instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+        ];
+        let program = libc::sock_fprog {
+            len: filter.len() as u16,
+            filter: filter.as_mut_ptr(),
+        };
+        // SAFETY: `program` describes `filter`. Root needs no no_new_privs, which would stop sudo.
+        assert_eq!(
+            unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) },
+            0
+        );
+        work();
+    };
+    if let Err(panic) = std::thread::scope(|scope| scope.spawn(filtered).join()) {
+        std::panic::resume_unwind(panic);
+    }
+}
+
+#[allow(unsafe_code)]
+pub fn landlock_abi() -> i64 {
+    // SAFETY: with this flag the call takes no attributes.
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, 1) }
+}
+
+/// The id of the caller's one process with this name.
+#[track_caller]
+pub fn process(lab: &Lab, name: &str) -> u32 {
+    let all = lab.processes();
+    let found: Vec<_> = all.iter().filter(|(_, comm)| comm == name).collect();
+    assert_eq!(found.len(), 1, "{name} among {all:?}");
+    found[0].0
+}
+
+pub fn signal(pid: u32, signal: nix::sys::signal::Signal) {
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), signal).unwrap();
+}
