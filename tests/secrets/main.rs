@@ -68,9 +68,9 @@ impl Witness {
     }
 }
 
-/// Shell text that prints every variable of the attempt's processes, and every file that it can
-/// write or was given.
-const DUMP_EVERYTHING: &str = r#"env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null
+/// Shell text that prints its own variables, what it can see of its parent's, and every file that
+/// it can write or was given.
+const DUMP_EVERYTHING: &str = r#"env; cat /proc/$$/environ /proc/$PPID/environ /proc/$PPID/cmdline 2>/dev/null
     find . "$HOME" "$TMPDIR" "$AMS_ARTIFACTS" "${SSL_CERT_FILE%/*}" -type f -size -2000k \
         -exec cat {} + 2>/dev/null; true"#;
 

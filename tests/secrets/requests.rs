@@ -98,9 +98,9 @@ fn ambiguous_and_oversized_requests_never_arrive_as_they_came() {
         "GET https://shared.test/repos/acme/a HTTP/1.1\r\nHost: api.test\r\n\r\n".to_owned(),
         "CONNECT api.test:443 HTTP/1.1\r\nHost: api.test\r\n\r\n".to_owned(),
     ];
-    let out = send_raw(&lab, &refused)
-        .says("64 KiB")
-        .says("malformed or over the limits");
+    let out = send_raw(&lab, &refused).says("malformed or over the limits");
+    let log = lab.ams(&format!("log {} --json", out.id())).run().ok();
+    log.prints("over the limit of 64 KiB");
     assert_eq!(out.text(), "400 403 403 403 403 431 403 403");
     assert!(api.take().is_empty());
 

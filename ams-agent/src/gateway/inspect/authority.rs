@@ -55,7 +55,7 @@ impl Authority {
             excluded_subtrees: every_address.map(GeneralSubtree::IpAddress).into(),
         });
         Ok(Self {
-            issuer: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?,
+            issuer: CertifiedIssuer::self_signed(params, new_key()?)?,
             patterns,
             issued: Mutex::default(),
         })
@@ -83,7 +83,7 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python verifies strictly from 3.13, and then wants this.
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
         #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
         let mut config = ServerConfig::builder()
@@ -95,4 +95,9 @@ impl Authority {
         }
         Ok(issued.entry(name.clone()).or_insert(config.into()).clone())
     }
+}
+
+/// Several times faster to make and to sign with than rcgen's default, P-384.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
