@@ -40,6 +40,8 @@ fn cloned(options: &str) -> Lab {
 fn reftable_and_sha256_repositories() {
     for options in ["--object-format=sha256", "--ref-format=reftable"] {
         let lab = Lab::new();
+        // Reftable needs git 2.45, and the distribution's may be older than one built by hand.
+        lab.add_to_path("/usr/local/bin");
         sh(&lab, &format!("git init -q {options}"));
         lab.commit(&[("README.md", "hello\n")]);
         round_trip(&lab);

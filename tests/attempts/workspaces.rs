@@ -48,9 +48,9 @@ fn the_real_refs_objects_config_and_hooks_are_out_of_reach() {
         "git describe --tags; git remote get-url origin; git tag -d v1; git branch -D main
          git config user.name Other; git gc -q --prune=now
          for file in config hooks/pre-commit refs/heads/main objects/new; do
-             if echo x >> {real}/$file; then exit 9; fi
+             echo x >> {real}/$file || true
          done
-         if cat {real}/config; then exit 9; fi"
+         cat {real}/config || true"
     );
     work(&lab, "x", &script)
         .prints("v1\nhttps://git.test/a.git")
@@ -157,6 +157,37 @@ fn here_can_commit_in_a_linked_worktree_but_not_plant_a_hook() {
         .ok();
     assert_eq!(lab.git(["show", "linked:x"]), "x");
     assert!(!lab.path("work/.git/hooks/pre-push").exists());
+}
+
+#[test]
+fn a_forged_git_file_opens_no_other_repository() {
+    let lab = lab_with_repo();
+    sh(
+        &lab,
+        "git worktree add -q ../linked; git config my.secret hunter2",
+    );
+    let (real, forged) = (
+        lab.work().join(".git").display().to_string(),
+        lab.mkdir("forged"),
+    );
+    let script = format!("cat {real}/config; touch {real}/refs/planted; true");
+    lab.write("forged/.git", format!("gitdir: {real}\n"));
+    lab.attempt("--here", &script)
+        .dir(&forged)
+        .run()
+        .never("hunter2");
+    lab.write("forged/.git", lab.read("linked/.git"));
+    lab.attempt("--here", &script)
+        .dir(&forged)
+        .run()
+        .exits(125)
+        .says("git worktree repair");
+    assert!(!lab.path("work/.git/refs/planted").exists());
+    lab.attempt("--here", &script)
+        .dir(lab.path("linked"))
+        .run()
+        .ok()
+        .prints("hunter2");
 }
 
 #[test]

@@ -79,7 +79,19 @@ impl Table {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
-    print(serde_json::to_string_pretty(value)? + "\n")
+    print(inert_json(&serde_json::to_string_pretty(value)?) + "\n")
+}
+
+/// JSON escapes only the ASCII controls. This adds the rest that a terminal would obey.
+pub fn inert_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c > '~' && !inert(c.encode_utf8(&mut [0; 4])).starts_with(c) {
+            true => escaped += &format!("\\u{:04x}", u32::from(c)),
+            false => escaped.push(c),
+        }
+    }
+    escaped
 }
 
 /// Writes text as it is, less its colours unless stdout is a terminal.
@@ -100,6 +112,14 @@ pub fn unless_closed(written: io::Result<()>) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn json_keeps_its_value_and_loses_its_controls() {
+        let text = "é\x7f\u{9b}\u{202e}";
+        let json = inert_json(&serde_json::to_string(text).unwrap());
+        assert_eq!(json, r#""é\u007f\u009b\u202e""#);
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
+    }
 
     #[test]
     fn columns_align_by_width_on_screen_and_controls_stay_text() {

@@ -8,7 +8,7 @@ use std::{fs, thread};
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{if_present, load, remove_tree, set_mode, store};
+use super::files::{load, remove_tree, set_mode, store};
 use super::git::{Git, os, split};
 use super::listing::{Access, Listing, Name, Stamp, path_of};
 use super::repository::Refs;
@@ -306,7 +306,8 @@ impl Checkout {
 }
 
 fn reset_directory(path: &Path, mode: u32) -> Result<()> {
-    let mut names = vec![0; rustix::fs::llistxattr(path, &mut [0u8; 0]).unwrap_or(0)];
+    set_mode(path, mode).at(path)?;
+    let mut names = vec![0; rustix::fs::llistxattr_query(path).unwrap_or(0)];
     if !names.is_empty() {
         rustix::fs::llistxattr(path, &mut names[..]).at(path)?;
     }
@@ -314,5 +315,5 @@ fn reset_directory(path: &Path, mode: u32) -> Result<()> {
     for name in names.filter(|name| !name.is_empty() && !name.starts_with(b"security.")) {
         rustix::fs::lremovexattr(path, name).at(path)?;
     }
-    if_present(set_mode(path, mode)).map(drop).at(path)
+    Ok(())
 }

@@ -36,10 +36,15 @@ pub enum WorkspaceError {
     Io { path: PathBuf, error: io::Error },
     #[error("git cannot be run ({0}): install it, or use --here")]
     NoGit(io::Error),
-    #[error("`git {command}` failed: {message}")]
+    #[error("`git {command}` failed: {message}{}", git_remedy(.message))]
     Git { command: String, message: String },
     #[error("the repository {0} is no longer there: put it back, or `ams discard` the attempt")]
     Gone(PathBuf),
+    #[error(
+        "git's files here say that the work tree is {0}, which is elsewhere: check `.git`, then run \
+         `git worktree repair` or unset core.worktree"
+    )]
+    Elsewhere(PathBuf),
     #[error("the repository has no commits yet: make a first commit, or use --here")]
     NoCommits,
     #[error("unknown revision {0:?}: name a commit, branch or tag, and `git fetch` if it is new")]
@@ -85,6 +90,15 @@ fn remedy(error: &io::Error) -> &'static str {
             "; the disk is full: free some space, for example with `ams gc`"
         }
         _ => "",
+    }
+}
+
+/// Git does not always say why a write failed.
+fn git_remedy(message: &str) -> &'static str {
+    let signs = ["No space left", "unable to write", "Out of diskspace"];
+    match signs.iter().any(|sign| message.contains(sign)) {
+        true => "; if the disk is full, free some space, for example with `ams gc`",
+        false => "",
     }
 }
 

@@ -41,13 +41,16 @@ impl Repository {
         // libgit2 knows nothing of the variables that move the config.
         let moved = ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_COUNT"];
         let moved = moved.iter().any(|name| env::var_os(name).is_some());
-        match opened {
-            Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
-            Ok(library) if !moved => match Self::from_library(library) {
-                Some(repository) => Ok(Some(repository)),
-                None => Self::from_command(&directory).map(Some),
-            },
-            _ => Self::from_command(&directory).map(Some),
+        let quick = match opened {
+            Err(error) if error.code() == git2::ErrorCode::NotFound => return Ok(None),
+            opened => opened.ok().filter(|_| !moved).and_then(Self::from_library),
+        };
+        let found = quick.map_or_else(|| Self::from_command(&directory), Ok)?;
+        // An attempt that worked in place may have edited `.git`, to get another repository's
+        // files and policy for the next one.
+        match directory.starts_with(&found.root) || directory.starts_with(&found.git_dir) {
+            true => Ok(Some(found)),
+            false => Err(WorkspaceError::Elsewhere(found.root)),
         }
     }
 
@@ -127,6 +130,26 @@ impl Repository {
 
     pub fn is_bare(&self) -> bool {
         self.root == self.git_dir
+    }
+
+    /// Whether the git directory is inside the work tree, or itself names this work tree as its own.
+    /// A `.git` file alone can point anywhere.
+    pub fn owns_git_dir(&self) -> bool {
+        let leads_to = |path: &str, place: &Path| {
+            self.git_dir
+                .join(path.trim_end())
+                .canonicalize()
+                .is_ok_and(|found| found == place)
+        };
+        if self.git_dir == self.common_dir {
+            let named = self
+                .setting("core.worktree")
+                .is_some_and(|path| leads_to(path, &self.root));
+            return named || self.git_dir.starts_with(&self.root);
+        }
+        let back = fs::read_to_string(self.git_dir.join("gitdir")).unwrap_or_default();
+        self.git_dir.starts_with(self.common_dir.join("worktrees"))
+            && leads_to(&back, &self.root.join(".git"))
     }
 
     pub fn origin_url(&self) -> Option<&str> {

@@ -11,7 +11,13 @@ use super::git::os;
 use super::listing::{Name, Stamp};
 
 /// The files of a git directory that name commands, or that point to another directory.
-const OBEYED: [&str; 4] = ["config", "config.worktree", "commondir", "info/attributes"];
+const OBEYED: [&str; 5] = [
+    "config",
+    "config.worktree",
+    "commondir",
+    "info/attributes",
+    "objects/info/alternates",
+];
 /// The most git directories of submodules and worktrees that are looked at.
 const GIT_DIRS: usize = 1000;
 

@@ -271,7 +271,9 @@ impl Paths {
     }
 
     fn open_git_in_place(&mut self, repository: Option<&Repository>) {
-        let Some(repository) = repository else { return };
+        let Some(repository) = repository.filter(|repository| repository.owns_git_dir()) else {
+            return;
+        };
         let (root, own, common) = (
             repository.root(),
             repository.git_dir(),

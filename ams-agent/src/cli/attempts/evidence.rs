@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Chosen;
 use crate::attempt::keeping::{Latest, is_live};
-use crate::cli::table::{BAD, GOOD, print_json, unless_closed};
+use crate::cli::table::{BAD, GOOD, inert_json, print_json, unless_closed};
 use crate::model::event::{Event, Verdict};
 use crate::model::text::{inert, say};
 use crate::workspace::PATCH_BYTES;
