@@ -19,13 +19,18 @@ pub struct Identity {
     pub key: PathBuf,
 }
 
+/// The kind that most public sites have, so that handshakes cost what they do there.
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 impl Authority {
     pub fn new() -> Self {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, "Lab CA");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+        Self(CertifiedIssuer::self_signed(params, new_key()).unwrap())
     }
 
     pub fn pem(&self) -> String {
@@ -36,7 +41,7 @@ impl Authority {
 impl Lab {
     /// A certificate for `names` from the CA that the lab's programs trust, as "Lab CA".
     pub fn certificate(&self, names: &[&str]) -> Identity {
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         let owned: Vec<String> = names.iter().map(ToString::to_string).collect();
         let mut params = CertificateParams::new(owned).unwrap();
         params.distinguished_name.push(DnType::CommonName, names[0]);

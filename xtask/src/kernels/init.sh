@@ -5,9 +5,10 @@ set -e
 if [ "$1" = test ]; then
     export PATH=/usr/sbin:/usr/bin AMS_BIN=/var/tmp/ams AMS_GUEST=1 HOME=/root
     /usr/bin/uname -sr
+    filter=$(cat /share/filter)
     result=passed
     for suite in /share/suites/*; do
-        "$suite" --include-ignored --color never --test-threads 1 "$(cat /share/filter)" ||
+        "$suite" --include-ignored --nocapture --color never --test-threads 1 "$filter" ||
             result=failed
     done
     echo "guest: $result"
