@@ -144,3 +144,28 @@ fn basic_authentication_serves_tls_plain_http_ssh_and_inspection_and_stays_outsi
     asked_once(&lab, "CONNECT git.test:22");
     assert_not_kept(&lab, "proxy-p");
 }
+
+#[test]
+fn rules_about_addresses_hold_where_the_name_also_resolves_here() {
+    let lab = behind_squid("");
+    lab.write_system(
+        "/etc/hosts",
+        &format!("127.0.0.1 inner.wild.test\n{OTHER} other.test\n"),
+    );
+    lab.set_env("HTTPS_PROXY", "http://proxy.corp.test:3128");
+    lab.policy(&format!(
+        "network: {{allow: [api.test, other.test, '*.wild.test'], deny: [{OTHER}]}}"
+    ));
+    let script = "for name in inner.wild.test other.test api.test; do
+        curl -fsS --connect-to ::api.test: https://$name/
+    done";
+    let out = lab.attempt("", script).run().ok().prints("api.test");
+    out.denied("inner.wild.test")
+        .denied("other.test")
+        .says("loopback address");
+    let asked = asked_once(&lab, "CONNECT api.test:443");
+    assert!(
+        !asked.contains("wild") && !asked.contains("other"),
+        "{asked}"
+    );
+}

@@ -44,6 +44,8 @@ fn a_refusal_is_a_403_that_names_the_missing_rule_and_that_rule_works() {
     assert_eq!(api.take_lines(), ["GET /repos/acme/shop"; 3]);
 
     let (_, remedy) = out.stdout.split_once("the missing rule is: ").unwrap();
+    let rule = "--allow 'DELETE api.test /repos/acme/shop'\n";
+    assert!(remedy.starts_with(rule), "{remedy}");
     let delete = "curl -fsS -X DELETE https://api.test/repos/acme/shop";
     lab.attempt(remedy.lines().next().unwrap(), delete)
         .run()

@@ -1,8 +1,8 @@
 //! Resolves names as the caller would: the hosts file, then the system's resolvers.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use hickory_resolver::TokioResolver;
 use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig, ResolverOpts};
@@ -13,11 +13,15 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::hosts::{self, Hosts};
+use crate::gateway::lock;
 use crate::rules::HostName;
 
 /// Queries that may be upstream at once, and how long another waits for its turn.
 const MAX_UPSTREAM: usize = 128;
 const MAX_WAIT: Duration = Duration::from_secs(3);
+/// Behind a proxy, outside names often get no answer at all. That costs this much, this often.
+const PROMPT: Duration = Duration::from_millis(300);
+const SLOW_RETRY: Duration = Duration::from_secs(60);
 const MAX_ADDRESSES: usize = 256;
 const CACHED_ANSWERS: u64 = 1024;
 /// Also the longest TTL that is passed on.
@@ -57,6 +61,8 @@ pub struct Resolver {
     /// Most runs of short commands look nothing up.
     upstream: OnceLock<Upstream>,
     turns: Semaphore,
+    /// When a lookup last took longer than [`PROMPT`].
+    was_slow: Mutex<Option<Instant>>,
 }
 
 struct Upstream {
@@ -71,6 +77,7 @@ impl Resolver {
             hosts: hosts::read(),
             upstream: OnceLock::new(),
             turns: Semaphore::new(MAX_UPSTREAM),
+            was_slow: Mutex::default(),
         }
     }
 
@@ -106,6 +113,18 @@ impl Resolver {
         );
         let found = [v6, v4].into_iter().flatten();
         found.flat_map(|found| found.addresses).collect()
+    }
+
+    /// For a caller that can do without them.
+    pub async fn addresses_if_prompt(&self, name: &HostName) -> Vec<IpAddr> {
+        if lock(&self.was_slow).is_some_and(|then| then.elapsed() < SLOW_RETRY) {
+            return Vec::new();
+        }
+        let found = timeout(PROMPT, self.addresses(name)).await;
+        found.unwrap_or_else(|_| {
+            *lock(&self.was_slow) = Some(Instant::now());
+            Vec::new()
+        })
     }
 
     /// `kind` is A or AAAA. A short name goes through the search list here, since the attempt's

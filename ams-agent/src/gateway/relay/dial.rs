@@ -43,7 +43,7 @@ impl Flow {
             };
             let proxy = match self.shared.proxies.way(name, self.port) {
                 Way::Direct => return self.direct(route, name).await,
-                Way::Through(proxy) => proxy,
+                Way::Through(proxy) => self.vet(route, name).await.map(|()| proxy)?,
                 Way::DirectElseThrough(proxy) => {
                     match timeout(DIRECT_TIME, self.direct(route, name)).await {
                         Ok(Err(Failure::Unreachable(_))) | Err(_) => proxy,
@@ -96,6 +96,22 @@ impl Flow {
                 ..self.event(Some(name))
             }))),
         }
+    }
+
+    /// The proxy resolves the name itself, but where it resolves here too, the rules about
+    /// addresses can be applied. An exact name that leads nowhere here may be a sinkhole's answer.
+    async fn vet(&self, route: &Route, name: &HostName) -> Result<(), Failure> {
+        let rules = self.shared.rules();
+        for address in self.shared.resolver.addresses_if_prompt(name).await {
+            let (route, address) = (route.clone(), Some(address));
+            let decision = self.decide(&rules, &Lease { route, address });
+            let is_exact = || rules.exact_names().any(|exact| exact == name);
+            if decision.is_denial() || (!decision.passes() && !is_exact()) {
+                let event = self.event(Some(name));
+                return Err(self.reject(decision.fill(Event { address, ..event })));
+            }
+        }
+        Ok(())
     }
 
     async fn through(
