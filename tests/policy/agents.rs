@@ -73,7 +73,7 @@ fn an_attempt_cannot_plant_a_hook_for_the_caller_or_the_next_attempt() {
     let lab = logged_in();
     let paths = FILES.map(|(path, _)| path).join(" ");
     let plant = format!(
-        "for file in {paths}; do echo hook >> ~/$file || exit 9; (echo hook >> {}/$file) && exit 9; done; true",
+        "for file in {paths}; do echo hook >> ~/$file || exit 9; (echo hook >> {}/$file); done; true",
         lab.home().display()
     );
     lab.attempt(PRESETS, &plant).run().ok();

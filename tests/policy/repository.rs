@@ -198,7 +198,11 @@ fn a_linked_work_tree_is_its_repository_and_a_forged_link_is_not() {
     lab.write("forged/.git", lab.read("linked/.git"));
 
     assert!(allows(&lab, "api.test --repo ../linked"));
-    assert!(!allows(&lab, "api.test --repo ../forged"));
+    lab.ams("check api.test --repo ../forged").run().fails();
+    lab.sh("git init -q ../moved && git -C ../moved config core.worktree $PWD")
+        .run()
+        .ok();
+    lab.ams("check api.test --repo ../moved").run().fails();
 }
 
 #[test]

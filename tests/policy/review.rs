@@ -301,7 +301,7 @@ fn requests_are_listed_with_their_risk() {
         ("github.com", "upload"),
         ("GET github.com", "signal"),
         ("static.rust-lang.org", "download"),
-        ("api.test", "unknown"),
+        ("storage.googleapis.com", "unknown"),
         ("*.example.com", "broad"),
         ("localhost:5432", "local"),
     ];

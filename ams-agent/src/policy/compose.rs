@@ -216,7 +216,7 @@ fn add_variables(env: &mut Env, flags: &[String]) -> Result<(), PolicyError> {
             .split_once('=')
             .map_or((flag.as_str(), None), |(n, v)| (n, Some(v)));
         let VariableName(name) = name.parse().map_err(|problem: &str| PolicyError::Flag {
-            flag: "--env",
+            flag: "--env".to_owned(),
             problem: problem.to_owned(),
         })?;
         match value {

@@ -16,7 +16,7 @@ pub enum PolicyError {
         problem: String,
     },
     #[error("{flag}: {problem}")]
-    Flag { flag: &'static str, problem: String },
+    Flag { flag: String, problem: String },
     #[error("the policy has no tenant {0:?}: add it under server.tenants")]
     NoSuchTenant(String),
     #[error("the policy and the options give over {MAX_RULES} rules: use ranges and wildcards")]

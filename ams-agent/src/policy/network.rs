@@ -97,17 +97,19 @@ pub(super) fn check_count(section: &Section, policy: &Policy) -> Result<(), Poli
     }
 }
 
-fn flags<T: FromStr<Err: Display>>(
-    flag: &'static str,
-    texts: &[String],
-) -> Result<Vec<T>, PolicyError> {
+fn flags<T: FromStr<Err: Display>>(flag: &str, texts: &[String]) -> Result<Vec<T>, PolicyError> {
     let parse = |text: &String| {
         text.parse().map_err(|error: T::Err| PolicyError::Flag {
-            flag,
+            flag: format!("{flag} {}", without_login(text)),
             problem: error.to_string(),
         })
     };
     texts.iter().map(parse).collect()
+}
+
+/// A pasted URL may hold a password.
+fn without_login(text: &str) -> &str {
+    text.rsplit_once('@').map_or(text, |(_, rest)| rest)
 }
 
 /// Whether the operator allows only some requests there, which a default must not undo.

@@ -1,11 +1,17 @@
 //! How much can leave through a rule.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::preset::PresetName;
+use super::preset::{PresetHost, PresetName};
 use crate::rules::{Reach, Rule, Target};
+
+static LABELLED: LazyLock<Vec<PresetHost>> = LazyLock::new(|| {
+    let presets = PresetName::all().flat_map(PresetName::load);
+    presets.flat_map(|preset| preset.hosts).collect()
+});
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -35,16 +41,16 @@ impl Risk {
                 };
             }
         };
-        let hosts = PresetName::all()
-            .flat_map(|preset| preset.load())
-            .flat_map(|preset| preset.hosts);
-        let known = hosts.filter(|host| host.host.target().names(name));
+        // A label that holds for some paths says nothing of the whole host.
+        let fits =
+            |own: &Rule| own.target().names(name) && (own.requests().is_none() || own == rule);
+        let known = LABELLED.iter().filter(|host| fits(&host.host));
         let known = known.map(|host| host.risk).max().unwrap_or(Self::Unknown);
         known.narrowed_by(rule)
     }
 
     /// Without a request body, only the URL and the headers carry anything out.
-    pub fn narrowed_by(self, rule: &Rule) -> Self {
+    fn narrowed_by(self, rule: &Rule) -> Self {
         if rule
             .requests()
             .is_some_and(|requests| requests.only_reads())

@@ -95,9 +95,7 @@ impl Suggestion {
                 .filter(|(host, _)| !over_tcp.contains(host))
                 .map(|(_, rule)| rule),
         );
-        for rule in wanted.extract_if(.., |rule| {
-            rule.is_address() && Risk::of(rule) == Risk::Metadata
-        }) {
+        for rule in wanted.extract_if(.., |rule| Risk::of(rule) == Risk::Metadata) {
             self.left_out
                 .insert(rule.to_string(), format!("it {}", Risk::Metadata.meaning()));
         }

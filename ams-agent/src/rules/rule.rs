@@ -144,10 +144,6 @@ impl Rule {
         self.ports
     }
 
-    pub fn is_address(&self) -> bool {
-        matches!(self.target, Target::Range(_))
-    }
-
     pub fn is_udp(&self) -> bool {
         self.protocol == Some(Protocol::Udp)
     }

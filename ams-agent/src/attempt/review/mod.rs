@@ -17,10 +17,14 @@ pub use desk::{Answer, RequestError, answer, checked, file};
 pub use gate::Gate;
 
 use crate::ledger::{Asker, Ledger};
+use crate::model::event::Event;
 use crate::model::id::AttemptId;
 use crate::model::state::StateDir;
 pub use crate::policy::Options;
-use crate::policy::{Context, Effective, Followed, Policy, Registry, Sourced, Surroundings};
+use crate::policy::{
+    Context, Effective, Followed, Policy, Registry, Sourced, Suggestion, Surroundings,
+};
+use crate::workspace::Repository;
 
 /// The policy for an attempt on the work tree at `repo`, or else in the current directory.
 ///
@@ -56,6 +60,23 @@ pub fn add_grants(effective: &mut Effective, state: &StateDir) -> anyhow::Result
     Ok(())
 }
 
+/// The rules that would have let these events through. It sends nothing.
+pub fn suggest(
+    events: impl Iterator<Item = Event>,
+    state: &StateDir,
+) -> anyhow::Result<Suggestion> {
+    let here = Repository::discover(Path::new("."))?;
+    let machine = Machine {
+        options: &Options {
+            offline: true,
+            ..Options::default()
+        },
+        checkout: &Checkout::open(here.as_ref().map(Repository::root))?,
+        state,
+    };
+    Ok(Suggestion::new(events, &machine)?)
+}
+
 fn asker(effective: &Effective, attempt: Option<&AttemptId>) -> Asker {
     Asker {
         attempt_id: attempt.cloned(),
@@ -68,10 +89,10 @@ fn asker(effective: &Effective, attempt: Option<&AttemptId>) -> Asker {
 }
 
 /// The caller's package clients and repository.
-pub struct Machine<'a> {
-    pub options: &'a Options,
-    pub checkout: &'a Checkout,
-    pub state: &'a StateDir,
+struct Machine<'a> {
+    options: &'a Options,
+    checkout: &'a Checkout,
+    state: &'a StateDir,
 }
 
 impl Surroundings for Machine<'_> {

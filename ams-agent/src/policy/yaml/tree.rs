@@ -280,6 +280,7 @@ fn explain(error: &ScanError, text: &str) -> Fault {
         start.chars().take_while(|c| !ends(c)).take(256).collect()
     };
     let here = word(&source.chars().skip(column).collect::<String>());
+    let tabbed = |line: &str| line.trim_start_matches(' ').starts_with('\t');
     let problem = if here.starts_with('*') {
         format!("YAML reads an unquoted * as an alias: write \"{here}\" in quotes")
     } else if error.info().contains("recursion") {
@@ -288,8 +289,17 @@ fn explain(error: &ScanError, text: &str) -> Fault {
         "this is a Markdown fence, not YAML: remove both ``` lines".to_owned()
     } else if source.contains("::") && source.contains(']') {
         "YAML reads unquoted brackets as a list: write an IPv6 rule in quotes, as in \"[2001:db8::1]:443\"".to_owned()
-    } else if source.trim_start_matches(' ').starts_with('\t') {
-        "YAML does not allow tabs for indentation: use spaces".to_owned()
+    } else if let Some(ahead) = text
+        .lines()
+        .skip(line.saturating_sub(1))
+        .take(2)
+        .position(tabbed)
+    {
+        // The parser may point at the value on the line before.
+        return Fault::at(
+            line + ahead,
+            "YAML does not allow tabs for indentation: use spaces",
+        );
     } else {
         format!(
             "this is not valid YAML ({}): check the indentation, quotes and brackets",

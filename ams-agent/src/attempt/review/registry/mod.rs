@@ -17,7 +17,7 @@ use super::Machine;
 use crate::model::settings::HomeFile;
 use crate::policy::{Followed, Registry};
 
-pub fn follow(registry: Registry, machine: &Machine, proxy: Option<&str>) -> Followed {
+pub(super) fn follow(registry: Registry, machine: &Machine, proxy: Option<&str>) -> Followed {
     let mut search = Search {
         machine,
         proxy,
