@@ -2,6 +2,7 @@
 
 mod decision;
 mod entries;
+mod error;
 mod host;
 mod index;
 mod parse;
@@ -13,8 +14,9 @@ mod set;
 mod tests;
 
 pub use decision::Decision;
+pub use error::RuleError;
 pub use host::{Host, HostName};
-pub use parse::{Destination, RuleError};
+pub use parse::Destination;
 pub use reach::Reach;
 pub use request::Requests;
 pub use rule::{Ports, Rule, Target, WEB_PORTS};

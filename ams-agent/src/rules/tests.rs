@@ -202,6 +202,18 @@ fn a_name_opens_less_than_an_address() {
 }
 
 #[test]
+fn a_name_that_a_public_registry_gave_opens_no_private_address() {
+    let mut rules = Rules::default();
+    rules.allow("files.test".parse::<Rule>().unwrap().public_only());
+    let entries = |address: &str| {
+        rules
+            .learned_entries(&name("files.test"), address.parse().unwrap())
+            .len()
+    };
+    assert_eq!((entries("203.0.113.1"), entries("10.0.0.1")), (2, 0));
+}
+
+#[test]
 fn permissive_keeps_deny_protected_and_metadata_closed() {
     let mut rules = rules(&[], &["bad.test"]);
     rules.permissive = true;

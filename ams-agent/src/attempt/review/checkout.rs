@@ -5,35 +5,46 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::Context;
-use git2::{ObjectType, Repository, TreeWalkMode, TreeWalkResult};
+use git2::{ObjectType, TreeWalkMode, TreeWalkResult};
 
 use crate::ledger::Asker;
 use crate::policy::Remote;
-use crate::workspace;
+use crate::workspace::Repository;
 
 /// A work tree, a bare repository, or a plain directory.
 pub struct Checkout {
     root: PathBuf,
     /// The main work tree, if `root` is a linked one.
     main: Option<PathBuf>,
-    repository: Option<Repository>,
+    origin: Option<Remote>,
 }
 
 impl Checkout {
-    /// `None` stands for the current directory, outside any repository.
-    pub fn open(root: Option<&Path>) -> anyhow::Result<Self> {
-        let repository = root.and_then(|root| Repository::open(root).ok());
-        let root = root.unwrap_or(Path::new("."));
-        let root = root
+    /// The repository around `directory`, else that directory itself.
+    pub fn around(directory: &Path) -> anyhow::Result<Self> {
+        match Repository::discover(directory)? {
+            Some(repository) => Ok(Self::of(&repository)),
+            None => Self::plain(directory),
+        }
+    }
+
+    pub fn of(repository: &Repository) -> Self {
+        Self {
+            root: repository.root().to_owned(),
+            main: main_of(repository),
+            origin: repository.origin_url().and_then(Remote::parse),
+        }
+    }
+
+    /// A directory that is known to lie in no repository.
+    pub fn plain(directory: &Path) -> anyhow::Result<Self> {
+        let root = directory
             .canonicalize()
-            .with_context(|| format!("the directory {} cannot be used", root.display()))?;
-        let main = repository
-            .as_ref()
-            .and_then(|repository| main_of(repository, &root));
+            .with_context(|| format!("the directory {} cannot be used", directory.display()))?;
         Ok(Self {
             root,
-            main,
-            repository,
+            main: None,
+            origin: None,
         })
     }
 
@@ -71,22 +82,13 @@ impl Checkout {
     }
 
     pub(super) fn origin(&self) -> Option<Remote> {
-        let Some(repository) = &self.repository else {
-            // libgit2 cannot open every format, and then git itself is asked.
-            let exists = self.root.join(".git").exists();
-            let repository = exists.then(|| workspace::Repository::open(&self.root).ok())??;
-            return Remote::parse(repository.origin_url()?);
-        };
-        // This applies `insteadOf`, so a short form means the host that it stands for.
-        let origin = repository.find_remote("origin").ok()?;
-        Remote::parse(str::from_utf8(origin.url_bytes()).ok()?)
+        self.origin.clone()
     }
 
     /// The names, without their directories, of the files in `revision`.
     pub fn file_names(&self, revision: Option<&str>) -> Option<BTreeSet<String>> {
-        let object = self
-            .repository
-            .as_ref()?
+        let repository = git2::Repository::open(&self.root).ok()?;
+        let object = repository
             .revparse_single(revision.unwrap_or("HEAD"))
             .ok()?;
         let (mut names, mut walked) = (BTreeSet::new(), BTreeSet::new());
@@ -107,19 +109,18 @@ impl Checkout {
 }
 
 /// Believed only if the main repository points back, since `root/.git` can claim any repository.
-fn main_of(repository: &Repository, root: &Path) -> Option<PathBuf> {
-    if !repository.is_worktree() {
+fn main_of(repository: &Repository) -> Option<PathBuf> {
+    let (own, common) = (repository.git_dir(), repository.common_dir());
+    if own.parent()? != common.join("worktrees") {
         return None;
     }
-    let own = repository.path().canonicalize().ok()?;
-    let common = repository.commondir().canonicalize().ok()?;
     let back = own.join(fs::read_to_string(own.join("gitdir")).ok()?.trim_end());
-    if own.parent()? != common.join("worktrees") || back.parent()?.canonicalize().ok()? != root {
+    if back.parent()?.canonicalize().ok()? != repository.root() {
         return None;
     }
     Some(if common.ends_with(".git") {
         common.parent()?.to_owned()
     } else {
-        common
+        common.to_owned()
     })
 }

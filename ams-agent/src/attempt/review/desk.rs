@@ -178,3 +178,44 @@ fn checked_scope(
         _ => Ok(scope),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::state::StateDir;
+
+    #[test]
+    fn a_tenants_grant_is_for_that_tenant_alone() {
+        let directory = tempfile::tempdir().unwrap();
+        let ledger = Ledger::open(&StateDir::at(directory.path()).unwrap(), None).unwrap();
+        let asker = |tenant: Option<&str>, repo: &str| Asker {
+            attempt_id: None,
+            tenant: tenant.map(str::to_owned),
+            repo: Some(repo.to_owned()),
+        };
+        for (tenant, rule, scope) in [
+            (Some("acme"), "tenant.test", None),
+            (Some("acme"), "both.test", Some(Scope::Repo)),
+            (None, "repo.test", None),
+        ] {
+            let id = file(&ledger, asker(tenant, "/shop"), rule, "needed")
+                .unwrap()
+                .id;
+            let approval = Answer::Approve { scope, span: None };
+            answer(&ledger, id, approval, "operator".to_owned(), None).unwrap();
+        }
+        for (tenant, repo, expected) in [
+            (Some("acme"), "/shop", "tenant.test both.test repo.test"),
+            (Some("acme"), "/blog", "tenant.test"),
+            (Some("other"), "/shop", "repo.test"),
+            (None, "/shop", "repo.test"),
+            (None, "/blog", ""),
+        ] {
+            let grants = ledger.grants(&asker(tenant, repo)).unwrap();
+            let rules: Vec<_> = grants.iter().map(|grant| grant.rule.to_string()).collect();
+            assert_eq!(rules.join(" "), expected);
+        }
+        assert_eq!(ledger.requests(Some("acme")).unwrap().len(), 2);
+        assert!(ledger.requests(Some("other")).unwrap().is_empty());
+    }
+}

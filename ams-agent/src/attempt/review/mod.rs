@@ -24,22 +24,31 @@ pub use crate::policy::Options;
 use crate::policy::{
     Context, Effective, Followed, Policy, Registry, Sourced, Suggestion, Surroundings,
 };
-use crate::workspace::Repository;
 
-/// The policy for an attempt on the work tree at `repo`, or else in the current directory.
-///
-/// It leaves out grants: [`Gate`] adds those to a running attempt, and [`add_grants`] to a query.
+/// The policy for an attempt on the repository around `repo`, or else around the current directory.
 pub fn load(options: &Options, repo: Option<&Path>, state: &StateDir) -> anyhow::Result<Effective> {
+    load_for(
+        options,
+        &Checkout::around(repo.unwrap_or(Path::new(".")))?,
+        state,
+    )
+}
+
+/// It leaves out grants: [`Gate`] adds those to a running attempt, and [`add_grants`] to a query.
+pub fn load_for(
+    options: &Options,
+    checkout: &Checkout,
+    state: &StateDir,
+) -> anyhow::Result<Effective> {
     let policy = Policy::load(options.policy.as_deref())?;
-    let checkout = Checkout::open(repo)?;
-    let accepted = origin::accepted(&checkout, state, &policy.ledger, !options.offline)?;
+    let accepted = origin::accepted(checkout, state, &policy.ledger, !options.offline)?;
     let context = Context {
         paths: checkout.paths(),
         remote: accepted.remote,
     };
     let machine = Machine {
         options,
-        checkout: &checkout,
+        checkout,
         state,
     };
     let mut effective = policy.effective(options, &context, &machine)?;
@@ -65,13 +74,12 @@ pub fn suggest(
     events: impl Iterator<Item = Event>,
     state: &StateDir,
 ) -> anyhow::Result<Suggestion> {
-    let here = Repository::discover(Path::new("."))?;
     let machine = Machine {
         options: &Options {
             offline: true,
             ..Options::default()
         },
-        checkout: &Checkout::open(here.as_ref().map(Repository::root))?,
+        checkout: &Checkout::around(Path::new("."))?,
         state,
     };
     Ok(Suggestion::new(events, &machine)?)

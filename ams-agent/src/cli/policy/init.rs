@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
-use super::repository_root;
-use crate::attempt::review::Checkout;
+use super::checkout;
+
 use crate::cli::table::print_json;
 use crate::model::text::say;
 use crate::policy::{Policy, Preset, PresetName, starter};
@@ -48,7 +48,7 @@ impl Init {
                 path.display()
             );
         }
-        let checkout = Checkout::open(repository_root(self.repo)?.as_deref())?;
+        let checkout = checkout(self.repo.as_deref())?;
         let files = checkout.file_names(None).unwrap_or_default();
         let (mut confirmed, mut proposed) = (self.presets, Vec::new());
         for name in PresetName::all() {

@@ -7,17 +7,14 @@ mod review;
 mod show;
 mod suggest;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context;
-
 use super::table::print_json;
-use crate::attempt::review::{Options, add_grants, load};
+use crate::attempt::review::{Checkout, Endpoint, Options, add_grants, load};
 use crate::model::state::StateDir;
 use crate::model::text::say;
 use crate::policy::{Effective, json_schema};
-use crate::workspace::Repository;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -100,7 +97,11 @@ struct Selection {
 
 impl Selection {
     fn effective(self) -> anyhow::Result<Effective> {
-        let root = repository_root(self.repo)?;
+        if Endpoint::of_this_attempt().is_some() {
+            say(
+                "an attempt cannot see the policy that it runs under, so this answer is not about that one",
+            );
+        }
         let options = Options {
             policy: self.policy,
             allow: self.allow,
@@ -110,7 +111,7 @@ impl Selection {
             ..Options::default()
         };
         let state = StateDir::from_env()?;
-        let mut effective = load(&options, root.as_deref(), &state)?;
+        let mut effective = load(&options, self.repo.as_deref(), &state)?;
         if let Err(error) = add_grants(&mut effective, &state) {
             say(format_args!("approved requests are left out: {error}"));
         }
@@ -119,13 +120,7 @@ impl Selection {
     }
 }
 
-/// The root of the repository around `named` or the current directory; else `named` itself.
-fn repository_root(named: Option<PathBuf>) -> anyhow::Result<Option<PathBuf>> {
-    let start = named.clone().unwrap_or_else(|| ".".into());
-    let start = start
-        .canonicalize()
-        .with_context(|| format!("the directory {} cannot be used", start.display()))?;
-    Ok(Repository::discover(&start)?
-        .map(|repository| repository.root().to_owned())
-        .or(named))
+/// The one that `--repo` names, or the current directory's.
+fn checkout(named: Option<&Path>) -> anyhow::Result<Checkout> {
+    Checkout::around(named.unwrap_or(Path::new(".")))
 }

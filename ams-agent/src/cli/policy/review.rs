@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use nix::unistd::{Uid, User};
 
+use super::checkout;
 use super::presets::risk_cell;
-use super::repository_root;
-use crate::attempt::review::{self, Answer, Checkout, Endpoint};
+use crate::attempt::review::{self, Answer, Endpoint};
 use crate::cli::table::{Cell, Table, print, print_json};
 use crate::ledger::{Asker, Ledger, Request, RequestId, RequestStatus, Scope};
 use crate::model::state::StateDir;
@@ -83,7 +83,7 @@ impl Ask {
             });
         }
         let ledger = self.common.ledger()?;
-        let checkout = Checkout::open(repository_root(self.repo.clone())?.as_deref())?;
+        let checkout = checkout(self.repo.as_deref())?;
         let request = review::file(&ledger, checkout.asker(), &self.rule, reason)?;
         self.finish(request, |id| Ok(ledger.request(id)?))
     }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::values::{Anchor, HttpUrl, Identifier, PathText, Span, Text, Twins, VariableName};
+use super::amounts::Span;
+use super::twins::Twins;
+use super::values::{Anchor, HttpUrl, Identifier, PathText, Text, VariableName};
 use crate::model::secret::SecretSource;
 use crate::model::settings::{self, Mode, SchemaGate};
 use crate::policy::error::Fault;

@@ -1,8 +1,10 @@
 //! The policy file's keys, as they are written. The comments on fields go into the JSON Schema.
 
+mod amounts;
 mod database;
 mod rule;
 mod server;
+mod twins;
 mod values;
 
 use std::collections::BTreeMap;
@@ -11,11 +13,14 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::amounts::Span;
+use self::amounts::{Bytes, Cpus};
 use self::database::Database;
 pub use self::rule::{Allowed, Denied};
 use self::server::Server;
-pub use self::values::{Anchor, GitRemote, PathText, RepoKey, Span, Twins, VariableName};
-use self::values::{Bytes, Cpus, HttpUrl, Inside, SecretHost, Text, Version};
+use self::twins::Twins;
+pub use self::values::{Anchor, GitRemote, PathText, RepoKey, VariableName};
+use self::values::{HttpUrl, Inside, SecretHost, Text, Version};
 use super::preset::PresetName;
 use super::yaml::Located;
 
@@ -23,6 +28,7 @@ pub fn json_schema() -> serde_json::Value {
     /// The operator's policy for ams. Every key is optional.
     #[derive(JsonSchema)]
     #[schemars(title = "ams policy", deny_unknown_fields)]
+    #[expect(dead_code, reason = "only its shape is used")]
     struct File {
         #[serde(flatten)]
         globals: Globals,
@@ -39,7 +45,6 @@ pub fn json_schema() -> serde_json::Value {
 #[serde(default)]
 pub struct Globals {
     /// The format's version.
-    #[expect(dead_code, reason = "reading it is the check")]
     version: Option<Version>,
     /// Where attempts and requests are recorded. Default: SQLite in the state directory.
     pub ledger: Ledger,

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Section;
-use super::values::{Anchor, Identifier, PathText, Twins, VariableName};
+use super::twins::Twins;
+use super::values::{Anchor, Identifier, PathText, VariableName};
 use crate::model::settings;
 use crate::policy::error::Fault;
 use crate::policy::yaml::Located;

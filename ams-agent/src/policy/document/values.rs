@@ -2,17 +2,16 @@
 
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
-use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::model::secret::SecretSource;
+use super::amounts::{Bytes, Cpus, Span};
 use crate::policy::caller::in_home;
-use crate::policy::error::Fault;
+
 use crate::policy::preset::PresetName;
 use crate::policy::remote::Remote;
-use crate::policy::yaml::Located;
+
 use crate::rules::Rule;
 
 /// Makes each type readable through its `FromStr`, and gives it a JSON Schema.
@@ -177,72 +176,6 @@ impl FromStr for Inside {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Span(pub Duration);
-
-impl FromStr for Span {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
-        // Lower case, since `30M` would be months.
-        match humantime::parse_duration(&text.trim().to_lowercase()) {
-            Ok(span) if !span.is_zero() && span <= LONGEST => Ok(Self(span)),
-            _ => Err(format!(
-                "{text:?} is not a time of up to a year: give a number and a unit, as in 90s, 30m or 2h"
-            )),
-        }
-    }
-}
-
-pub struct Bytes(pub u64);
-
-impl FromStr for Bytes {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let lower = text.trim().to_lowercase();
-        let number = lower.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-        let unit = lower[number.len()..]
-            .trim_end_matches('b')
-            .trim_end_matches('i');
-        let power = ["", "k", "m", "g", "t"]
-            .iter()
-            .position(|known| *known == unit);
-        match (number.trim().parse::<f64>(), power) {
-            (Ok(number), Some(power)) => Some(number * (1_u64 << (10 * power)) as f64),
-            _ => None,
-        }
-        .filter(|bytes| (2_f64.powi(20)..2_f64.powi(60)).contains(bytes))
-        .map(|bytes| Self(bytes as u64))
-        .ok_or(format!(
-            "{text:?} is not a size of 1M or more: give a number and a unit, as in 512M or 4G"
-        ))
-    }
-}
-
-pub struct Cpus(pub f64);
-
-impl Cpus {
-    /// The kernel's shortest quota is a hundredth of its period.
-    const LEAST: f64 = 0.01;
-}
-
-impl FromStr for Cpus {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let cpus = text
-            .trim()
-            .parse()
-            .ok()
-            .filter(|cpus| (Self::LEAST..=4096.0).contains(cpus));
-        cpus.map(Self).ok_or(format!(
-            "{text:?} is not a number of CPUs: write one such as 2 or 0.5"
-        ))
-    }
-}
-
 /// Without a trailing slash.
 pub struct HttpUrl(pub String);
 
@@ -321,59 +254,5 @@ impl FromStr for RepoKey {
         remote.map(|remote| Self::Remote(remote.identity())).ok_or(format!(
             "{text:?} names no repository: write its remote, as in git.example.com/acme/shop, or its absolute path"
         ))
-    }
-}
-
-/// A `*_env` key and its `*_file` twin.
-#[derive(Clone, Copy)]
-pub struct Twins<'a> {
-    stem: &'static str,
-    pub env: Option<&'a Located<VariableName>>,
-    pub file: Option<&'a Located<PathText>>,
-}
-
-impl<'a> Twins<'a> {
-    pub fn new(
-        stem: &'static str,
-        env: &'a Option<Located<VariableName>>,
-        file: &'a Option<Located<PathText>>,
-    ) -> Self {
-        Self {
-            stem,
-            env: env.as_ref(),
-            file: file.as_ref(),
-        }
-    }
-
-    pub fn layer(self) -> Option<usize> {
-        self.env
-            .map(|env| env.layer)
-            .max(self.file.map(|file| file.layer))
-    }
-
-    /// A later layer's twin replaces the other.
-    pub fn source(self, anchor: &Anchor) -> Result<Option<SecretSource>, Fault> {
-        let stem = self.stem;
-        let env = self.env.filter(|env| Some(env.layer) == self.layer());
-        let file = self.file.filter(|file| Some(file.layer) == self.layer());
-        match (env, file) {
-            (Some(_), Some(file)) => Err(file.fault(format!(
-                "{stem}_env and {stem}_file are both given: keep one"
-            ))),
-            (Some(env), None) => Ok(Some(SecretSource::Env(env.value.0.clone()))),
-            (None, file) => Ok(file.map(|file| SecretSource::File(file.value.from(anchor)))),
-        }
-    }
-
-    /// `line` is where the key is missing.
-    pub fn required(self, anchor: &Anchor, line: usize) -> Result<SecretSource, Fault> {
-        let stem = self.stem;
-        let missing = || {
-            Fault::at(
-                line,
-                format!("{stem}_env or {stem}_file is missing here: add one"),
-            )
-        };
-        self.source(anchor)?.ok_or_else(missing)
     }
 }

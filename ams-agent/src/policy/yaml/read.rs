@@ -10,7 +10,8 @@ use std::sync::Arc;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 use serde::{Deserialize, forward_to_deserialize_any};
 
-use super::tree::{Node, Value, repeated};
+use super::slips::repeated;
+use super::tree::{Node, Value};
 use crate::policy::error::{Fault, choices};
 
 /// A value, with the line and the layer that gave it.

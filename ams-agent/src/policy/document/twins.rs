@@ -1,0 +1,60 @@
+//! The two ways to name a secret's place.
+
+use super::values::{Anchor, PathText, VariableName};
+use crate::model::secret::SecretSource;
+use crate::policy::error::Fault;
+use crate::policy::yaml::Located;
+
+/// A `*_env` key and its `*_file` twin.
+#[derive(Clone, Copy)]
+pub struct Twins<'a> {
+    stem: &'static str,
+    pub env: Option<&'a Located<VariableName>>,
+    pub file: Option<&'a Located<PathText>>,
+}
+
+impl<'a> Twins<'a> {
+    pub fn new(
+        stem: &'static str,
+        env: &'a Option<Located<VariableName>>,
+        file: &'a Option<Located<PathText>>,
+    ) -> Self {
+        Self {
+            stem,
+            env: env.as_ref(),
+            file: file.as_ref(),
+        }
+    }
+
+    pub fn layer(self) -> Option<usize> {
+        self.env
+            .map(|env| env.layer)
+            .max(self.file.map(|file| file.layer))
+    }
+
+    /// A later layer's twin replaces the other.
+    pub fn source(self, anchor: &Anchor) -> Result<Option<SecretSource>, Fault> {
+        let stem = self.stem;
+        let env = self.env.filter(|env| Some(env.layer) == self.layer());
+        let file = self.file.filter(|file| Some(file.layer) == self.layer());
+        match (env, file) {
+            (Some(_), Some(file)) => Err(file.fault(format!(
+                "{stem}_env and {stem}_file are both given: keep one"
+            ))),
+            (Some(env), None) => Ok(Some(SecretSource::Env(env.value.0.clone()))),
+            (None, file) => Ok(file.map(|file| SecretSource::File(file.value.from(anchor)))),
+        }
+    }
+
+    /// `line` is where the key is missing.
+    pub fn required(self, anchor: &Anchor, line: usize) -> Result<SecretSource, Fault> {
+        let stem = self.stem;
+        let missing = || {
+            Fault::at(
+                line,
+                format!("{stem}_env or {stem}_file is missing here: add one"),
+            )
+        };
+        self.source(anchor)?.ok_or_else(missing)
+    }
+}
