@@ -132,7 +132,7 @@ fn a_fault_gets_file_line_and_fix_and_the_command_does_not_run() {
     lab.ams("run --allow a..test -- touch ran")
         .run()
         .exits(125)
-        .says("--allow a..test:  \"a..test\" is not a host name");
+        .says("--allow a..test: \"a..test\" is not a host name");
     lab.ams("run --preset nmp -- touch ran")
         .run()
         .exits(125)

@@ -36,6 +36,24 @@ fn s3_a_redirect_to_an_unlisted_host_is_refused_and_suggested() {
 }
 
 #[test]
+fn permissive_keeps_the_parent_database_closed() {
+    let lab = Lab::new();
+    let parent = lab.tcp(Side::Server, "198.51.100.40:5432");
+    lab.set_env("PARENT", lab::postgres::url("postgres", "db.test"));
+    lab.policy("database: {url_env: PARENT}");
+    let neighbour = lab.tcp(Side::Server, "198.51.100.13:5432");
+    let connect = r#"python3 -ISc 'import socket, sys; s = socket.create_connection((sys.argv[1], 5432)); s.send(b"x"); s.recv(1)'"#;
+    let wire = lab.wire();
+
+    let script =
+        format!("{connect} 198.51.100.13 && ! {connect} db.test && ! {connect} 198.51.100.40");
+    lab.attempt("--permissive --no-db", &script).run().ok();
+
+    wire.assert_silent(&["198.51.100.40"]);
+    assert_eq!((neighbour.arrivals(), parent.arrivals()), (1, 0));
+}
+
+#[test]
 fn permissive_records_what_no_rule_allows_and_deny_still_holds() {
     let lab = Lab::new();
     lab.web();

@@ -1,5 +1,6 @@
 //! The review gate.
 
+use lab::postgres::{ADDRESS, url};
 use lab::{Lab, Side, wait_until};
 use serde_json::Value;
 
@@ -187,6 +188,28 @@ fn a_grant_for_a_time_ends_in_a_running_attempt() {
 
     wait_until("the grant to end", || !attempt.fetches("api.test"));
     assert_eq!(requests(&lab)[0]["status"], "expired");
+}
+
+#[test]
+fn a_grant_comes_through_a_shared_ledger_and_is_suspended_without_it() {
+    let lab = Lab::new();
+    lab.web();
+    let server = lab.postgres();
+    lab.set_env("LEDGER", url("postgres", "db.test"));
+    lab.policy("ledger: {url_env: LEDGER}");
+    let mut attempt = Shell::start(&lab, "");
+    assert!(attempt.succeeds("ams request api.test --reason x") && !attempt.fetches("api.test"));
+
+    let elsewhere = lab
+        .ams("approve")
+        .env("AMS_STATE_DIR", lab.path("other-host"));
+    elsewhere.arg(pending(&lab, "api.test")).run().ok();
+    wait_until("the grant", || attempt.fetches("api.test"));
+
+    server.stop();
+    wait_until("its suspension", || !attempt.fetches("api.test"));
+    server.start(ADDRESS);
+    wait_until("its return", || attempt.fetches("api.test"));
 }
 
 #[test]

@@ -57,7 +57,7 @@ impl Suggestion {
         let (mut wanted, mut looked_up) = (BTreeSet::new(), BTreeMap::new());
         let (mut connected, mut over_tcp) = (BTreeSet::new(), BTreeSet::new());
         let mut quic = BTreeMap::new();
-        for event in events {
+        for event in events.filter(|event| !event.is_dropped()) {
             match event.protocol {
                 Protocol::Tcp => drop((
                     connected.insert(event.host.clone()),

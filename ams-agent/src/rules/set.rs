@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use ams_ebpf_common::Address;
+use ams_ebpf_common::{Address, Scope};
 
 use super::host::routed;
 use super::index::{Index, Listed};
@@ -118,6 +118,14 @@ impl Rules {
         if let Some(rule) = self.opening(name, port, protocol).next() {
             return Decision::allowed(Some(rule));
         }
+        if let Some(near) = self
+            .protected
+            .naming(name)
+            .next()
+            .filter(|_| !self.permissive)
+        {
+            return Decision::unlisted(false, near.reason.clone(), None);
+        }
         let reason = match (self.allow.naming(name).next(), protocol) {
             (None, _) => "no rule allows this name",
             (Some(_), Protocol::Udp) => "no rule allows UDP to this port",
@@ -135,6 +143,11 @@ impl Rules {
             return Decision::allowed(Some(rule));
         }
         let scope = Address::from(address).scope();
+        // Another port of a protected database is nothing to recommend. Loopback has other services.
+        let near = self.protected.holding(address).next();
+        if let Some((_, near)) = near.filter(|_| !self.permissive && scope != Scope::Loopback) {
+            return Decision::unlisted(false, near.reason.clone(), None);
+        }
         let reason = match Reach::of(address) {
             Reach::Public | Reach::Private => "no rule allows this address and port".to_owned(),
             Reach::Loopback => "no rule allows this loopback service of the host".to_owned(),
@@ -148,7 +161,7 @@ impl Rules {
             },
             _ => Rule::opening(Host::Address(address), port, protocol),
         };
-        let permissive = self.permissive && scope != ams_ebpf_common::Scope::Metadata;
+        let permissive = self.permissive && scope != Scope::Metadata;
         Decision::unlisted(permissive, reason, Some(remedy))
     }
 

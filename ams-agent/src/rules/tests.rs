@@ -214,6 +214,21 @@ fn a_name_that_a_public_registry_gave_opens_no_private_address() {
 }
 
 #[test]
+fn another_port_of_a_protected_host_gets_no_remedy_but_can_be_allowed() {
+    let mut rules = rules(&["db.test:22", "198.51.100.40:22"], &[]);
+    for text in ["db.test", "198.51.100.40"] {
+        let host: Host = text.parse().unwrap();
+        rules.protect(host.clone(), Some(5432), "the parent".to_owned());
+        let other = rules.decide(&host, 45445, Protocol::Tcp);
+        assert_eq!(
+            (other.passes(), other.reason.as_str(), other.remedy),
+            (false, "the parent", None)
+        );
+        assert!(rules.decide(&host, 22, Protocol::Tcp).passes());
+    }
+}
+
+#[test]
 fn permissive_keeps_deny_protected_and_metadata_closed() {
     let mut rules = rules(&[], &["bad.test"]);
     rules.permissive = true;
