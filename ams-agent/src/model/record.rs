@@ -107,7 +107,7 @@ pub struct Denied {
 impl Denied {
     /// Counts `event` into `denied` if it is a refusal.
     pub fn tally(denied: &mut Vec<Self>, event: &Event) {
-        if event.verdict != Verdict::Refused {
+        if event.verdict != Verdict::Refused || event.is_dropped() {
             return;
         }
         let key = (&event.host, event.port, event.protocol, &event.reason);

@@ -3,6 +3,7 @@
 //! An attempt gets a work tree with a git directory of its own. Outside the confinement git only
 //! ever runs with the real repository's directory and config; the attempt's are read as data.
 
+mod aside;
 mod branch;
 mod checkout;
 mod extras;

@@ -1,18 +1,17 @@
 //! From a workspace in which no process is left, to a branch.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::checkout::{Checkout, GITLINK, Start, TreeGit};
-use super::files::{copy_tree, create_parent, remove_tree};
+use super::files::remove_tree;
 use super::git::{Git, split};
 use super::history::{History, Imported, offline};
 use super::listing::{Access, Listing, Name, is_beneath, is_git_dir, path_of};
-use super::{At, Result, side_refs};
-use crate::model::id::{AttemptId, random_hex};
+use super::{Result, aside, side_refs};
+use crate::model::id::AttemptId;
 use crate::model::step;
 
 #[derive(Clone, Copy)]
@@ -271,39 +270,7 @@ impl<'a> Saving<'a> {
     }
 
     fn set_aside(&mut self, name: &[u8]) -> Result<()> {
-        let (from, to) = (
-            path_of(&self.checkout.tree, name),
-            path_of(self.to.aside, name),
-        );
-        match (self.now.is_directory(name), is_git_dir(name)) {
-            (true, true) => copy_history(&from, &to)?,
-            // Only a pointer, to a directory that git would then obey.
-            (false, true) => return self.set_modules_aside(),
-            (true, false) => {
-                let to = self
-                    .to
-                    .aside
-                    .join(format!("too-deep-{}", random_hex::<4>().at(&from)?));
-                create_parent(&to)?;
-                fs::rename(&from, to).at(&from)?;
-            }
-            (false, false) => {
-                create_parent(&to)?;
-                remove_tree(&to)?;
-                copy_tree(&from, &to)?;
-            }
-        }
-        self.saved.set_aside = true;
-        Ok(())
-    }
-
-    /// The histories of the submodules that the attempt cloned for itself.
-    fn set_modules_aside(&mut self) -> Result<()> {
-        let modules = self.checkout.tree.join(".git/modules");
-        if self.now.is_directory(b".git") && modules.symlink_metadata().is_ok_and(|m| m.is_dir()) {
-            copy_history(&modules, &self.to.aside.join(".git/modules"))?;
-            self.saved.set_aside = true;
-        }
+        self.saved.set_aside |= aside::keep(&self.checkout.tree, self.now, name, self.to.aside)?;
         Ok(())
     }
 }
@@ -338,26 +305,4 @@ fn ignored<'a>(git: Git, names: impl Iterator<Item = &'a Name>) -> Result<Vec<Na
         .iter()
         .filter_map(|name| Some(name.get(2..)?.to_vec()))
         .collect())
-}
-
-/// Copies a git directory without its links, hooks and config, so that git can safely be run in it.
-fn copy_history(from: &Path, to: &Path) -> Result<()> {
-    let is_obeyed = |name: &[u8]| {
-        let parts = name.split(|byte| *byte == b'/');
-        let obeyed = [&b"config"[..], b"config.worktree", b"commondir", b"hooks"];
-        parts
-            .take_while(|part| part != b"refs")
-            .any(|part| obeyed.contains(&part))
-    };
-    let listing = Listing::scan(from, &[], Access::Repair)?;
-    remove_tree(to)?;
-    for name in listing
-        .files()
-        .filter(|name| !is_obeyed(name) && !is_git_dir(name))
-    {
-        let target = path_of(to, name);
-        create_parent(&target)?;
-        copy_tree(&path_of(from, name), &target)?;
-    }
-    fs::create_dir_all(to.join("refs")).at(to)
 }

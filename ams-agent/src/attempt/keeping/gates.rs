@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::begin::Paths;
 use super::dossier::{Gates, Origin};
 use super::past::Past;
+use super::paths::Paths;
 use super::progress::with_progress;
 use super::scratch::{self, Scratch};
 use crate::attempt::{Gate, new_token, reclaim_cgroup, review, run_gate};

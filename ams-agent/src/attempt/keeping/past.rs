@@ -138,6 +138,8 @@ impl Past<'_> {
             (record.denied.clone(), record.schema_changes.clone());
         if !record.status.is_final() {
             ending.status = Status::Interrupted;
+            let fork = self.dossier.read::<Value>(FORK)?;
+            ending.schema_changes = fork.as_ref().map(fork::known_changes).unwrap_or_default();
             let events = state.evidence(self.id()).read_events();
             events.for_each(|event| Denied::tally(&mut ending.denied, &event));
         }

@@ -34,7 +34,7 @@ pub fn log(chosen: &Chosen, follow: bool, events: bool) -> Result<()> {
     let mut stdout = io::stdout().lock();
     let written = match (json, events) {
         (true, _) => each_line(&evidence.events(), is_growing, |line| {
-            stdout.write_all(line)
+            stdout.write_all(inert_json(&String::from_utf8_lossy(line)).as_bytes())
         }),
         (_, true) => each_line(&evidence.events(), is_growing, |line| {
             let event = serde_json::from_slice(line);

@@ -1,0 +1,58 @@
+//! Keeping the work that a branch cannot hold.
+
+use std::fs;
+use std::path::Path;
+
+use super::files::{copy_tree, create_parent, remove_tree};
+use super::listing::{Access, Listing, is_git_dir, path_of};
+use super::{At, Result};
+use crate::model::id::random_hex;
+
+/// Puts `name` of the tree that `now` lists into `aside`, and tells whether there was anything.
+pub fn keep(tree: &Path, now: &Listing, name: &[u8], aside: &Path) -> Result<bool> {
+    let (from, to) = (path_of(tree, name), path_of(aside, name));
+    match (now.is_directory(name), is_git_dir(name)) {
+        (true, true) => copy_history(&from, &to)?,
+        // Only a pointer. The submodules that the attempt cloned have their histories at the top.
+        (false, true) => {
+            let modules = tree.join(".git/modules");
+            if !now.is_directory(b".git") || !modules.symlink_metadata().is_ok_and(|m| m.is_dir()) {
+                return Ok(false);
+            }
+            copy_history(&modules, &aside.join(".git/modules"))?;
+        }
+        (true, false) => {
+            let to = aside.join(format!("too-deep-{}", random_hex::<4>().at(&from)?));
+            create_parent(&to)?;
+            fs::rename(&from, to).at(&from)?;
+        }
+        (false, false) => {
+            create_parent(&to)?;
+            remove_tree(&to)?;
+            copy_tree(&from, &to)?;
+        }
+    }
+    Ok(true)
+}
+
+/// Copies a git directory without its links, hooks and config, so that git can safely be run in it.
+fn copy_history(from: &Path, to: &Path) -> Result<()> {
+    let is_obeyed = |name: &[u8]| {
+        let parts = name.split(|byte| *byte == b'/');
+        let obeyed = [&b"config"[..], b"config.worktree", b"commondir", b"hooks"];
+        parts
+            .take_while(|part| part != b"refs")
+            .any(|part| obeyed.contains(&part))
+    };
+    let listing = Listing::scan(from, &[], Access::Repair)?;
+    remove_tree(to)?;
+    for name in listing
+        .files()
+        .filter(|name| !is_obeyed(name) && !is_git_dir(name))
+    {
+        let target = path_of(to, name);
+        create_parent(&target)?;
+        copy_tree(&path_of(from, name), &target)?;
+    }
+    fs::create_dir_all(to.join("refs")).at(to)
+}
