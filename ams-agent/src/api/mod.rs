@@ -1,1 +1,97 @@
-//! The HTTP API for tenants.
+//! The HTTP API. It runs unprivileged, and each attempt is an `ams run` of its own that outlives it.
+//!
+//! Start at `routes`.
+
+mod attempts;
+mod connection;
+mod error;
+mod evidence;
+mod execution_path;
+mod input;
+mod janitor;
+mod listener;
+mod observe;
+mod openapi;
+mod requests;
+mod routes;
+mod runs;
+mod service;
+mod supervisor;
+mod tenant;
+
+use std::net::SocketAddr;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::io::AsyncReadExt;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::listener::Listener;
+use self::service::Service;
+use self::tenant::Tenants;
+use crate::policy::Policy;
+
+pub struct Options {
+    pub address: SocketAddr,
+    pub allow_plain_http: bool,
+}
+
+pub struct Api {
+    policy: Policy,
+    tenants: Tenants,
+    listener: Listener,
+}
+
+impl Api {
+    /// Reads the tokens and the TLS key, and takes the port. Started as root, ams does this before
+    /// it gives up root, so those files can be closed to the user whom attempts run as.
+    pub fn prepare(policy: Policy, options: Options) -> Result<Self> {
+        Ok(Self {
+            tenants: Tenants::read(&policy.server.tenants)?,
+            listener: Listener::bind(&options, policy.server.tls.as_ref())?,
+            policy,
+        })
+    }
+
+    /// Serves until SIGTERM or SIGINT, or until the host agent closes `lifeline`.
+    pub fn run(self, lifeline: Option<UnixStream>) -> Result<()> {
+        // Its memory holds the tokens, and the user's other processes need not read them.
+        rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+        observe::start_logging()?;
+        let service = Arc::new(Service::open(self.policy, self.tenants)?);
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_all().build()?;
+        let served = runtime.block_on(async {
+            let asked_to_end = watch_for_end(lifeline).context("cannot watch for signals")?;
+            let closing = service.closing.clone();
+            tokio::spawn(async move {
+                asked_to_end.await;
+                closing.cancel();
+            });
+            tokio::spawn(janitor::tend(service.clone()));
+            let router = routes::router(service.clone());
+            self.listener.serve(router, &service).await
+        });
+        // A call to a silent ledger must not hold up the exit.
+        runtime.shutdown_background();
+        served
+    }
+}
+
+fn watch_for_end(lifeline: Option<UnixStream>) -> std::io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let lifeline = lifeline.map(|stream| {
+        stream.set_nonblocking(true)?;
+        tokio::net::UnixStream::from_std(stream)
+    });
+    let mut lifeline = lifeline.transpose()?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            Some(_) = async { Some(lifeline.as_mut()?.read_u8().await) } => {}
+        }
+    })
+}

@@ -1,0 +1,93 @@
+//! Attempts' records, and stopping one.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{FromRequestParts, State};
+use axum::response::Response;
+use http::request::Parts;
+
+use super::error::{Code, Refusal, Result, no_such_attempt};
+use super::input::{Paging, Query, path_part};
+use super::runs::OwnRun;
+use super::service::{Service, blocking};
+use crate::attempt::keeping::Archive;
+use crate::ledger;
+use crate::model::id::AttemptId;
+use crate::model::record::Record;
+use crate::model::state::Evidence;
+
+/// The attempt that the path names, if it is of that run, and the run is the caller's.
+pub struct OwnAttempt(pub Record);
+
+impl FromRequestParts<Arc<Service>> for OwnAttempt {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self> {
+        let OwnRun(_, run) = OwnRun::from_request_parts(parts, service).await?;
+        let id = path_part::<AttemptId>(parts, "attempt_id").await;
+        let id = id.filter(|id| id.run == run.id);
+        Ok(Self(
+            record(service, &id.ok_or_else(no_such_attempt)?).await?,
+        ))
+    }
+}
+
+impl OwnAttempt {
+    /// Servers share the ledger, but each keeps its own attempts' files.
+    pub fn evidence(&self, service: &Service) -> Result<Evidence> {
+        let evidence = Some(service.state.evidence(&self.0.attempt_id));
+        evidence.filter(|kept| kept.root().exists()).ok_or_else(|| {
+            Code::NotOnThisHost.because(
+                "this server has only the record: ask the one that ran the attempt, \
+                 unless its evidence has been cleared",
+            )
+        })
+    }
+}
+
+pub async fn record(service: &Arc<Service>, id: &AttemptId) -> Result<Record> {
+    let id = id.clone();
+    let record = service.with_ledger(move |ledger| Ok(ledger.record(&id)?));
+    record.await
+}
+
+pub async fn show(OwnAttempt(record): OwnAttempt) -> Json<Record> {
+    Json(record)
+}
+
+pub async fn list(
+    State(service): State<Arc<Service>>,
+    OwnRun(_, run): OwnRun,
+    Query(paging): Query<Paging>,
+) -> Result<Response> {
+    let page = service.with_ledger(move |ledger| {
+        Ok(ledger.list(&ledger::Query {
+            run: Some(&run.id),
+            oldest_first: true,
+            after: Some(paging.after.into()),
+            limit: Some(paging.limit),
+            ..Default::default()
+        })?)
+    });
+    let page = page.await?;
+    Ok(paging.page(&page.records, page.next))
+}
+
+pub async fn stop(
+    State(service): State<Arc<Service>>,
+    attempt: OwnAttempt,
+) -> Result<Json<Record>> {
+    if attempt.0.status.is_final() {
+        return Ok(Json(attempt.0));
+    }
+    attempt.evidence(&service)?;
+    blocking(move || {
+        // It waits for the work to be saved, so it takes none of the shared connections.
+        let archive = Archive::open(service.state.clone(), service.ledger_url.clone());
+        let stopped = archive.and_then(|archive| archive.stop(&attempt.0.attempt_id));
+        let failed = |error| Code::Unavailable.logged("the attempt could not be stopped", error);
+        stopped.map(Json).map_err(failed)
+    })
+    .await
+}

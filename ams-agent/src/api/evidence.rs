@@ -1,0 +1,222 @@
+//! What an attempt leaves on this host: events, output, patch and artifacts.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use futures_util::stream;
+use http::{HeaderMap, header};
+use rustix::fs::{Mode, OFlags, openat};
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
+
+use super::attempts::OwnAttempt;
+use super::error::{Code, Result};
+use super::input::{Paging, Query, path_part};
+use super::service::{Service, blocking};
+use crate::attempt::keeping::is_live;
+use crate::model::id::AttemptId;
+
+pub const JSON_LINES: &str = "application/x-ndjson";
+pub const EVENT_STREAM: &str = "text/event-stream";
+pub const PATCH: &str = "text/x-diff";
+pub const BYTES: &str = "application/octet-stream";
+
+const LOOK_AGAIN: Duration = Duration::from_millis(200);
+const CHUNK: usize = 64 << 10;
+/// The most files and directories that a listing looks at.
+const MAX_LISTED: usize = 10_000;
+
+/// Every decision so far, then each as it is made, until the attempt has ended.
+pub async fn events(
+    State(service): State<Arc<Service>>,
+    attempt: OwnAttempt,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let accept = headers.get(header::ACCEPT).and_then(|v| v.to_str().ok());
+    let as_events = accept.is_some_and(|accept| accept.contains(EVENT_STREAM));
+    let tail = Tail {
+        path: attempt.evidence(&service)?.events(),
+        id: attempt.0.attempt_id,
+        service,
+        file: None,
+    };
+    let lines = stream::try_unfold(tail, move |mut tail| async move {
+        let frame = |line: Vec<u8>| match as_events {
+            true => [b"data: ", &line[..], b"\n"].concat(),
+            false => line,
+        };
+        io::Result::Ok(tail.next().await?.map(|line| (frame(line), tail)))
+    });
+    let media = if as_events { EVENT_STREAM } else { JSON_LINES };
+    Ok(labelled(media, Body::from_stream(lines)))
+}
+
+struct Tail {
+    service: Arc<Service>,
+    id: AttemptId,
+    path: PathBuf,
+    /// It does not exist in the attempt's first moments. It is read on the runtime's own thread:
+    /// it was just written, and a thousand idle streams would keep a pool of threads busy.
+    file: Option<BufReader<File>>,
+}
+
+impl Tail {
+    async fn next(&mut self) -> io::Result<Option<Vec<u8>>> {
+        let (mut line, mut live) = (Vec::new(), true);
+        loop {
+            if self.file.is_none() {
+                self.file = File::open(&self.path).ok().map(BufReader::new);
+            }
+            if let Some(file) = &mut self.file {
+                file.read_until(b'\n', &mut line)?;
+            }
+            if line.ends_with(b"\n") {
+                return Ok(Some(line));
+            } else if !live {
+                return Ok(None);
+            }
+            // One more read follows, for what was written just before the end.
+            live = is_live(&self.service.state, &self.id).map_err(io::Error::other)?;
+            if live && self.service.closing.is_cancelled() {
+                // An error breaks the stream off. A clean end would say that the attempt is over.
+                return Err(io::ErrorKind::ConnectionAborted.into());
+            } else if live {
+                tokio::time::sleep(LOOK_AGAIN).await;
+            }
+        }
+    }
+}
+
+pub async fn diff(State(service): State<Arc<Service>>, attempt: OwnAttempt) -> Result<Response> {
+    if !attempt.0.status.is_final() {
+        let problem = "the patch is written when the attempt ends: wait for that, or stop it";
+        return Err(Code::NotFinished.because(problem));
+    }
+    match File::open(attempt.evidence(&service)?.patch()) {
+        Err(_) if attempt.0.branch.is_none() => Ok(labelled(PATCH, Body::empty())),
+        patch => (patch.and_then(|patch| send(PATCH, patch)))
+            .map_err(|error| Code::Internal.logged("the patch cannot be read", error)),
+    }
+}
+
+pub async fn output(State(service): State<Arc<Service>>, attempt: OwnAttempt) -> Result<Response> {
+    let log = File::open(attempt.evidence(&service)?.output());
+    match log.and_then(|log| send(BYTES, log)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(labelled(BYTES, Body::empty())),
+        sent => sent.map_err(|error| Code::Internal.logged("the output cannot be read", error)),
+    }
+}
+
+pub async fn artifact(
+    State(service): State<Arc<Service>>,
+    attempt: OwnAttempt,
+    request: Request,
+) -> Result<Response> {
+    let evidence = attempt.evidence(&service)?;
+    let name = path_part::<String>(&mut request.into_parts().0, "name").await;
+    blocking(move || {
+        let name = Path::new(name.as_deref().unwrap_or_default());
+        let own = [evidence.output(), evidence.events(), evidence.patch()];
+        let own = own
+            .iter()
+            .find(|own| own.file_name() == Some(name.as_ref()));
+        let file = open_beneath(&evidence.files(), name, OFlags::NONBLOCK);
+        let file = file.or_else(|error| File::open(own.ok_or(error)?));
+        file.and_then(|file| send(BYTES, file)).map_err(|_| {
+            Code::NotFound
+                .because("the attempt left no such plain file: GET .../artifacts lists them")
+        })
+    })
+    .await
+}
+
+/// The attempt wrote what lies beneath `root`, and may still be changing it. So no link is followed.
+fn open_beneath(root: &Path, name: &Path, last: OFlags) -> io::Result<File> {
+    let mut parts = name.components().peekable();
+    let mut opened = File::open(root)?;
+    while let Some(part) = parts.next() {
+        let std::path::Component::Normal(part) = part else {
+            return Err(io::ErrorKind::InvalidInput.into());
+        };
+        let kind = parts.peek().map_or(last, |_| OFlags::DIRECTORY);
+        let flags = kind | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        opened = openat(&opened, part, flags, Mode::empty())?.into();
+    }
+    Ok(opened)
+}
+
+#[derive(Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct Artifact {
+    name: String,
+    /// In bytes.
+    size: u64,
+}
+
+pub async fn artifacts(
+    State(service): State<Arc<Service>>,
+    attempt: OwnAttempt,
+    Query(paging): Query<Paging>,
+) -> Result<Response> {
+    let root = attempt.evidence(&service)?.files();
+    blocking(move || Ok(paging.slice(&plain_files(&root)))).await
+}
+
+fn plain_files(root: &Path) -> Vec<Artifact> {
+    let (mut found, mut directories, mut seen) = (Vec::new(), vec![PathBuf::new()], 0);
+    while let Some(directory) = directories.pop() {
+        let Ok(opened) = open_beneath(root, &directory, OFlags::DIRECTORY) else {
+            continue;
+        };
+        let entries = fs::read_dir(format!("/proc/self/fd/{}", opened.as_raw_fd()));
+        for entry in entries
+            .into_iter()
+            .flatten()
+            .flatten()
+            .take(MAX_LISTED - seen)
+        {
+            seen += 1;
+            let name = directory.join(entry.file_name());
+            match (entry.metadata(), name.to_str()) {
+                (Ok(kind), Some(_)) if kind.is_dir() => directories.push(name),
+                (Ok(kind), Some(name)) if kind.is_file() => found.push(Artifact {
+                    name: name.to_owned(),
+                    size: kind.len(),
+                }),
+                _ => {}
+            }
+        }
+    }
+    found.sort();
+    found
+}
+
+/// Sends as much as a plain file holds now.
+fn send(media: &'static str, file: File) -> io::Result<Response> {
+    let found = file.metadata()?;
+    if !found.is_file() {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    let content = tokio::fs::File::from_std(file).take(found.len());
+    let body = Body::from_stream(ReaderStream::with_capacity(content, CHUNK));
+    let length = [(header::CONTENT_LENGTH, found.len())];
+    Ok((length, labelled(media, body)).into_response())
+}
+
+/// A browser must not take what an attempt wrote for a page.
+fn labelled(media: &'static str, body: Body) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, media),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    (headers, body).into_response()
+}

@@ -1,0 +1,134 @@
+//! What all requests share.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use rustix::fs::{Access, access};
+use tokio::process::Command;
+use tokio::sync::{Notify, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use super::error::{Code, Result};
+use super::observe::Metrics;
+use super::tenant::Tenants;
+use crate::enforcer::serve::MAX_PER_USER;
+use crate::ledger::Ledger;
+use crate::model::secret::SecretSource;
+use crate::model::settings;
+use crate::model::state::{StateDir, create_private};
+use crate::policy::Policy;
+
+const LEDGER_CONNECTIONS: usize = 4;
+const LEDGER_WITHIN: Duration = Duration::from_secs(10);
+
+pub struct Service {
+    pub settings: settings::Server,
+    pub tenants: Tenants,
+    pub state: StateDir,
+    pub ledger_url: Option<SecretSource>,
+    pub metrics: Metrics,
+    /// Cancelled when the server begins to shut down.
+    pub closing: CancellationToken,
+    /// Wakes the janitor.
+    pub untidy: Notify,
+    /// One for each `ams run`: the host agent serves no more of one user.
+    pub slots: Arc<Semaphore>,
+    program: PathBuf,
+    policy: Option<PathBuf>,
+    idle_ledgers: Mutex<Vec<Ledger>>,
+    ledger_turns: Arc<Semaphore>,
+}
+
+impl Service {
+    /// Fails now on whatever would fail every attempt later.
+    pub fn open(policy: Policy, tenants: Tenants) -> anyhow::Result<Self> {
+        let state = StateDir::from_env()?;
+        let program = std::env::current_exe().context("cannot find ams's own file")?;
+        let root = policy.server.workspace_root.as_deref();
+        if let Some(root) = root {
+            create_private(root).with_context(|| format!("cannot make {}", root.display()))?;
+        }
+        for (path, right, verb) in [
+            (Some(program.as_path()), Access::EXEC_OK, "run"),
+            (policy.source.as_deref(), Access::READ_OK, "read"),
+            (Some(state.root()), Access::WRITE_OK, "write"),
+            (root, Access::WRITE_OK, "write"),
+        ] {
+            let Some(path) = path else { continue };
+            ensure!(
+                access(path, right).is_ok(),
+                "the API runs as uid {}, who cannot {verb} {}: change its owner or mode, or `server.user`",
+                rustix::process::geteuid().as_raw(),
+                path.display()
+            );
+        }
+        if policy.server.tenants.is_empty() {
+            tracing::warn!("the policy has no `server.tenants`, so no token is valid");
+        }
+        Ok(Self {
+            idle_ledgers: vec![Ledger::open(&state, policy.ledger.url.as_ref())?].into(),
+            ledger_turns: Arc::new(Semaphore::new(LEDGER_CONNECTIONS)),
+            ledger_url: policy.ledger.url,
+            settings: policy.server,
+            policy: policy.source,
+            metrics: Metrics::new(),
+            closing: CancellationToken::new(),
+            untidy: Notify::new(),
+            slots: Arc::new(Semaphore::new(MAX_PER_USER)),
+            tenants,
+            state,
+            program,
+        })
+    }
+
+    pub async fn with_ledger<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Ledger) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let service = self.clone();
+        let ask = async move {
+            let turn = service.ledger_turns.clone().acquire_owned().await;
+            blocking(move || {
+                let _turn = turn;
+                let idle = service.idle_ledgers.lock().ok().and_then(|mut l| l.pop());
+                let open = || Ledger::open(&service.state, service.ledger_url.as_ref());
+                let ledger = idle.map_or_else(open, Ok)?;
+                let answer = work(&ledger);
+                if let Ok(mut idle) = service.idle_ledgers.lock() {
+                    idle.push(ledger);
+                }
+                answer
+            })
+            .await
+        };
+        let answer = tokio::time::timeout(LEDGER_WITHIN, ask).await;
+        answer.map_err(|late| Code::Unavailable.logged("the ledger does not answer", late))?
+    }
+
+    /// ams itself, without the tokens, and out of reach of a Ctrl-C that is meant for the server.
+    pub fn ams(&self, subcommand: &str) -> Command {
+        let mut ams = Command::new(&self.program);
+        ams.arg(subcommand)
+            .env("AMS_STATE_DIR", self.state.root())
+            .envs(self.policy.iter().map(|path| ("AMS_POLICY", path)))
+            .current_dir("/")
+            .stdin(std::process::Stdio::null())
+            .process_group(0);
+        for tenant in self.settings.tenants.values() {
+            if let SecretSource::Env(name) = &tenant.token {
+                ams.env_remove(name);
+            }
+        }
+        ams
+    }
+}
+
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let span = tracing::Span::current();
+    let done = tokio::task::spawn_blocking(move || span.in_scope(work)).await;
+    done.map_err(|error| Code::Internal.logged("a task failed", error))?
+}
