@@ -1,1 +1,13 @@
-//! End-to-end tests: host.
+//! The host agent, its HTTP API, wrappers, containers and packages.
+
+mod api;
+mod bad_requests;
+mod containers;
+mod installs;
+mod limits;
+mod operation;
+mod server;
+mod shared_ledger;
+mod shims;
+mod socket;
+mod tenants;

@@ -1,0 +1,72 @@
+//! The host agent's socket.
+
+use lab::{Cmd, Lab};
+
+use crate::server::start_agent;
+
+fn caller<'a>(lab: &'a Lab, mode: &str) -> Cmd<'a> {
+    let script = lab.write("srv/caller.py", include_str!("caller.py"));
+    lab.cmd("python3").arg(script).arg(mode)
+}
+
+/// So that only the agent can be the enforcer.
+fn lab_without_sudo() -> Lab {
+    let lab = Lab::as_user();
+    lab.write_system("/etc/sudoers", "");
+    lab
+}
+
+#[test]
+fn malformed_oversized_and_slow_messages_get_a_typed_refusal() {
+    let lab = lab_without_sudo();
+    let _agent = start_agent(&lab);
+    let bad = caller(&lab, "bad_messages").spawn();
+    lab.attempt("", "echo served").run().ok().prints("served");
+    assert_eq!(
+        bad.wait().ok().text(),
+        "malformed\n".repeat(4) + "version\nslow"
+    );
+    lab.attempt("", "echo served").run().ok().prints("served");
+}
+
+#[test]
+fn a_user_at_the_limit_of_connections_starves_no_other() {
+    let lab = lab_without_sudo();
+    let _agent = start_agent(&lab);
+    let crowd = caller(&lab, "crowd").user(0).spawn();
+    crowd.wait_for_stdout("busy");
+    let mut refused = lab.ams("run -- echo ran").user(0);
+    refused = refused.env("AMS_STATE_DIR", lab.path("roots-state"));
+    refused.run().exits(125).says("limit of 256").never("ran\n");
+    lab.attempt("", "echo served").run().ok().prints("served");
+    crowd.wait().ok();
+}
+
+#[test]
+fn kernel_the_agent_admits_only_its_callers_own_child() {
+    let lab = lab_without_sudo();
+    let _agent = start_agent(&lab);
+    let neighbour = lab
+        .cmd("setpriv")
+        .words("--no-new-privs sh -c 'echo up; exec cat'")
+        .spawn();
+    neighbour.wait_for_stdout("up");
+    let asked = caller(&lab, "admit").arg(neighbour.pid().to_string());
+    assert_eq!(
+        asked.run().ok().text(),
+        "neighbour: not own child, unmoved\nitself: not own child, unmoved\n\
+         grandchild: not own child, unmoved\n\
+         child that may gain privileges: not own child, unmoved\nchild: done, moved"
+    );
+    neighbour.wait().ok();
+    lab.assert_clean();
+}
+
+#[test]
+fn only_the_sockets_group_may_use_it() {
+    let lab = lab_without_sudo();
+    let _agent = start_agent(&lab);
+    let stranger = lab.ams("run -- echo ran").user(1001).run();
+    stranger.exits(125).says("socket_group").never("ran\n");
+    lab.attempt("", "echo served").run().ok().prints("served");
+}
