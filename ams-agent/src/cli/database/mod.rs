@@ -1,12 +1,99 @@
-//! The database commands.
+//! `ams db`: the cached snapshot of the parent database.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Context;
+use humantime::format_duration;
+use serde_json::json;
+
+use super::table::{Cell, Table, print, print_json};
+use crate::attempt::fork::{self, Snapshot};
+use crate::attempt::review::{Options, load};
+use crate::model::settings::Database;
+use crate::model::state::StateDir;
+use crate::workspace::Repository;
+
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Show, refresh or drop the snapshot that database forks are cloned from
+    #[command(subcommand)]
+    Db(Action),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Show the snapshot, and how old it is
+    Status(Arguments),
+    /// Take a new snapshot of the parent; running attempts keep their forks
+    Refresh(Arguments),
+    /// Drop the snapshot; the next attempt takes a new one
+    Clear(Arguments),
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The policy file
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// The repository; default: the current directory's
+    #[arg(long, value_name = "DIR")]
+    repo: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        let Self::Db(action) = self;
+        match action {
+            Action::Status(given) => given.show(fork::snapshot(&given.settings()?)?)?,
+            Action::Refresh(given) => {
+                given.show(Some(fork::refresh_snapshot(&given.settings()?)?))?
+            }
+            Action::Clear(given) => match fork::drop_snapshots(&given.settings()?)? {
+                dropped if given.json => print_json(&json!({"dropped": dropped}))?,
+                dropped if dropped.is_empty() => print("There was no snapshot to drop.\n")?,
+                dropped => print(format!("Dropped {}.\n", dropped.join(", ")))?,
+            },
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Arguments {
+    fn settings(&self) -> anyhow::Result<Database> {
+        let repository = Repository::discover(self.repo.as_deref().unwrap_or(".".as_ref()))?;
+        let options = Options {
+            policy: self.policy.clone(),
+            offline: true,
+            ..Options::default()
+        };
+        let root = repository.as_ref().map(Repository::root);
+        let effective = load(&options, root, &StateDir::from_env()?)?;
+        (effective.database)
+            .context("the policy has no database section: add one to fork a database")
+    }
+
+    fn show(&self, snapshot: Option<Snapshot>) -> std::io::Result<()> {
+        match snapshot {
+            None if self.json => print_json(&()),
+            None => print("There is no snapshot yet. The next attempt takes one.\n"),
+            Some(snapshot) if self.json => print_json(&json!({
+                "name": snapshot.name,
+                "parent": snapshot.parent,
+                "taken_at": snapshot.taken_at,
+                "age_seconds": snapshot.age().as_secs(),
+                "bytes": snapshot.bytes,
+            })),
+            Some(snapshot) => {
+                let age = format_duration(snapshot.age()).to_string();
+                let size = format!("{} MiB", snapshot.bytes >> 20);
+                let mut table = Table::new(&["SNAPSHOT", "PARENT", "AGE", "SIZE"]);
+                table.row([snapshot.name, snapshot.parent, age, size].map(Cell::plain));
+                table.print()
+            }
+        }
     }
 }

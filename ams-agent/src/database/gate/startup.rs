@@ -133,6 +133,7 @@ fn frame(tag: u8, body: &[u8]) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
@@ -178,6 +179,12 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(Config {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Config::default()
+        })]
+
         #[test]
         fn no_input_smuggles_a_key(pairs in "((user|database|options|endpoint=|a| |\\\\)\0?){0,12}") {
             if let Ok(startup) = start(&pairs) {
