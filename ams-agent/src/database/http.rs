@@ -37,6 +37,12 @@ struct Answer {
     body: Vec<u8>,
 }
 
+impl Answer {
+    fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+}
+
 impl Api {
     /// All calls together get `timeout`.
     pub fn new(
@@ -118,7 +124,7 @@ impl Api {
         loop {
             let error = match fetch(request()).await {
                 Ok(answer) => match answer.status {
-                    200..=299 => return Ok(answer.body),
+                    200..=299 if answer.json()["success"] != false => return Ok(answer.body),
                     423 | 429 | 503 => {
                         let (service, message) = (self.service, self.message(&answer));
                         let busy = format!("the {service} API says {}: {message}", answer.status);
@@ -174,7 +180,7 @@ impl Api {
 
     /// Neon has `{code, message}`, and Cloudflare a list of those under `errors`.
     fn message(&self, answer: &Answer) -> String {
-        let body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
+        let body = answer.json();
         let error = body.pointer("/errors/0").unwrap_or(&body);
         let mut message = error["message"]
             .as_str()

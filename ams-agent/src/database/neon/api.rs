@@ -184,8 +184,10 @@ impl Project {
             Trace::Absent => Vec::new(),
             Trace::Id(id) => vec![id.clone()],
             Trace::Unknown => {
-                let found = self.branches(&label.to_string()).await?.into_iter();
-                let ours = found.filter(|branch| branch.label.as_ref() == Some(label));
+                // The name was noted beforehand and is partly random, so it is proof enough.
+                let name = label.to_string();
+                let found = self.branches(&name).await?.into_iter();
+                let ours = found.filter(|branch| branch.name == name);
                 ours.map(|branch| branch.id).collect()
             }
         };

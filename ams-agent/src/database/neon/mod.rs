@@ -143,7 +143,7 @@ fn choose(settings: &settings::Neon, databases: &[Database]) -> Result<Choice, E
     let named = databases.iter().find(|database| database.name == wanted);
     let database = named
         .or(databases.first().filter(|_| settings.database.is_none()))
-        .ok_or_else(|| Error::Missing("database", wanted.to_owned(), "database"))?;
+        .ok_or_else(|| Error::Missing("database", wanted.to_owned(), "name"))?;
     Ok(Choice {
         database: database.name.clone(),
         role: (settings.role.as_ref().unwrap_or(&database.owner_name)).clone(),
