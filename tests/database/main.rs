@@ -1,1 +1,13 @@
-//! End-to-end tests: database.
+//! Database forks, against a real PostgreSQL and real clients.
+
+mod cloud;
+mod faults;
+mod forks;
+mod gate;
+mod live;
+mod neon;
+mod protection;
+mod review;
+mod shop;
+mod tls;
+mod tools;

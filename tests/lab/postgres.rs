@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, io};
 
+use crate::tools::{DJANGO, DRIZZLE};
 use crate::{Lab, Side};
 
 /// `db.test`.
@@ -82,6 +83,52 @@ impl Lab {
         );
         server
     }
+
+    /// Puts a Drizzle schema with one narrow table in the work directory. Returns the tool's
+    /// directory, which an attempt must be able to read.
+    pub fn drizzle_project(&self) -> PathBuf {
+        let tool = self.tool(&DRIZZLE);
+        std::os::unix::fs::symlink(tool.join("node_modules"), self.path("work/node_modules"))
+            .unwrap();
+        self.write(
+            "work/schema.ts",
+            "import { pgTable, serial } from 'drizzle-orm/pg-core';
+         export const users = pgTable('users', { id: serial('id').primaryKey() });",
+        );
+        tool
+    }
+
+    /// Likewise Django settings and a test, and migrates the database at `url`, with one user.
+    pub fn django_project(&self, url: &str) -> PathBuf {
+        let tool = self.tool(&DJANGO);
+        self.write(
+            "work/settings.py",
+            "import os, urllib.parse
+url = urllib.parse.urlparse(os.environ['DATABASE_URL'])
+SECRET_KEY = 'lab'
+INSTALLED_APPS = ['django.contrib.contenttypes', 'django.contrib.auth']
+DATABASES = {'default': dict(ENGINE='django.db.backends.postgresql', NAME=url.path[1:],
+    USER=url.username, PASSWORD=url.password, HOST=url.hostname, PORT=url.port or 5432)}
+",
+        );
+        self.write(
+            "work/test_users.py",
+            "from django.contrib.auth.models import User
+from django.test import TestCase
+class Users(TestCase):
+    def test_one(self):
+        User.objects.create(username='bo')
+        self.assertEqual(User.objects.count(), 1)
+",
+        );
+        let django = "python3 -B -m django";
+        let seed = self.sh(&format!(
+        "{django} migrate --settings settings &&
+         {django} createsuperuser --settings settings --no-input --username ann --email a@example.com"
+    ));
+        seed.env("DATABASE_URL", url).run().ok();
+        tool
+    }
 }
 
 /// The directory of the newest PostgreSQL that is installed.
@@ -132,7 +179,7 @@ impl Postgres {
     /// A copy of the whole server as it is now, roles and passwords included. It is not started.
     pub fn copy(&self, name: &str) -> Self {
         self.sh(&format!(
-            "pg_basebackup --checkpoint=fast --no-sync --no-manifest -D {name}"
+            "pg_basebackup --checkpoint=fast --no-sync --no-manifest -D {name}; rm {name}/.s.*.lock"
         ));
         Self {
             directory: self.directory.with_file_name(name),

@@ -1,0 +1,135 @@
+//! A lab with a parent database, and a policy that forks it.
+
+use std::ops::Deref;
+
+use lab::postgres::{self, PASSWORD, Postgres};
+use lab::{Cmd, Lab, Output};
+
+/// For an attempt's script: `q STATEMENTS [PSQL ARGUMENTS]` prints bare rows, and `refused` runs a
+/// command that must fail. The script stops at the first fault.
+const PRELUDE: &str = r#"set -e
+    q() { statements=$1; shift; psql -XqAt -v ON_ERROR_STOP=1 -c "$statements" "$@"; }
+    refused() { if "$@" 2>&1; then echo "not refused: $*" >&2; exit 99; fi; }
+"#;
+
+pub struct Shop {
+    pub lab: Lab,
+    pub server: Postgres,
+    inventory: String,
+}
+
+impl Deref for Shop {
+    type Target = Lab;
+
+    fn deref(&self) -> &Lab {
+        &self.lab
+    }
+}
+
+impl Shop {
+    pub fn new() -> Self {
+        let shop = Self::empty();
+        shop.server.sql("shop", include_str!("shop.sql"));
+        shop
+    }
+
+    pub fn empty() -> Self {
+        let lab = Lab::new();
+        let server = lab.postgres();
+        // Debian's psql is a Perl script that starts slowly.
+        lab.add_to_path(postgres::programs());
+        lab.set_env("PARENT_URL", postgres::url("app", "db.test"));
+        let inventory = server.inventory();
+        let shop = Self {
+            lab,
+            server,
+            inventory,
+        };
+        shop.configure("");
+        shop
+    }
+
+    /// Writes the policy, with `keys` added to its `database` section.
+    pub fn configure(&self, keys: &str) {
+        self.policy(&format!(
+            "database: {{provider: postgres, url_env: PARENT_URL, {keys}}}"
+        ));
+    }
+
+    pub fn script(&self, options: &str, script: &str) -> Cmd<'_> {
+        self.attempt(options, &format!("{PRELUDE}{script}"))
+    }
+
+    /// Runs an attempt that must succeed.
+    #[track_caller]
+    pub fn run(&self, script: &str) -> Output {
+        self.script("", script).run().ok().never(PASSWORD)
+    }
+
+    /// Runs an attempt that must not start, and checks that it left nothing.
+    #[track_caller]
+    pub fn cannot_start(&self) -> Output {
+        let output = self.attempt("", "echo it-ran").run();
+        let output = output.exits(125).never("it-ran").never(PASSWORD);
+        self.assert_not_stored(PASSWORD);
+        output
+    }
+
+    #[track_caller]
+    pub fn assert_no_forks(&self) {
+        assert_eq!(self.server.inventory(), self.inventory);
+    }
+
+    #[track_caller]
+    pub fn assert_not_stored(&self, secret: &str) {
+        let search = self.cmd("grep").args(["-rlaF", secret]).arg(self.state());
+        search.arg(self.mkdir("results")).run().exits(1);
+    }
+
+    /// Whether each snapshot accepts connections.
+    pub fn snapshots(&self) -> String {
+        let query = "SELECT datallowconn FROM pg_database WHERE datname LIKE 'ams_snapshot%'";
+        self.server.sql("postgres", query)
+    }
+
+    /// The named steps that an attempt passes.
+    pub fn steps(&self, script: &str) -> Vec<String> {
+        let file = self.write("steps", "");
+        self.script("", script)
+            .env("AMS_TEST_STEPS", file)
+            .run()
+            .ok();
+        let mut steps: Vec<_> = self.read("steps").lines().map(String::from).collect();
+        steps.sort();
+        steps.dedup();
+        steps
+    }
+
+    /// Runs an attempt whose supervisor is killed at `step`.
+    #[track_caller]
+    pub fn kill_at(&self, step: &str, script: &str) {
+        self.script("", script)
+            .env("AMS_TEST_DIE_AT", step)
+            .run()
+            .says("the supervisor was killed");
+    }
+}
+
+/// The record's schema changes as `object: change`, behind `!` if destructive.
+pub fn changes(record: &serde_json::Value) -> Vec<String> {
+    let describe = |change: &serde_json::Value| {
+        let mark = if change["destructive"] == true {
+            "!"
+        } else {
+            ""
+        };
+        let [object, what] = ["object", "change"].map(|key| change[key].as_str().unwrap());
+        format!("{mark}{object}: {what}")
+    };
+    record["schema_changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(describe)
+        .collect()
+}

@@ -1,0 +1,25 @@
+SET ROLE app;
+CREATE TYPE mood AS ENUM ('glad', 'sad');
+CREATE TYPE pair AS (a int, b int);
+CREATE TYPE span AS RANGE (subtype = float8);
+CREATE DOMAIN cents AS int CHECK (VALUE >= 0);
+CREATE TABLE users (id serial PRIMARY KEY, email text UNIQUE NOT NULL, mood mood);
+CREATE TABLE orders (id int GENERATED ALWAYS AS IDENTITY, user_id int REFERENCES users, total cents);
+CREATE INDEX orders_by_user ON orders (user_id);
+CREATE VIEW totals AS SELECT user_id, sum(total) FROM orders GROUP BY 1;
+CREATE FUNCTION wipe() RETURNS void SECURITY DEFINER LANGUAGE sql AS 'DELETE FROM public.orders';
+CREATE AGGREGATE total(int) (sfunc = int4pl, stype = int);
+CREATE TABLE notes (author text, body text);
+ALTER TABLE notes ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own ON notes USING (author = current_user);
+GRANT INSERT ON notes TO PUBLIC;
+CREATE SCHEMA "Bill'ing";
+CREATE TABLE "Bill'ing"."a;""b" (at date) PARTITION BY RANGE (at);
+CREATE TABLE "Bill'ing".rest PARTITION OF "Bill'ing"."a;""b" DEFAULT;
+INSERT INTO users (email) VALUES ('ann@example.com'), ('bo@example.com');
+INSERT INTO orders (user_id, total) VALUES (1, 100), (2, 250);
+INSERT INTO notes VALUES ('ann', 'hello');
+SELECT lo_from_bytea(0, 'blob');
+RESET ROLE;
+-- Only a superuser could restore this.
+ALTER DEFAULT PRIVILEGES FOR ROLE postgres GRANT SELECT ON TABLES TO app;
