@@ -12,6 +12,9 @@ const PRELUDE: &str = r#"set -e
     refused() { if "$@" 2>&1; then echo "not refused: $*" >&2; exit 99; fi; }
 "#;
 
+/// [`PASSWORD`] with one round of stretching, since a debug build takes long over 4096.
+const VERIFIER: &str = "SCRAM-SHA-256$1:bGFi$508OCU+Ry/I1qhRIUEFKV22XTWXwDxvmRlyhA3Woh5Y=:LOhvmPEI/n1Xl1/ZT+VOwC02lm5F/wH96B5JlhZuVvs=";
+
 pub struct Shop {
     pub lab: Lab,
     pub server: Postgres,
@@ -36,6 +39,7 @@ impl Shop {
     pub fn empty() -> Self {
         let lab = Lab::new();
         let server = lab.postgres();
+        server.sql("postgres", &format!("ALTER ROLE app PASSWORD '{VERIFIER}'"));
         // Debian's psql is a Perl script that starts slowly.
         lab.add_to_path(postgres::programs());
         lab.set_env("PARENT_URL", postgres::url("app", "db.test"));
