@@ -16,14 +16,44 @@ pub const UDP: u8 = 17;
 pub struct Address(pub [u32; 4]);
 
 /// Addresses that a broad range must not open by accident.
+#[repr(u8)]
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Scope {
     Ordinary,
-    /// 127.0.0.0/8 and `::1`; also `0.0.0.0` and `::`, which the kernel routes there.
     Loopback,
     LinkLocal,
     /// Services that hand a cloud machine's credentials to whoever asks.
     Metadata,
+}
+
+/// Every range that is not ordinary, narrower ones first. Prefixes count bits of the 128-bit form.
+pub const SCOPES: [(Address, u8, Scope); 14] = [
+    (v4([127, 0, 0, 0]), 104, Scope::Loopback),
+    (Address::LOOPBACK_V6, 128, Scope::Loopback),
+    // The kernel routes the unspecified addresses to loopback.
+    (v4([0, 0, 0, 0]), 128, Scope::Loopback),
+    (v6(0), 128, Scope::Loopback),
+    // Most clouds, then AWS's container and pod credentials.
+    (v4([169, 254, 169, 254]), 128, Scope::Metadata),
+    (v4([169, 254, 170, 2]), 128, Scope::Metadata),
+    (v4([169, 254, 170, 23]), 128, Scope::Metadata),
+    // Alibaba, Azure's wire server, Oracle.
+    (v4([100, 100, 100, 200]), 128, Scope::Metadata),
+    (v4([168, 63, 129, 16]), 128, Scope::Metadata),
+    (v4([192, 0, 0, 192]), 128, Scope::Metadata),
+    // AWS and Google Cloud.
+    (v6(0xfd00_0ec2), 96, Scope::Metadata),
+    (v6(0xfd20_00ce), 96, Scope::Metadata),
+    (v4([169, 254, 0, 0]), 112, Scope::LinkLocal),
+    (v6(0xfe80_0000), 10, Scope::LinkLocal),
+];
+
+const fn v4(octets: [u8; 4]) -> Address {
+    Address::from_v4(u32::from_ne_bytes(octets))
+}
+
+const fn v6(first_word: u32) -> Address {
+    Address([first_word.to_be(), 0, 0, 0])
 }
 
 impl Address {
@@ -68,28 +98,18 @@ impl Address {
         (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]) == 0
     }
 
-    #[inline(always)]
+    pub fn shared_prefix(&self, other: &Self) -> u32 {
+        let bits = |address: &Self| u128::from_be_bytes(bytemuck::cast(address.0));
+        (bits(self) ^ bits(other)).leading_zeros()
+    }
+
+    /// For user space. The kernel finds the same table in its map, which is quicker to verify.
     pub fn scope(&self) -> Scope {
-        let [a, b, c, d] = self.0;
-        let (a, b, d) = (u32::from_be(a), u32::from_be(b), u32::from_be(d));
-        if self.is_v4() {
-            return match d {
-                0 | 0x7f00_0000..=0x7fff_ffff => Scope::Loopback,
-                // Most clouds, then AWS's container and pod credentials.
-                0xa9fe_a9fe | 0xa9fe_aa02 | 0xa9fe_aa17 => Scope::Metadata,
-                // Alibaba, Azure's wire server, Oracle.
-                0x6464_64c8 | 0xa83f_8110 | 0xc000_00c0 => Scope::Metadata,
-                0xa9fe_0000..=0xa9fe_ffff => Scope::LinkLocal,
-                _ => Scope::Ordinary,
-            };
-        }
-        match a {
-            0 if b | c == 0 && d <= 1 => Scope::Loopback,
-            // AWS and Google Cloud.
-            0xfd00_0ec2 | 0xfd20_00ce if b | c == 0 => Scope::Metadata,
-            0xfe80_0000..=0xfebf_ffff => Scope::LinkLocal,
-            _ => Scope::Ordinary,
-        }
+        let within = |range: &&(Self, u8, Scope)| self.shared_prefix(&range.0) >= range.1.into();
+        SCOPES
+            .iter()
+            .find(within)
+            .map_or(Scope::Ordinary, |range| range.2)
     }
 }
 
@@ -137,11 +157,6 @@ impl Endpoint {
 
     pub fn socket(&self) -> SocketAddr {
         SocketAddr::new(self.address.into(), self.port)
-    }
-
-    #[inline(always)]
-    pub fn same(&self, other: &Self) -> bool {
-        self.port == other.port && self.address.same(&other.address)
     }
 }
 

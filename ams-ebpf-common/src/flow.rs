@@ -7,7 +7,7 @@ use crate::{Endpoint, TCP, UDP};
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Config {
-    /// Rises when rules are taken away, so that open sockets are judged again.
+    /// Rises when rules are taken away, so that open sockets are judged again. Never 0.
     pub generation: u32,
     /// Where redirected connections go, on 127.0.0.1 and on `::1`.
     pub tcp_port: u16,
@@ -77,18 +77,19 @@ pub struct Event {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Socket {
-    /// The last destination that was named, before any redirection, and by whom.
-    pub origin: Origin,
-    /// A peer that needs no new judgement while `generation` is current. Port 0 means none.
-    pub cleared: Endpoint,
-    pub generation: u32,
+    /// Its origin is the last destination that was named, before any redirection, and by whom.
+    pub event: Event,
+    /// The generation under which this TCP connection was allowed, or 0.
+    pub cleared: u32,
     pub role: u32,
+    /// A digest of the last destination for which an allowed datagram was reported.
+    pub reported: u32,
 }
 
 impl Socket {
     /// New, listening or accepted.
     pub const PASSIVE: u32 = 0;
     pub const DIALLED: u32 = 1;
-    /// A direct TCP connection to `cleared`, which is cut if its rule goes.
+    /// A direct TCP connection, which is cut if its rule goes.
     pub const DIALLED_BY_RULE: u32 = 2;
 }

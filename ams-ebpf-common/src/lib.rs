@@ -6,6 +6,6 @@ mod address;
 mod flow;
 mod verdict;
 
-pub use address::{Address, Endpoint, Scope, TCP, UDP};
+pub use address::{Address, Endpoint, SCOPES, Scope, TCP, UDP};
 pub use flow::{Config, Event, FlowKey, Origin, Process, Socket};
-pub use verdict::{ANY_PORT, Action, MAX_ENTRIES, RuleKey, Table, Verdict, verdict};
+pub use verdict::{ANY_PORT, Action, MAX_ENTRIES, Query, RuleKey, Table, Verdict, verdict};

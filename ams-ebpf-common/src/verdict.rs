@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::{Address, Endpoint, Scope};
 
-/// How many entries one attempt's rule map holds.
+/// How many entries one attempt's rule map holds, besides those of [`Table::Scopes`].
 pub const MAX_ENTRIES: u32 = 131_072;
 /// In a [`RuleKey`], every port.
 pub const ANY_PORT: u16 = 0;
@@ -17,6 +17,8 @@ pub enum Table {
     Deny,
     /// The supervisor's own loopback ports.
     Gateway,
+    /// [`crate::SCOPES`], for any protocol and port. The value is the table that allows there.
+    Scopes,
     AllowOrdinary,
     AllowLoopback,
     AllowLinkLocal,
@@ -66,8 +68,7 @@ impl RuleKey {
 
     /// The kernel's prefix match, for user space.
     pub fn covers(&self, other: &Self) -> bool {
-        let bits = |key: &Self| u128::from_be_bytes(bytemuck::cast(key.address.0));
-        let shared = Self::FIXED_BITS + (bits(self) ^ bits(other)).leading_zeros();
+        let shared = Self::FIXED_BITS + self.address.shared_prefix(&other.address);
         (self.table, self.protocol, self.port) == (other.table, other.protocol, other.port)
             && self.prefix_bits <= shared.min(other.prefix_bits)
     }
@@ -104,23 +105,66 @@ pub enum Verdict {
 ///
 /// The kernel settles three cases before it asks: port 53, the gateway's ports, and the
 /// attempt's own loopback listeners.
-#[inline(always)]
 pub fn verdict(to: &Endpoint, lookup: impl Fn(&RuleKey) -> Option<u8>) -> Verdict {
-    let mut key = RuleKey::new(Table::Deny, to.protocol, to.port, to.address, 128);
-    let family = key.table;
-    let mut find = |table: Table, port| {
-        key.table = (table as u8) << 1 | family;
-        key.port = port;
-        lookup(&key)
-    };
-    if find(Table::Deny, to.port).is_some() || find(Table::Deny, ANY_PORT).is_some() {
-        return Verdict::Denied;
+    let allow = Table::allowing(to.address.scope()) as u8;
+    Query::new(&mut RuleKey::zeroed(), to, lookup).verdict(allow)
+}
+
+/// Lookups about one destination. They share a key, since the kernel's verifier takes its time
+/// over every instruction, on every start of an attempt.
+pub struct Query<'a, F> {
+    key: &'a mut RuleKey,
+    family: u8,
+    to: &'a Endpoint,
+    lookup: F,
+}
+
+impl<'a, F: Fn(&RuleKey) -> Option<u8>> Query<'a, F> {
+    #[inline(always)]
+    pub fn new(key: &'a mut RuleKey, to: &'a Endpoint, lookup: F) -> Self {
+        *key = RuleKey::new(Table::Deny, to.protocol, to.port, to.address, 128);
+        Self {
+            family: key.table,
+            key,
+            to,
+            lookup,
+        }
     }
-    let allow = Table::allowing(to.address.scope());
-    match find(allow, to.port).or_else(|| find(allow, ANY_PORT)) {
-        Some(action) if action == Action::Direct as u8 => Verdict::Direct,
-        Some(action) if action == Action::Relay as u8 => Verdict::Relay,
-        _ => Verdict::Unlisted,
+
+    /// The table that allows in the destination's scope. The map must hold [`Table::Scopes`].
+    #[inline(always)]
+    pub fn allowing_table(&mut self) -> u8 {
+        self.key.protocol = 0;
+        let table = self.find(Table::Scopes as u8, ANY_PORT);
+        self.key.protocol = self.to.protocol;
+        table.unwrap_or(Table::AllowOrdinary as u8)
+    }
+
+    #[inline(always)]
+    pub fn is_gateway(&mut self) -> bool {
+        self.find(Table::Gateway as u8, self.to.port).is_some()
+    }
+
+    #[inline(always)]
+    pub fn verdict(&mut self, allow: u8) -> Verdict {
+        let (deny, port) = (Table::Deny as u8, self.to.port);
+        if self.find(deny, port).is_some() || self.find(deny, ANY_PORT).is_some() {
+            return Verdict::Denied;
+        }
+        match self
+            .find(allow, port)
+            .or_else(|| self.find(allow, ANY_PORT))
+        {
+            Some(action) if action == Action::Direct as u8 => Verdict::Direct,
+            Some(action) if action == Action::Relay as u8 => Verdict::Relay,
+            _ => Verdict::Unlisted,
+        }
+    }
+
+    #[inline(always)]
+    fn find(&mut self, table: u8, port: u16) -> Option<u8> {
+        (self.key.table, self.key.port) = (table << 1 | self.family, port);
+        (self.lookup)(self.key)
     }
 }
 

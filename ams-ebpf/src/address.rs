@@ -2,14 +2,15 @@
 
 use core::ptr;
 
-use ams_ebpf_common::{Address, Endpoint, Scope, Socket, TCP, Verdict};
+use ams_ebpf_common::{Address, Endpoint, RuleKey, Socket, TCP, Verdict};
 use aya_ebpf::bindings::bpf_sock_addr;
 use aya_ebpf::helpers::generated::bpf_set_retval;
 use aya_ebpf::macros::cgroup_sock_addr;
 use aya_ebpf::programs::SockAddrContext;
 use aya_log_ebpf::debug;
+use bytemuck::Zeroable;
 
-use crate::judge::{ALLOW, REFUSE, Receiver, by_rules, is_gateway, note_current, receiver};
+use crate::judge::{ALLOW, LOOPBACK, REFUSE, Receiver, ask, note_current, opaque, receiver};
 use crate::maps;
 
 const DNS_PORT: u16 = 53;
@@ -64,69 +65,83 @@ impl<const V6: bool> Call<V6> {
         let socket = self.socket()?;
         let mut to = self.endpoint();
         to.address = to.address.routed();
-        socket.origin.destination = to;
-        note_current(&mut socket.origin.process);
+        socket.event.origin.destination = to;
+        note_current(&mut socket.event.origin.process);
         Some((socket, to))
     }
 
     #[inline(always)]
-    fn redirect(&self, to: &Endpoint, port: u16) -> Option<()> {
+    fn redirect(&self, to: &Endpoint, port: u16) {
         self.rewrite(to.address.loopback(), port);
-        Some(())
     }
 
     #[inline(always)]
     fn connect(&self) -> Option<()> {
-        let config = maps::config()?;
         // Read before the rules, so that a change in between leaves the clearance stale.
-        let generation = config.generation;
+        let config = maps::config();
         let (socket, to) = self.note()?;
         socket.role = Socket::DIALLED;
-        socket.cleared.port = 0;
-        if to.protocol != TCP {
-            // Connecting a UDP socket sends nothing, and glibc does it just to sort addresses.
-            // Its datagrams are judged as they leave.
-            return match to.port {
-                DNS_PORT => self.redirect(&to, config.udp_port),
-                _ => Some(()),
-            };
+        socket.cleared = 0;
+        let tcp = to.protocol == TCP;
+        let relayed = to.port == DNS_PORT || (tcp && self.judge(socket, &to, config.generation)?);
+        // Connecting a UDP socket sends nothing, and glibc does it just to sort addresses. Its
+        // datagrams are judged as they leave.
+        if *opaque(&mut { relayed }) {
+            self.redirect(
+                &to,
+                if tcp {
+                    config.tcp_port
+                } else {
+                    config.udp_port
+                },
+            );
         }
-        if to.port == DNS_PORT {
-            return self.redirect(&to, config.tcp_port);
+        Some(())
+    }
+
+    /// `None` refuses the connection, and true hands it to the relay.
+    #[inline(always)]
+    fn judge(&self, socket: &mut Socket, to: &Endpoint, generation: u32) -> Option<bool> {
+        let mut key = RuleKey::zeroed();
+        let (mut rules, table) = ask(&mut key, to);
+        let mut found = Receiver::Stranger;
+        if table == LOOPBACK {
+            if rules.is_gateway() {
+                return Some(false);
+            }
+            found = receiver(self.0.cast(), &Endpoint::new(to.address, 0, TCP), to);
         }
-        let loopback = to.address.scope() == Scope::Loopback;
-        let mut closed = false;
-        if loopback {
-            if is_gateway(&to) {
-                return Some(());
-            }
-            let from = Endpoint::new(to.address, 0, TCP);
-            match receiver(self.0.cast(), &from, &to) {
-                Receiver::Nobody => closed = true,
-                Receiver::Stranger => {}
-                _ => return Some(()),
-            }
+        let (found, table) = *opaque(&mut (found, table));
+        if matches!(found, Receiver::OwnListener | Receiver::OwnSocket) {
+            return Some(false);
         }
-        match by_rules(&to) {
-            Verdict::Relay => self.redirect(&to, config.tcp_port),
-            Verdict::Direct => {
-                socket.role = Socket::DIALLED_BY_RULE;
-                (socket.cleared, socket.generation) = (to, generation);
-                maps::report(socket.origin, true);
-                Some(())
-            }
+        let verdict = rules.verdict(table);
+        let allowed = verdict == Verdict::Direct;
+        if verdict == Verdict::Relay {
+            return Some(true);
+        } else if allowed {
+            (socket.role, socket.cleared) = (Socket::DIALLED_BY_RULE, generation);
+        } else if found == Receiver::Nobody {
             // A loop that waits for the attempt's own server expects this, and it is no refusal.
-            _ if closed => {
-                // SAFETY: the helper takes a plain number.
-                unsafe { bpf_set_retval(-ECONNREFUSED) };
-                None
-            }
-            _ => {
-                debug!(&SockAddrContext::new(self.0), "refused port {}", to.port);
-                maps::report(socket.origin, false);
-                None
-            }
+            // SAFETY: the helper takes a plain number.
+            unsafe { bpf_set_retval(-ECONNREFUSED) };
+            return None;
         }
+        maps::report(&mut socket.event, *opaque(&mut { allowed }));
+        allowed.then_some(false)
+    }
+
+    #[inline(always)]
+    fn log(&self, context: &SockAddrContext) -> i32 {
+        if let Some(socket) = self.socket() {
+            let (asked, now) = (socket.event.origin.destination, self.endpoint());
+            let address: [u8; 16] = bytemuck::cast(asked.address);
+            debug!(
+                context,
+                "connect to {:i} port {}, sent to port {}", address, asked.port, now.port
+            );
+        }
+        ALLOW
     }
 
     /// A datagram with an address of its own.
@@ -134,13 +149,16 @@ impl<const V6: bool> Call<V6> {
     fn send(&self) -> Option<()> {
         let (socket, to) = self.note()?;
         if to.port == DNS_PORT {
-            return self.redirect(&to, maps::config()?.udp_port);
-        }
-        // On loopback the receiver depends on the source too, which only the packet has.
-        if to.address.scope() == Scope::Loopback || by_rules(&to) == Verdict::Direct {
+            self.redirect(&to, maps::config().udp_port);
             return Some(());
         }
-        maps::report(socket.origin, false);
+        // On loopback the receiver depends on the source too, which only the packet has.
+        let mut key = RuleKey::zeroed();
+        let (mut rules, table) = ask(&mut key, &to);
+        if table == LOOPBACK || rules.verdict(table) == Verdict::Direct {
+            return Some(());
+        }
+        maps::report(&mut socket.event, false);
         None
     }
 
@@ -148,13 +166,13 @@ impl<const V6: bool> Call<V6> {
     /// from anywhere else.
     #[inline(always)]
     fn restore(&self) -> Option<()> {
-        let (config, seen) = (maps::config()?, self.endpoint());
+        let (config, seen) = (maps::config(), self.endpoint());
         let port = match seen.protocol {
             TCP => config.tcp_port,
             _ => config.udp_port,
         };
         if seen.port == port && seen.address.same(&seen.address.loopback()) {
-            let asked = self.socket()?.origin.destination;
+            let asked = self.socket()?.event.origin.destination;
             if asked.port != 0 {
                 self.rewrite(asked.address, asked.port);
             }
@@ -181,4 +199,16 @@ hooks! {
     recvmsg6: true, restore, ALLOW;
     getpeername4: false, restore, ALLOW;
     getpeername6: true, restore, ALLOW;
+}
+
+// Loaded only for debugging, after the others: logging would double their time in the verifier.
+
+#[cgroup_sock_addr(connect4)]
+pub fn debug_connect4(context: SockAddrContext) -> i32 {
+    Call::<false>(context.sock_addr).log(&context)
+}
+
+#[cgroup_sock_addr(connect6)]
+pub fn debug_connect6(context: SockAddrContext) -> i32 {
+    Call::<true>(context.sock_addr).log(&context)
 }

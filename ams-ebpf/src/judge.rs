@@ -3,7 +3,7 @@
 use core::ffi::c_void;
 use core::ptr;
 
-use ams_ebpf_common::{Endpoint, Process, RuleKey, TCP, Table, Verdict, verdict};
+use ams_ebpf_common::{Endpoint, Process, Query, RuleKey, TCP, Table};
 use aya_ebpf::bindings::{BPF_F_CURRENT_NETNS, BPF_TCP_LISTEN};
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::helpers::generated::{
@@ -26,15 +26,17 @@ pub enum Receiver {
     OwnSocket,
 }
 
-#[inline(always)]
-pub fn by_rules(to: &Endpoint) -> Verdict {
-    verdict(to, maps::rule)
-}
+pub const LOOPBACK: u8 = Table::AllowLoopback as u8;
 
+/// Also gives the table that allows in the destination's scope, such as [`LOOPBACK`].
 #[inline(always)]
-pub fn is_gateway(to: &Endpoint) -> bool {
-    let key = RuleKey::new(Table::Gateway, to.protocol, to.port, to.address, 128);
-    maps::rule(&key).is_some()
+pub fn ask<'a>(
+    key: &'a mut RuleKey,
+    to: &'a Endpoint,
+) -> (Query<'a, impl Fn(&RuleKey) -> Option<u8> + use<>>, u8) {
+    let mut query = Query::new(key, to, maps::rule);
+    let table = query.allowing_table();
+    (query, table)
 }
 
 #[inline(always)]
@@ -73,4 +75,12 @@ pub fn note_current(process: &mut Process) {
     process.pid = (bpf_get_current_pid_tgid() >> 32) as u32;
     // SAFETY: the buffer has the length given.
     unsafe { bpf_get_current_comm(process.name.as_mut_ptr().cast(), process.name.len() as u32) };
+}
+
+/// Keeps a value in memory, and the compiler from copying the code that follows for each way in
+/// which it was made. The verifier walks every copy, on every start of an attempt.
+#[inline(always)]
+pub fn opaque<T>(value: &mut T) -> &T {
+    core::hint::black_box(ptr::from_mut(value));
+    value
 }

@@ -3,18 +3,24 @@
 use core::ffi::c_void;
 use core::ptr;
 
-use ams_ebpf_common::{Config, Event, FlowKey, MAX_ENTRIES, Origin, RuleKey, Socket};
+use ams_ebpf_common::{Config, Event, FlowKey, MAX_ENTRIES, Origin, RuleKey, SCOPES, Socket};
 use aya_ebpf::bindings::{BPF_F_CLONE, BPF_F_NO_PREALLOC, bpf_map_type};
 use aya_ebpf::helpers::generated::{bpf_map_lookup_elem, bpf_sk_storage_get};
 use aya_ebpf::macros::{btf_map, map};
-use aya_ebpf::maps::{Array, LpmTrie, LruHashMap, PerCpuArray, RingBuf};
+use aya_ebpf::maps::{LpmTrie, LruHashMap, PerCpuArray, RingBuf};
 
 #[map]
 static RULES: LpmTrie<[u8; size_of::<RuleKey>() - 4], u8> =
-    LpmTrie::with_max_entries(MAX_ENTRIES, BPF_F_NO_PREALLOC);
+    LpmTrie::with_max_entries(MAX_ENTRIES + SCOPES.len() as u32, BPF_F_NO_PREALLOC);
 
-#[map]
-static CONFIG: Array<Config> = Array::with_max_entries(1, 0);
+/// A section is a map too, and one that is read without a lookup.
+#[unsafe(link_section = ".data.config")]
+#[unsafe(no_mangle)]
+static mut CONFIG: Config = Config {
+    generation: 0,
+    tcp_port: 0,
+    udp_port: 0,
+};
 
 /// Flows that the gateway has yet to ask about. An evicted one is taken for a stranger's.
 #[map]
@@ -72,17 +78,15 @@ pub fn rule(key: &RuleKey) -> Option<u8> {
 }
 
 #[inline(always)]
-pub fn config() -> Option<&'static Config> {
-    CONFIG.get(0)
+pub fn config() -> Config {
+    // SAFETY: only user space writes it.
+    unsafe { ptr::read_volatile(&raw const CONFIG) }
 }
 
 #[inline(always)]
-pub fn report(origin: Origin, allowed: bool) {
-    let event = Event {
-        origin,
-        allowed: allowed.into(),
-    };
-    if EVENTS.output::<Event>(&event, 0).is_err()
+pub fn report(event: &mut Event, allowed: bool) {
+    event.allowed = allowed.into();
+    if EVENTS.output::<Event>(&*event, 0).is_err()
         && let Some(dropped) = DROPPED.get_ptr_mut(0)
     {
         // SAFETY: an array's slot is aligned and lives as long as the map.

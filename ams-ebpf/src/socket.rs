@@ -1,6 +1,6 @@
 //! The creation of IPv4 and IPv6 sockets. Other families are seccomp's job.
 
-use ams_ebpf_common::{Origin, TCP, UDP};
+use ams_ebpf_common::{Event, TCP, UDP};
 use aya_ebpf::helpers::generated::bpf_set_retval;
 use aya_ebpf::macros::cgroup_sock;
 use aya_ebpf::programs::SockContext;
@@ -21,7 +21,7 @@ pub fn sock_create(context: SockContext) -> i32 {
         let Some(socket) = maps::socket(context.sock.cast(), true) else {
             return REFUSE;
         };
-        note_current(&mut socket.origin.process);
+        note_current(&mut socket.event.origin.process);
         return ALLOW;
     }
     if protocol == IPPROTO_MPTCP {
@@ -30,8 +30,8 @@ pub fn sock_create(context: SockContext) -> i32 {
         unsafe { bpf_set_retval(-EPROTONOSUPPORT) };
         return REFUSE;
     }
-    let mut origin = Origin::zeroed();
-    note_current(&mut origin.process);
-    maps::report(origin, false);
+    let mut event = Event::zeroed();
+    note_current(&mut event.origin.process);
+    maps::report(&mut event, false);
     REFUSE
 }

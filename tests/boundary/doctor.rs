@@ -59,13 +59,14 @@ fn the_doctor_names_what_is_missing() {
 #[test]
 fn the_kernel_programs_log_when_asked() {
     let lab = Lab::new();
-    let refused = || lab.ams("run -- bash -c 'true > /dev/tcp/198.51.100.13/7001'");
-    refused()
+    lab.web();
+    let fetch = || lab.ams("run --allow api.test -- curl -s4 api.test");
+    fetch()
         .env("AMS_DEBUG", "kernel")
         .run()
-        .fails()
-        .says("kernel: refused port 7001");
-    refused().run().fails().never("kernel:");
+        .ok()
+        .says("198.51.100.10 port 80, sent to port");
+    fetch().run().ok().never("kernel:");
 }
 
 #[test]

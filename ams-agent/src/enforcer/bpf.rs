@@ -87,9 +87,8 @@ pub fn attach(program: BorrowedFd, cgroup: BorrowedFd, hook: bpf_attach_type) ->
     }
 }
 
-/// Stores the only value of a one-entry array, then makes the map constant, which lets the
-/// verifier cut out the code that the value disables.
-pub fn freeze(map: &aya::maps::MapData, value: &[u8]) -> io::Result<()> {
+/// Stores the contents of a data section.
+pub fn fill(map: &aya::maps::MapData, value: &[u8]) -> io::Result<()> {
     let (fd, key) = (raw(std::os::fd::AsFd::as_fd(map.fd())), 0_u32);
     let info = map.info().map_err(io::Error::other)?;
     if (info.key_size(), info.value_size() as usize) != (4, value.len()) {
@@ -101,7 +100,7 @@ pub fn freeze(map: &aya::maps::MapData, value: &[u8]) -> io::Result<()> {
             attr.__bindgen_anon_2.map_fd = fd;
             attr.__bindgen_anon_2.key = &raw const key as u64;
             attr.__bindgen_anon_2.__bindgen_anon_1.value = value.as_ptr() as u64;
-        })?;
-        bpf(bpf_cmd::BPF_MAP_FREEZE, |a| a.__bindgen_anon_2.map_fd = fd).map(drop)
+        })
+        .map(drop)
     }
 }

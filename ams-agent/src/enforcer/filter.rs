@@ -2,7 +2,9 @@
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
-use ams_ebpf_common::{Action, Config, FlowKey, Origin, RuleKey, Socket, Verdict, verdict};
+use ams_ebpf_common::{
+    ANY_PORT, Action, Config, FlowKey, Origin, RuleKey, SCOPES, Socket, Table, Verdict, verdict,
+};
 use anyhow::{Context, Result};
 use aya::maps::lpm_trie::Key;
 use aya::maps::{Array, HashMap, LpmTrie, Map, MapData, MapError, SkStorage};
@@ -18,7 +20,7 @@ pub struct Filter {
     programs: Vec<(OwnedFd, bpf_attach_type)>,
     rules: LpmTrie<MapData, [u32; 5], u8>,
     flows: HashMap<MapData, [u32; 6], [u32; 10]>,
-    sockets: SkStorage<MapData, [u32; 17]>,
+    sockets: SkStorage<MapData, [u32; 14]>,
     config: Array<MapData, [u32; 2]>,
     settings: Config,
     pub ring: Ring,
@@ -38,8 +40,11 @@ impl Filter {
             rules: Map::LpmTrie(take("RULES")?).try_into()?,
             flows: Map::LruHashMap(take("FLOWS")?).try_into()?,
             sockets: Map::SkStorage(take("SOCKETS")?).try_into()?,
-            config: Map::Array(take("CONFIG")?).try_into()?,
-            settings: Config::default(),
+            config: Map::Array(take(".data.config")?).try_into()?,
+            settings: Config {
+                generation: 1,
+                ..Config::default()
+            },
             ring: Ring::new(events.try_into()?, dropped.try_into()?),
             log: debug.then(|| logger(&programs)).flatten(),
             programs,
@@ -49,6 +54,11 @@ impl Filter {
     pub fn attach(&mut self, cgroup: BorrowedFd, tcp_port: u16, udp_port: u16) -> Result<()> {
         (self.settings.tcp_port, self.settings.udp_port) = (tcp_port, udp_port);
         self.publish()?;
+        for (address, prefix, scope) in SCOPES {
+            let key = RuleKey::new(Table::Scopes, 0, ANY_PORT, address, prefix);
+            self.rules
+                .insert(&trie_key(&key), Table::allowing(scope) as u8, 0)?;
+        }
         for (program, hook) in &self.programs {
             bpf::attach(program.as_fd(), cgroup, *hook).context(
                 "cannot attach the filter: the enforcer needs CAP_NET_ADMIN, \
@@ -84,13 +94,13 @@ impl Filter {
             .map(cast)
             .is_ok_and(|known: Socket| {
                 known.role == Socket::DIALLED_BY_RULE
-                    && verdict(&known.cleared, lookup) != Verdict::Direct
+                    && verdict(&known.event.origin.destination, lookup) != Verdict::Direct
             })
     }
 
     /// Makes every open socket face the rules again with its next packet.
     pub fn judge_again(&mut self) -> Result<()> {
-        self.settings.generation = self.settings.generation.wrapping_add(1);
+        self.settings.generation = self.settings.generation.wrapping_add(1).max(1);
         self.publish()
     }
 
@@ -139,7 +149,7 @@ impl log::Log for Stderr {
 
 #[cfg(test)]
 mod tests {
-    use ams_ebpf_common::{Address, MAX_ENTRIES, TCP, Table};
+    use ams_ebpf_common::{Address, MAX_ENTRIES, TCP};
 
     use super::*;
 
@@ -150,9 +160,10 @@ mod tests {
             let key = RuleKey::new(Table::AllowOrdinary, TCP, 443, Address::from_v4(n), 128);
             (key, Action::Direct)
         };
-        let all: Vec<_> = (0..MAX_ENTRIES).map(entry).collect();
+        let room = MAX_ENTRIES + SCOPES.len() as u32;
+        let all: Vec<_> = (0..room).map(entry).collect();
         filter.update(&all, &[]).unwrap();
-        let one_more = filter.update(&[entry(MAX_ENTRIES)], &[]);
+        let one_more = filter.update(&[entry(room)], &[]);
         assert!(matches!(one_more, Err(Refusal::MapFull)));
     }
 }

@@ -3,14 +3,16 @@
 //! aya's own loader always parses the kernel's BTF and probes for features, which takes longer
 //! than all the rest of a run. These programs need neither, so this uses aya's parts directly.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{io, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
 use aya::maps::MapData;
 use aya_obj::btf::BtfFeatures;
-use aya_obj::generated::{bpf_attach_type, bpf_prog_type};
+use aya_obj::generated::{bpf_attach_type, bpf_insn, bpf_prog_type};
 use aya_obj::{EbpfSectionKind, Object, ProgramSection};
 
 use super::bpf;
@@ -24,9 +26,6 @@ pub struct Loaded {
 
 pub fn load(debug: bool) -> Result<Loaded> {
     let mut object = Object::parse(OBJECT)?;
-    let level = [if debug { u8::MAX } else { 0 }];
-    object.patch_map_data([(aya_log::LEVEL, (&level[..], true))].into())?;
-
     // Linux 6.1, the oldest that is supported, has all of these.
     let features = BtfFeatures::new(true, true, true, false, true, true, true, true);
     let btf = object.fixup_and_sanitize_btf(&features)?;
@@ -39,8 +38,8 @@ pub fn load(debug: bool) -> Result<Loaded> {
             definition.set_max_entries(rustix::param::page_size() as u32);
         }
         let map = MapData::create(definition.clone(), name, Some(btf.as_fd()))?;
-        if definition.section_kind() == EbpfSectionKind::Rodata {
-            bpf::freeze(&map, definition.data())?;
+        if debug && definition.section_kind() == EbpfSectionKind::Rodata {
+            bpf::fill(&map, definition.data())?;
         }
         maps.insert(name.clone(), map);
     }
@@ -52,9 +51,38 @@ pub fn load(debug: bool) -> Result<Loaded> {
     object.relocate_maps(placed, &text)?;
     object.relocate_calls(&text)?;
 
-    let programs = object.programs.keys().map(|name| verify(&object, name));
-    let programs = programs.collect::<Result<_>>()?;
+    // Verifying is most of a run's start, so two threads share it, taking the longest first.
+    let mut names: Vec<_> = object.programs.keys().collect();
+    names.retain(|name| debug || !name.starts_with("debug_"));
+    names.sort_by_key(|name| Reverse(instructions(&object, name).len()));
+    let next = AtomicUsize::new(0);
+    let work = || -> Result<Vec<_>> {
+        let taken = std::iter::from_fn(|| names.get(next.fetch_add(1, Ordering::Relaxed)));
+        taken
+            .map(|name| Ok((*name, verify(&object, name)?)))
+            .collect()
+    };
+    let mut programs = thread::scope(|scope| {
+        let helper = thread::Builder::new().spawn_scoped(scope, work);
+        let mut programs = work()?;
+        if let Ok(helper) = helper {
+            programs.extend(
+                helper
+                    .join()
+                    .map_err(|_| anyhow!("a thread has panicked"))??,
+            );
+        }
+        anyhow::Ok(programs)
+    })?;
+    // Programs on one hook run in the order of attaching, and `debug_` sorts after `connect`.
+    programs.sort_by_key(|(name, _)| *name);
+    let programs = programs.into_iter().map(|(_, program)| program).collect();
     Ok(Loaded { maps, programs })
+}
+
+fn instructions<'a>(object: &'a Object, name: &str) -> &'a [bpf_insn] {
+    let program = &object.programs[name];
+    &object.functions[&(program.section_index, program.address)].instructions
 }
 
 fn verify(object: &Object, name: &str) -> Result<(OwnedFd, bpf_attach_type)> {
@@ -77,7 +105,7 @@ fn verify(object: &Object, name: &str) -> Result<(OwnedFd, bpf_attach_type)> {
         kind,
         hook,
         license: &found.license,
-        instructions: &object.functions[&(found.section_index, found.address)].instructions,
+        instructions: instructions(object, name),
     };
     let fd = bpf::load_program(&program, &mut []).map_err(|error| {
         // The log slows the verifier, so only a failure is run again with one.
