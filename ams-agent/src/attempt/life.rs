@@ -17,7 +17,7 @@ use super::journal::{Journal, Telling};
 use super::keeping::{self, Ending, Kept, Plan};
 use super::result::{self, ResultFile};
 use super::sandbox::Sandbox;
-use super::surroundings::{Places, Surroundings};
+use super::surroundings::Surroundings;
 use super::watch::{End, FAILED, Watcher};
 use super::{aside, failure, review};
 use crate::enforcer::client::{Greeted, greet};
@@ -119,11 +119,11 @@ impl<'a> Attempt<'a> {
             "--repo {}: that is no git repository; add --here to work in it directly",
             cwd.display()
         );
-        let policy = review::load(
-            &request.policy,
-            repository.as_ref().map(Repository::root),
-            &state,
-        )?;
+        let checkout = match &repository {
+            Some(repository) => review::Checkout::of(repository),
+            None => review::Checkout::plain(&cwd)?,
+        };
+        let policy = review::load_for(&request.policy, &checkout, &state)?;
         let token = Token::random()?;
         let kept = keeping::begin(Plan {
             state: &state,
@@ -250,20 +250,8 @@ impl<'a> Attempt<'a> {
             // The request to the enforcer leaves first.
             tokio::task::yield_now().await;
         }
-        let places = Places {
-            directory: paths.cwd.clone(),
-            writable: paths
-                .writable
-                .iter()
-                .chain([&paths.artifacts])
-                .cloned()
-                .collect(),
-            readable: paths.readable.clone(),
-            real_repository: paths.workspace.as_ref().and(paths.repository.clone()),
-            home: paths.home.clone(),
-            tmp: paths.tmp.clone(),
-            cache: paths.cache.clone(),
-        };
+        let mut places = paths.places();
+        places.writable.push(paths.artifacts.clone());
         let surroundings =
             Surroundings::build(&self.policy, &self.state, &places, self.request.program())?;
         surroundings.notices.iter().for_each(say);
@@ -280,7 +268,7 @@ impl<'a> Attempt<'a> {
         let Some(database) = &self.policy.database else {
             return Ok(rules);
         };
-        let note = |value| self.kept.note("database", &value);
+        let note = |value| self.kept.note(keeping::FORK, &value);
         let create = async {
             if !self.request.no_db {
                 *slot = Some(
@@ -386,7 +374,7 @@ impl<'a> Attempt<'a> {
     async fn discard_fork(&self, fork: Option<Fork>) -> Vec<SchemaChange> {
         let Some(fork) = fork else { return vec![] };
         let finished = fork
-            .finish(&|value| self.kept.note("database", &value))
+            .finish(&|value| self.kept.note(keeping::FORK, &value))
             .await;
         finished.notices.iter().for_each(say);
         finished.changes
