@@ -4,7 +4,7 @@ use lab::hosts::{OTHER, OTHER6};
 use lab::{Lab, Reply, Side};
 
 #[test]
-fn kernel_lab_serves_and_counts_on_both_families() {
+fn lab_serves_and_counts_on_both_families() {
     let lab = Lab::new();
     lab.web();
     let wire = lab.wire();

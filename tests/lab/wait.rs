@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
-/// How long anything may take. It is generous, since tests also run loaded and emulated.
+/// How long anything may take. It is generous, since tests also run on loaded machines.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
 #[track_caller]
@@ -23,6 +23,8 @@ pub(crate) fn wait_within<T, E: Display>(
     what: &str,
     mut attempt: impl FnMut() -> Result<T, E>,
 ) -> T {
+    let is_emulated = std::env::var_os("AMS_GUEST").is_some();
+    let limit = if is_emulated { limit * 3 } else { limit };
     let start = Instant::now();
     loop {
         match attempt() {

@@ -7,6 +7,7 @@ use crate::{ebpf, shell};
 
 /// The real programs that tests run inside and beside attempts.
 const PROGRAMS: &[Need] = &[
+    ("binutils", "readelf"),
     ("busybox-static", "busybox"),
     ("chromium", "chromium"),
     ("git-lfs", "git-lfs"),

@@ -69,7 +69,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
         measure,
         Unit::Mebibytes,
         Goal::AddsUnder(2.0),
-        rig.memory_after(AMS, urls),
+        rig.memory_after(urls),
     ));
     Ok(rows)
 }

@@ -158,15 +158,17 @@ impl Rig {
         held
     }
 
-    /// The peak memory of ams's processes, in MiB, after each download.
-    pub fn memory_after(&self, under: &str, urls: [String; 2]) -> Vec<Samples> {
-        let peak = |url| {
-            let held = self.hold(under, &format!("curl -fsS -o /dev/null {url}"));
-            let peak = self.lab.peak_memory() as f64 / 1024.0;
-            held.wait().ok();
-            vec![peak]
-        };
-        urls.map(peak).into()
+    /// The peak memory of ams's processes, in MiB, after each of two downloads in one attempt.
+    pub fn memory_after(&self, urls: [String; 2]) -> Vec<Samples> {
+        let each = r#"while read -r url; do curl -fsS -o /dev/null "$url"; echo "got $url;"; done"#;
+        let mut attempt = self.sh(&format!("exec {AMS} sh -ec '{each}'")).spawn();
+        let peaks = urls.map(|url| {
+            attempt.send(&format!("{url}\n"));
+            attempt.wait_for_stdout(&format!("got {url};"));
+            vec![self.lab.peak_memory() as f64 / 1024.0]
+        });
+        attempt.wait().ok();
+        peaks.into()
     }
 
     /// A field of `smaps_rollup`, in MiB, summed over all live processes but a held command.

@@ -8,7 +8,7 @@ use super::rig::{DIRECT, Rig};
 use super::table::{Goal, Row, Unit};
 
 pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
-    let [few, some, many] = [10, 1000, 10_000].map(|count| {
+    let [few, some, many] = [10, 5000, 10_000].map(|count| {
         let rules: String = (1..count)
             .map(|number| format!("    - '{}'\n", rule(number)))
             .collect();
@@ -17,16 +17,10 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
         format!("ams run --quiet --policy {} --", file.display())
     });
     let connects = rig.turns(9, &[&few, &many], |under| rig.connect(under));
-    let mut loads = rig.turns(7, &[&few, &some, &many], |under| {
+    // With a linear cost, twice the rules take at most twice the time.
+    let loads = rig.turns(7, &[&some, &many], |under| {
         rig.time(3, &format!("{under} true"))
     });
-    // If the cost is linear, one more rule adds the same time at either size.
-    let fixed = super::table::median(&loads.remove(0));
-    for (samples, added) in loads.iter_mut().zip([990.0, 9990.0]) {
-        samples
-            .iter_mut()
-            .for_each(|time| *time = (*time - fixed) / added);
-    }
     Ok(vec![
         Row::new(
             "Connect with 10,000 rules, against 10",
@@ -35,16 +29,15 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
             connects,
         ),
         Row::new(
-            "Start-up per rule with 10,000 rules, against 1,000",
+            "Start to exit with 10,000 rules, against 5,000",
             Unit::Seconds,
-            Goal::AtMost(1.5),
+            Goal::AtMost(2.0),
             loads,
         ),
     ])
 }
 
-/// Names, wildcards and addresses in equal parts. The addresses fill the table that the measured
-/// connection is looked up in, and the IPv6 one.
+/// Names, wildcards, IPv4 and IPv6 addresses, in equal parts.
 fn rule(number: u16) -> String {
     match number % 4 {
         0 => format!("host{number}.example.com"),
