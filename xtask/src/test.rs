@@ -34,7 +34,7 @@ pub fn run(options: &Options) -> Result<()> {
     std::thread::scope(|scope| {
         let installing = scope.spawn(install);
         shell::debug_ams()?;
-        shell::run(&mut shell::cargo("test --locked --workspace --no-run"))?;
+        shell::run(shell::cargo("test --locked --workspace --no-run").args(&options.arguments))?;
         installing
             .join()
             .map_err(|_| anyhow!("the installation panicked"))?
