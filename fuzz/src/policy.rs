@@ -1,0 +1,54 @@
+//! From the text of a policy file to the policy in force.
+#![no_main]
+
+use std::collections::BTreeSet;
+
+use ams::policy::{
+    Context, Effect, Effective, Followed, Options, Policy, PolicyError, Registry, Surroundings,
+};
+use ams::rules::Rule;
+
+/// A caller without package clients or a repository.
+struct Bare;
+
+impl Surroundings for Bare {
+    fn follow(&self, _: Registry, _: Option<&str>) -> Followed {
+        Followed::default()
+    }
+
+    fn file_names(&self) -> Option<BTreeSet<String>> {
+        None
+    }
+}
+
+fn load(text: &str) -> Result<Effective, PolicyError> {
+    let policy = Policy::parse(None, text)?;
+    policy.validate()?;
+    policy.effective(&Options::default(), &Context::default(), &Bare)
+}
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    match load(text) {
+        Err(PolicyError::Invalid { line, problem, .. }) => {
+            let last = text.matches(['\n', '\r']).count() + 2;
+            assert!((1..=last).contains(&line), "line {line}: {problem}");
+            assert!(!problem.is_empty());
+        }
+        Err(_) => {}
+        Ok(effective) => {
+            assert!(!effective.rules.permissive, "only a flag stops enforcement");
+            let secret = &effective.secret_variables;
+            assert!(effective.env.pass.is_disjoint(secret));
+            for listed in &effective.listed {
+                let printed = listed.rule.to_string();
+                let again = match listed.effect {
+                    Effect::Allow => printed.parse(),
+                    Effect::Deny => Rule::denial(&printed),
+                };
+                assert_eq!(again.map(String::from), Ok(printed));
+            }
+            let commented = load(&format!("# a comment\n{text}"));
+            assert_eq!(commented.ok().map(|e| e.digest), Some(effective.digest));
+        }
+    }
+});

@@ -1,0 +1,38 @@
+//! Each line is read as an allow rule, a denial and a destination.
+#![no_main]
+
+use ams::model::event::Protocol;
+use ams::rules::{Destination, Host, Rule, Rules};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let mut rules = Rules::default();
+    let mut hosts = Vec::new();
+    for line in text.lines().take(4) {
+        if let Ok(rule) = Rule::denial(line) {
+            assert_eq!(Rule::denial(&rule.to_string()).as_ref(), Ok(&rule));
+            hosts.extend(rule.target().host());
+        }
+        if let Ok(rule) = line.parse::<Rule>() {
+            assert_eq!(rule.to_string().parse().as_ref(), Ok(&rule));
+            assert!(!rule.to_string().contains(char::is_control), "{rule:?}");
+            rules.allow(rule);
+        }
+        let _ = line.parse::<Destination>();
+    }
+    let _ = rules.entries();
+    for host in hosts {
+        assert_eq!(host.to_string().parse().as_ref(), Ok(&host));
+        for (port, protocol) in [(443, Protocol::Tcp), (123, Protocol::Udp)] {
+            remedy_opens_and_denial_closes(rules.clone(), &host, port, protocol);
+        }
+    }
+});
+
+fn remedy_opens_and_denial_closes(mut rules: Rules, host: &Host, port: u16, protocol: Protocol) {
+    if let Some(remedy) = rules.decide(host, port, protocol).remedy {
+        rules.allow(remedy.parse().expect("a remedy is a rule"));
+        assert!(rules.decide(host, port, protocol).passes(), "{remedy}");
+    }
+    rules.deny(Rule::denial(&host.to_string()).expect("any host can be denied"));
+    assert!(!rules.decide(host, port, protocol).passes(), "{host}");
+}
