@@ -1,1 +1,12 @@
-//! End-to-end tests: report.
+//! `ams report`, read as a reviewer would: in a real browser.
+
+mod browser;
+mod endings;
+mod hostile;
+mod large;
+mod typical;
+
+fn evidence(lab: &lab::Lab, id: &str) -> std::path::PathBuf {
+    let (run, _) = id.rsplit_once("-a").unwrap();
+    lab.state().join("artifacts").join(run).join(id)
+}
