@@ -1,4 +1,4 @@
-//! The lab's namespaces, and the two calls for entering them that Rust counts as unsafe.
+//! The lab's namespaces, and the calls for entering them that Rust counts as unsafe.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -8,6 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
 
+use nix::sys::signal::{SigSet, Signal};
 use rustix::mount::{MountPropagationFlags, mount_change};
 use rustix::thread::{self, Gid, Uid, UnshareFlags, move_into_link_name_space};
 
@@ -67,6 +68,12 @@ impl Namespaces {
                 return Err(io::Error::last_os_error());
             }
             self.enter(side)?;
+            // A shell's `&` leaves SIGINT ignored, and ams honours what it inherits.
+            for signal in Signal::iterator() {
+                // SAFETY: the default action runs none of this program's code.
+                unsafe { libc::signal(signal as i32, libc::SIG_DFL) };
+            }
+            SigSet::empty().thread_set_mask()?;
             rustix::process::chdir(
                 std::ffi::CStr::from_bytes_until_nul(&directory).unwrap_or(c"/"),
             )?;

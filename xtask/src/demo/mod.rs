@@ -13,7 +13,9 @@ use crate::{apt, shell};
 
 pub fn run() -> Result<()> {
     shell::become_root(|| {
-        apt::install(&[apt::LAB, apt::POSTGRES])?;
+        apt::install(&[apt::LAB, apt::NODE, apt::POSTGRES, apt::PYTHON])?;
+        lab::tools::DRIZZLE.install()?;
+        lab::tools::DJANGO.install()?;
         shell::debug_ams()
     })?;
     for scene in [network::play, attempt::play, database::play] {
