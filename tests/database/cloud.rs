@@ -48,6 +48,8 @@ pub struct State {
     pub outcome: &'static str,
     /// Lists answer 500.
     pub lists_fail: bool,
+    /// What the list of endpoints answers in place of 200.
+    pub endpoints_status: Option<u16>,
     /// `METHOD path` of every request.
     pub log: Vec<String>,
     made: usize,
@@ -202,6 +204,9 @@ impl State {
             }
             ("GET", ["branches"], _) if self.lists_fail => return neon_error(500, "", "injected"),
             ("GET", ["branches"], _) => self.list_branches(&query),
+            ("GET", ["endpoints"], _) if self.endpoints_status.is_some() => {
+                return neon_error(self.endpoints_status.unwrap(), "", "no endpoints");
+            }
             ("GET", ["endpoints"], _) => {
                 json!({"endpoints": [{"host": PARENT_HOST, "branch_id": "br-1"}]})
             }

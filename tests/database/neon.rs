@@ -112,6 +112,12 @@ fn gc_pages_through_orphans_and_deletes_only_its_own() {
             .configs
             .push(json!({"id": format!("old{id}"), "name": name}));
     }
+    // One service's refusal does not stop the other's sweep.
+    shop.ams("gc")
+        .env("CF_TOKEN", "wrong")
+        .run()
+        .prints("Cloudflare");
+    assert_eq!(cloud.branch_names().len(), 4);
     shop.ams("gc").run().ok();
     assert_eq!(
         (cloud.branch_names().len(), cloud.state().configs.len()),
@@ -198,6 +204,19 @@ fn gc_leaves_no_branch_or_config_wherever_the_supervisor_dies() {
         assert_eq!(cloud.branch_names(), ["main"]);
         assert!(cloud.state().configs.is_empty());
     }
+}
+
+#[test]
+fn no_fork_is_handed_out_unless_the_parent_can_be_closed() {
+    let (shop, cloud) = start();
+    cloud.state().endpoints_status = Some(500);
+    shop.cannot_start().says("no endpoints");
+    assert_eq!(cloud.branch_names(), ["main"]);
+
+    cloud.state().endpoints_status = Some(404);
+    let reach = format!("{COUNT}; refused q 'SELECT 1' -h {ADDRESS} -p 5432");
+    let output = shop.script("--permissive", &reach).run().ok();
+    output.prints("2 users").says("protected database");
 }
 
 #[test]

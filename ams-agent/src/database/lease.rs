@@ -12,7 +12,7 @@ use super::patience::Patience;
 use super::resource::Trace;
 use super::schema::{self, Catalogue};
 use super::server::Server;
-use super::{Error, Label, privileges};
+use super::{Error, Label, Protection, privileges};
 use crate::model::record::SchemaChange;
 use crate::model::settings::{Cloudflare, Database, Mode, Postgres, Provider};
 use crate::model::step;
@@ -80,9 +80,17 @@ impl Lease {
         }
     }
 
-    /// Makes the fork. After a failure, call `conclude`.
-    pub async fn open(&mut self, save: Save<'_>) -> Result<Access, Error> {
+    /// Makes the fork, and fails unless it also learns how to close the parent. After a failure,
+    /// call `conclude`.
+    pub async fn open(&mut self, save: Save<'_>) -> Result<(Access, Protection), Error> {
         let mut access = self.fork(save).await?;
+        let (mut protection, complete) = Protection::configured(&self.settings);
+        complete?;
+        if matches!(self.settings.provider, Provider::Postgres(_)) {
+            // Behind a pooler this is not the policy's URL.
+            protection.add_server(&access.keeper);
+        }
+        let timeout = self.settings.ready_timeout;
         let prepare = async {
             if self.settings.mode == Mode::Fork {
                 return Ok(Some(Catalogue::read(&access.login).await?));
@@ -95,11 +103,14 @@ impl Lease {
             postgres::connect(&access.login).await?;
             Ok(None)
         };
-        let patience = Patience::new(self.settings.ready_timeout);
-        let before = patience.bound("reading its schema", prepare).await?;
+        let patience = Patience::new(timeout);
+        let (before, ()) = tokio::try_join!(
+            patience.bound("reading its schema", prepare),
+            protection.learn(&self.settings, self.choice.as_ref(), timeout),
+        )?;
 
         if let Some(account) = account(&self.settings) {
-            let hyperdrive = Hyperdrive::new(account, self.settings.ready_timeout)?;
+            let hyperdrive = Hyperdrive::new(account, timeout)?;
             self.config = Trace::Unknown;
             self.save(save)?;
             (hyperdrive.create(&self.label, &access.login, &mut self.config)).await?;
@@ -110,7 +121,7 @@ impl Lease {
         self.changes = before.iter().map(|_| pending.clone()).collect();
         (self.before, self.keep) = (before, self.settings.keep_until_merge);
         self.save(save)?;
-        Ok(access)
+        Ok((access, protection))
     }
 
     async fn fork(&mut self, save: Save<'_>) -> Result<Access, Error> {

@@ -20,6 +20,6 @@ mod variables;
 pub use error::Error;
 pub use label::Label;
 pub use lease::{Access, Lease, Save};
-pub use protect::protect;
+pub use protect::Protection;
 pub use sweep::sweep;
 pub use variables::variables;

@@ -9,97 +9,138 @@ use tokio::net::lookup_host;
 use tokio::time::timeout;
 
 use super::Error;
-use super::neon::Project;
+use super::neon::{Choice, Project};
 use crate::model::settings::{Database, Provider};
 use crate::postgres::Url;
-use crate::rules::{Host, HostName, Rules};
+use crate::rules::{Host, Rules};
 
 const REASON: &str =
     "this is the protected database; use DATABASE_URL, which leads to the attempt's fork";
 /// PostgreSQL's own port, PgBouncer's and Supavisor's.
 const USUAL_PORTS: [u16; 3] = [5432, 6432, 6543];
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
-const API_TIMEOUT: Duration = Duration::from_secs(15);
-const NEON_DOMAIN: &str = "neon.tech";
+/// Where Neon's endpoints are. These are closed without asking its API.
+const NEON_DOMAINS: [&str; 2] = ["aws.neon.tech", "azure.neon.tech"];
 
 /// A host of the parent, and its ports. `None` is every port.
 type Road = (String, Option<Vec<u16>>);
 
-/// Fails if the parent's address cannot be learned, having protected what it can without.
-pub async fn protect(settings: &Database, rules: &mut Rules) -> Result<(), Error> {
-    let mut roads: Vec<Road> = settings
-        .aliases
-        .iter()
-        .map(|alias| alias_road(alias))
-        .collect();
-    let learned = learn(settings, &mut roads).await;
-    if learned.is_err()
-        && matches!(settings.provider, Provider::Neon(_))
-        && let Ok(domain) = NEON_DOMAIN.parse()
-    {
-        rules.protect_beneath(&domain, REASON.to_owned());
-    }
-
-    // Neon's proxy routes HTTP and WebSocket by a header, so any of its names leads to the parent.
-    let proxies: BTreeSet<_> = roads
-        .iter()
-        .filter_map(|road| neon_proxy(&road.0))
-        .collect();
-    for domain in proxies {
-        roads.extend(["api", "apiauth"].map(|name| (format!("{name}.{domain}"), None)));
-        if let Ok(domain) = domain.parse::<HostName>() {
-            rules.protect_beneath(&domain, REASON.to_owned());
-        }
-    }
-
-    let addresses = join_all(roads.iter().map(|(host, _)| resolve(host))).await;
-    for ((host, ports), addresses) in roads.into_iter().zip(addresses) {
-        let name = host.parse().ok().map(Host::Name);
-        let ports = ports.map_or(vec![None], |ports| ports.into_iter().map(Some).collect());
-        for host in addresses.into_iter().map(Host::Address).chain(name) {
-            for port in &ports {
-                rules.protect(host.clone(), *port, REASON.to_owned());
-            }
-        }
-    }
-    learned
+/// The hosts that lead to the parent.
+#[derive(Default)]
+pub struct Protection {
+    roads: Vec<Road>,
+    /// Every name beneath these does.
+    domains: BTreeSet<String>,
 }
 
-async fn learn(settings: &Database, roads: &mut Vec<Road>) -> Result<(), Error> {
-    match &settings.provider {
-        Provider::Postgres(postgres) => {
-            for source in [&postgres.url].into_iter().chain(&postgres.direct_url) {
-                let url = Url::parse(&source.read()?)?;
-                let host = if url.is_unix_socket() {
-                    "localhost"
-                } else {
-                    &url.host
-                };
-                let ports = neon_proxy(host).is_none().then(|| ports(host, url.port));
-                roads.extend(with_twin(host, ports));
+impl Protection {
+    /// What the policy and its secrets tell without the network. A secret that cannot be read
+    /// adds nothing, and its fault comes second.
+    pub fn configured(settings: &Database) -> (Self, Result<(), Error>) {
+        let mut protection = Self::default();
+        protection
+            .roads
+            .extend(settings.aliases.iter().map(|alias| alias_road(alias)));
+        let mut complete = Ok(());
+        match &settings.provider {
+            Provider::Neon(_) => protection.domains.extend(NEON_DOMAINS.map(String::from)),
+            Provider::Postgres(postgres) => {
+                for source in [&postgres.url].into_iter().chain(&postgres.direct_url) {
+                    let read = || Ok(Url::parse(&source.read()?)?);
+                    complete = complete.and(read().map(|url| protection.add_server(&url)));
+                }
             }
         }
-        Provider::Neon(neon) => {
-            let project = Project::new(neon, settings.ready_timeout.min(API_TIMEOUT))?;
-            let hosts = project.hosts(neon).await?;
-            roads.extend(hosts.iter().flat_map(|host| with_twin(host, None)));
+        (protection, complete)
+    }
+
+    /// Adds Neon's endpoints and the addresses of all names, as far as they can be learned.
+    pub async fn learn(
+        &mut self,
+        settings: &Database,
+        choice: Option<&Choice>,
+        timeout: Duration,
+    ) -> Result<(), Error> {
+        let mut complete = Ok(());
+        if let Provider::Neon(neon) = &settings.provider {
+            let hosts = async { Project::new(neon, timeout)?.hosts(neon, choice).await };
+            complete =
+                (hosts.await).map(|hosts| hosts.iter().for_each(|host| self.add(host, None)));
+        }
+        let found = join_all(self.roads.iter().map(|(host, _)| resolve(host))).await;
+        for (addresses, (_, ports)) in found.into_iter().zip(self.roads.clone()) {
+            let roads = addresses
+                .iter()
+                .map(|address| (address.to_string(), ports.clone()));
+            self.roads.extend(roads);
+        }
+        complete
+    }
+
+    pub fn add_server(&mut self, url: &Url) {
+        let host = if url.is_unix_socket() {
+            "localhost"
+        } else {
+            &url.host
+        };
+        self.add(
+            host,
+            neon_proxy(host).is_none().then(|| ports(host, url.port)),
+        );
+    }
+
+    fn add(&mut self, host: &str, ports: Option<Vec<u16>>) {
+        let mut hosts = vec![host.to_owned()];
+        hosts.extend(pooler_twin(host));
+        // Neon's proxy routes HTTP and WebSocket by a header, so any of its names will do.
+        if let Some(domain) = neon_proxy(host) {
+            hosts.extend(["api", "apiauth"].map(|name| format!("{name}.{domain}")));
+            self.domains.insert(domain);
+        }
+        for road in hosts.into_iter().map(|host| (host, ports.clone())) {
+            if !self.roads.contains(&road) {
+                self.roads.push(road);
+            }
         }
     }
-    Ok(())
+
+    pub fn apply(&self, rules: &mut Rules) {
+        for domain in self.domains.iter().filter_map(|domain| domain.parse().ok()) {
+            rules.protect_beneath(&domain, REASON.to_owned());
+        }
+        for (host, ports) in &self.roads {
+            let named = host.parse().map(Host::Address).ok();
+            let named = named.or_else(|| host.parse().map(Host::Name).ok());
+            let loopback: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+            let also = loopback
+                .into_iter()
+                .filter(|_| is_local(host))
+                .map(Host::Address);
+            for host in also.chain(named) {
+                match ports {
+                    None => rules.protect(host, None, REASON.to_owned()),
+                    Some(ports) => {
+                        for port in ports {
+                            rules.protect(host.clone(), Some(*port), REASON.to_owned());
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn is_local(host: &str) -> bool {
+    host == "localhost" || host.parse().is_ok_and(|a: IpAddr| a.is_loopback())
 }
 
 fn ports(host: &str, port: u16) -> Vec<u16> {
     // One machine often runs several servers, and the usual port may be another's.
-    let local = host == "localhost" || host.parse().is_ok_and(|a: IpAddr| a.is_loopback());
+    let local = is_local(host);
     let usual = USUAL_PORTS
         .into_iter()
         .filter(|_| !local || USUAL_PORTS.contains(&port));
     usual.filter(|usual| *usual != port).chain([port]).collect()
-}
-
-fn with_twin(host: &str, ports: Option<Vec<u16>>) -> impl Iterator<Item = Road> {
-    let hosts = [host.to_owned()].into_iter().chain(pooler_twin(host));
-    hosts.map(move |host| (host, ports.clone()))
 }
 
 /// `db.example.com` for `db-pooler.example.com`, and the other way round.
@@ -133,14 +174,7 @@ fn alias_road(alias: &str) -> Road {
 async fn resolve(host: &str) -> Vec<IpAddr> {
     let found = timeout(LOOKUP_TIMEOUT, lookup_host((host, 0))).await;
     let found = found.into_iter().flatten().flatten();
-    let mut addresses: Vec<_> = found.map(|address| address.ip().to_canonical()).collect();
-    if addresses.iter().any(IpAddr::is_loopback) {
-        addresses.extend([
-            IpAddr::from(Ipv4Addr::LOCALHOST),
-            Ipv6Addr::LOCALHOST.into(),
-        ]);
-    }
-    addresses
+    found.map(|address| address.ip().to_canonical()).collect()
 }
 
 #[cfg(test)]

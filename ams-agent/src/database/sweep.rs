@@ -22,7 +22,7 @@ pub async fn sweep(
 ) -> Result<Vec<String>, Error> {
     let (owner, timeout) = (label::owner(state)?, settings.ready_timeout);
     let orphan = |label: &Label| label.owner == owner && !wanted(&label.attempt);
-    let sweep = async {
+    let configs = async {
         let mut removed = Vec::new();
         if let Some(account) = account(settings) {
             let hyperdrive = Hyperdrive::new(account, timeout)?;
@@ -33,6 +33,10 @@ pub async fn sweep(
                 }
             }
         }
+        Ok(removed)
+    };
+    let forks = async {
+        let mut removed = Vec::new();
         match &settings.provider {
             Provider::Postgres(settings) => {
                 let server = Server::open(settings, timeout).await?;
@@ -60,7 +64,11 @@ pub async fn sweep(
         }
         Ok(removed)
     };
-    Patience::new(timeout)
-        .bound("looking for orphans", sweep)
-        .await
+    // Both run to their end, so that one service that is down does not keep the other's orphans.
+    let patience = Patience::new(timeout);
+    let (configs, forks) = tokio::join!(
+        patience.bound("looking for configs", configs),
+        patience.bound("looking for forks", forks),
+    );
+    Ok([configs?, forks?].concat())
 }

@@ -12,7 +12,7 @@ const DROP: &str = r#"psql "$DATABASE_URL" -qc "DROP SCHEMA public CASCADE""#;
 
 pub fn play(lab: &Lab) {
     let server = lab.postgres();
-    let parent = postgres::url("app", "db.test");
+    let parent = postgres::url("app", "db.test:5432");
     // Without its table in the parent, drizzle-kit would ask whether another was renamed.
     server.sql(
         "shop",

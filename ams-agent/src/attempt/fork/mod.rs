@@ -1,6 +1,7 @@
 //! The database's part in an attempt's life, and in cleaning up after one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use serde::Deserialize;
@@ -9,7 +10,7 @@ use serde_json::Value;
 use crate::database::gate::Gate;
 use crate::database::server::Server;
 pub use crate::database::server::Snapshot;
-use crate::database::{self, Label, Lease, Save};
+use crate::database::{self, Label, Lease, Protection, Save};
 use crate::model::filter::{Filter, PrivateListener};
 use crate::model::id::AttemptId;
 use crate::model::record::SchemaChange;
@@ -18,12 +19,18 @@ use crate::model::state::StateDir;
 use crate::model::step;
 use crate::rules::Rules;
 
-/// Closes the parent ahead of every rule, and returns lines to say.
-///
-/// It does not fail: under `--no-db` the parent's secret may well be missing, and otherwise
-/// `Fork::create` meets the same fault and reports it.
+/// How long an attempt that makes no fork waits to learn the parent's address.
+const LEARN_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Closes the parent for an attempt that makes no fork, and returns lines to say. It does not
+/// fail, since `--no-db` is what one uses without the parent's secret.
 pub async fn protect(settings: &Database, rules: &mut Rules) -> Vec<String> {
-    let failed = database::protect(settings, rules).await.err();
+    let (mut protection, configured) = Protection::configured(settings);
+    let timeout = settings.ready_timeout.min(LEARN_TIMEOUT);
+    let failed = configured
+        .and(protection.learn(settings, None, timeout).await)
+        .err();
+    protection.apply(rules);
     let notice = |error| {
         format!(
             "database: the parent's address is unknown, so only the allow rules keep it closed: {error}"
@@ -32,7 +39,13 @@ pub async fn protect(settings: &Database, rules: &mut Rules) -> Vec<String> {
     failed.map(notice).into_iter().collect()
 }
 
+/// Closes the parent as far as the policy tells where it is. It sends nothing.
+pub fn protect_offline(settings: &Database, rules: &mut Rules) {
+    Protection::configured(settings).0.apply(rules);
+}
+
 pub struct Fork {
+    protection: Protection,
     lease: Lease,
     gate: Gate,
     variables: Vec<(String, String)>,
@@ -55,8 +68,8 @@ impl Fork {
     ) -> anyhow::Result<Self> {
         let listener = PrivateListener::open(filter).await?;
         let mut lease = Lease::new(settings, Label::new(id, state)?);
-        let mut access = match lease.open(note).await {
-            Ok(access) => access,
+        let (mut access, protection) = match lease.open(note).await {
+            Ok(opened) => opened,
             Err(error) => {
                 let left = match lease.conclude(true, note).await {
                     Ok(_) => String::new(),
@@ -71,7 +84,13 @@ impl Fork {
             notices: std::mem::take(&mut access.notices),
             gate: Gate::start(listener, &lease.label, access),
             lease,
+            protection,
         })
+    }
+
+    /// Closes the parent ahead of every rule.
+    pub fn protect(&self, rules: &mut Rules) {
+        self.protection.apply(rules);
     }
 
     pub fn variables(&self) -> Vec<(String, String)> {
@@ -144,7 +163,7 @@ pub fn sweep(
     state: &StateDir,
     wanted: &dyn Fn(&AttemptId) -> bool,
 ) -> anyhow::Result<Vec<String>> {
-    block_on(database::sweep(settings, state, wanted)).context("cannot look for orphaned forks")
+    block_on(database::sweep(settings, state, wanted))
 }
 
 /// The parent's cached snapshot, if there is one.

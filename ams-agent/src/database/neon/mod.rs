@@ -89,12 +89,18 @@ impl Project {
     }
 
     /// The hosts of the project's endpoints, the parent's among them.
-    pub async fn hosts(&self, settings: &settings::Neon) -> Result<Vec<String>, Error> {
+    pub async fn hosts(
+        &self,
+        settings: &settings::Neon,
+        choice: Option<&Choice>,
+    ) -> Result<Vec<String>, Error> {
         match self.endpoint_hosts().await {
             // A service with only the branch calls of this API still names the parent's URL.
             Err(error) if error.status() == Some(404) => {
-                let database = settings.database.as_deref().unwrap_or(DEFAULT_DATABASE);
-                let role = settings.role.as_deref().unwrap_or(DEFAULT_ROLE);
+                let database = choice.map(|c| &c.database).or(settings.database.as_ref());
+                let database = database.map_or(DEFAULT_DATABASE, String::as_str);
+                let role = choice.map(|c| &c.role).or(settings.role.as_ref());
+                let role = role.map_or(DEFAULT_ROLE, String::as_str);
                 let parent = self.parent(settings).await?;
                 Ok(vec![
                     self.url(parent.as_deref(), database, role).await?.host,

@@ -39,7 +39,9 @@ UNION ALL
 SELECT 'extension', oid::text, quote_ident(extname), extname, 0, 'version ' || extversion
 FROM pg_extension
 UNION ALL
-SELECT kind, oid::text, name, name, 0,
+SELECT kind, oid::text, name, name,
+       coalesce((SELECT refobjid FROM pg_depend
+                 WHERE relkind = 'S' AND objid = oid AND deptype IN ('a', 'i') LIMIT 1), 0),
        concat_ws(' ', CASE WHEN relpersistence = 'u' THEN 'unlogged' END,
                  array_to_string(reloptions, ' '), pg_get_expr(relpartbound, oid),
                  CASE WHEN relkind IN ('v', 'm') THEN 'as' || pg_get_viewdef(oid) END)

@@ -95,7 +95,8 @@ async fn read_errors(stderr: impl AsyncRead + Unpin) -> Result<bool, String> {
 
 /// The connection goes in variables, since arguments show in every user's process list.
 fn program(name: &'static str, version: i32, url: &Url) -> Result<Command, Error> {
-    let mut command = Command::new(find(name, version).ok_or(Error::NoProgram(name))?);
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut command = Command::new(find(name, version, &path).ok_or(Error::NoProgram(name))?);
     let inherited = ["HOME", "LD_LIBRARY_PATH"].map(|name| (name, env::var_os(name)));
     let binding = url.require_channel_binding.then_some("require");
     let optional = [
@@ -141,26 +142,27 @@ fn roots(url: &Url) -> Option<PathBuf> {
 
 /// Prefers the server's own version. The program gets the parent's password, so it is never taken
 /// from the part of `PATH` that a repository can supply.
-fn find(name: &str, version: i32) -> Option<PathBuf> {
+fn find(name: &str, version: i32, path: &OsStr) -> Option<PathBuf> {
     let packaged = [
         format!("/usr/lib/postgresql/{version}/bin"),
         format!("/usr/pgsql-{version}/bin"),
     ];
-    let path = env::var_os("PATH").unwrap_or_default();
-    let here = env::current_dir()
-        .ok()
-        .filter(|dir| dir.join(".git").exists());
+    let (here, home) = (env::current_dir().ok(), env::home_dir());
     let trusted = |directory: &Path| {
-        directory.is_absolute()
-            && !directory
-                .iter()
-                .any(|part| part == OsStr::new("node_modules"))
-            && here
-                .as_ref()
-                .is_none_or(|here| !directory.starts_with(here))
+        let forms = [Some(directory.to_owned()), directory.canonicalize().ok()];
+        let mut above = forms.iter().flatten().flat_map(|form| form.ancestors());
+        // A home, or all that holds it, may be the current directory or a repository of dotfiles.
+        let is_project = |folder: &Path| {
+            !home.as_ref().is_some_and(|home| home.starts_with(folder))
+                && folder.parent().is_some()
+                && (Some(folder) == here.as_deref()
+                    || folder.ends_with("node_modules")
+                    || folder.join(".git").exists())
+        };
+        directory.is_absolute() && !above.any(is_project)
     };
     (packaged.into_iter().map(PathBuf::from))
-        .chain(env::split_paths(&path).filter(|directory| trusted(directory)))
+        .chain(env::split_paths(path).filter(|directory| trusted(directory)))
         .map(|directory| directory.join(name))
         .find(|file| file.is_file())
 }
@@ -170,6 +172,26 @@ mod tests {
     use super::*;
 
     const REFUSED: &str = "pg_restore: error: could not execute query: ERROR:  denied\nHINT:  x\n";
+
+    #[test]
+    fn no_program_is_taken_from_a_repository() {
+        let root = tempfile::tempdir().unwrap();
+        let folders = [
+            "repo/.venv/bin",
+            "app/node_modules/.bin",
+            "link",
+            "tools/bin",
+        ];
+        let folders = folders.map(|folder| root.path().join(folder));
+        std::fs::create_dir_all(root.path().join("repo/.git")).unwrap();
+        std::os::unix::fs::symlink(&folders[0], &folders[2]).unwrap();
+        for folder in &folders {
+            std::fs::create_dir_all(folder).unwrap();
+            std::fs::write(folder.join("pg_dump"), "").unwrap();
+        }
+        let found = find("pg_dump", 0, &env::join_paths(&folders).unwrap());
+        assert_eq!(found, Some(folders[3].join("pg_dump")));
+    }
 
     #[tokio::test]
     async fn only_errors_of_dispensable_statements_are_excused() {
