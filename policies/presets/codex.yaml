@@ -21,5 +21,6 @@ seeds:
   - path: .codex/auth.json
     moved_by: CODEX_HOME
     login: true
-    keep: [auth_mode, OPENAI_API_KEY, tokens, last_refresh]
+    keep: [auth_mode, tokens, last_refresh]
+    api_key: OPENAI_API_KEY
     blank: [/tokens/refresh_token] # it works once, so a refresh in the copy would end your own login

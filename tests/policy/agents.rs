@@ -21,7 +21,7 @@ const FILES: [(&str, &str); 5] = [
     ),
     (
         ".codex/auth.json",
-        r#"{"tokens": {"access_token": "login-b", "refresh_token": "hunter2"}}"#,
+        r#"{"OPENAI_API_KEY": "hunter2", "tokens": {"access_token": "login-b", "refresh_token": "hunter2"}}"#,
     ),
 ];
 const PRESETS: &str = "--preset claude --preset codex";
@@ -42,6 +42,7 @@ fn settings_and_a_login_come_in_without_what_could_outlive_the_attempt() {
         .attempt(PRESETS, READ_ALL)
         .run()
         .ok()
+        .says("export it as OPENAI_API_KEY")
         .says("codex's own sandbox is switched off");
     attempt
         .prints("my-model")

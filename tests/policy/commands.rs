@@ -217,3 +217,13 @@ jsonschema_rs.validate(json.load(open('schema.json')), yaml.safe_load(open('poli
         lab.cmd("python3").args(["-c", check]).run().exits(code / 2);
     }
 }
+
+#[test]
+fn a_denied_path_is_denied_in_every_encoding() {
+    let lab = Lab::new();
+    lab.policy("network: {allow: npm.test, deny: ['npm.test /@acme/** /a%2bb']}");
+    for path in ["@acme/x", "%40acme/x", "%2540acme/x", "a+b", "a%2Bb"] {
+        assert!(!allows(&lab, &format!("https://npm.test/{path}")), "{path}");
+    }
+    assert!(allows(&lab, "https://npm.test/%40other/x"));
+}

@@ -78,3 +78,16 @@ fn each_place_gives_way_to_the_next() {
         allows(&lab, "d.test --policy ../one.conf") && !allows(&lab, "g.test --policy ../one.conf")
     );
 }
+
+#[test]
+fn a_file_too_large_for_loopover_is_refused() {
+    let lab = Lab::new();
+    let path = "home/.config/loopover-miner/.loopover-ams.json";
+    lab.write(path, format!("{:8192}", allowing("a.test")));
+    assert!(allows(&lab, "a.test"));
+    lab.write(path, format!("{:8193}", allowing("a.test")));
+    lab.ams("check a.test")
+        .run()
+        .exits(2)
+        .says("loopover ignores one of over 8192");
+}

@@ -9,4 +9,5 @@ mod registries;
 mod repository;
 mod requirement;
 mod review;
+mod sections;
 mod support;

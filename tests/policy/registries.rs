@@ -251,3 +251,30 @@ fn a_default_rule_does_not_undo_a_read_only_preset() {
         .ok()
         .says("another rule allows them all");
 }
+
+#[test]
+fn a_variable_in_a_registry_path_stays_unexpanded() {
+    let lab = Lab::new();
+    lab.write(
+        "home/.npmrc",
+        "registry=https://u:${TOKEN}@npm.test/t/${TOKEN}/\n@a:registry=${WHOLE}\n@b:registry=https://${HOST}/npm/\n",
+    );
+    lab.set_env("TOKEN", "hunter2");
+    lab.set_env("WHOLE", "https://dl.test/hunter2/");
+    lab.set_env("HOST", "api.test");
+    lab.attempt("--preset npm", "cat ~/.npmrc")
+        .run()
+        .ok()
+        .prints("registry=https://npm.test/t/${TOKEN}/\n")
+        .prints("@a:registry=${WHOLE}\n")
+        .prints("@b:registry=https://api.test/npm/\n")
+        .never("hunter2");
+    lab.ams("policy show --preset npm:read")
+        .run()
+        .ok()
+        .never("hunter2");
+    assert!(allows(
+        &lab,
+        "https://npm.test/t/hunter2/tiny --preset npm:read"
+    ));
+}

@@ -241,3 +241,40 @@ fn a_section_that_does_not_inherit_starts_from_nothing() {
         .denied("cache.test");
     assert_eq!(service.arrivals(), 0);
 }
+
+#[test]
+fn a_replaced_git_directory_keeps_the_remembered_origin() {
+    let origin = "remote add origin https://other.test/x.git";
+    let linked = format!(
+        "rm -rf .git; git init -q own; git -C own {origin}; w=$PWD/own/.git/worktrees/w; mkdir -p $w
+        echo ../.. > $w/commondir; echo $PWD/.git > $w/gitdir; cp own/.git/HEAD $w; echo gitdir: $w > .git"
+    );
+    let moved = format!("git remote remove origin; git {origin}; git config core.worktree ../..");
+    for change in [linked, moved] {
+        let lab = with_origin("https://git.test/acme/shop.git");
+        assert!(allows(&lab, "git.test"));
+        lab.sh(&change).run().ok();
+        lab.ams("check other.test")
+            .run()
+            .exits(1)
+            .says("origin changed");
+        assert!(allows(&lab, "git.test"));
+    }
+}
+
+#[test]
+fn a_tenant_gets_the_origin_of_its_own_repos_alone() {
+    let lab = with_origin("https://git.test/acme/shop.git");
+    lab.policy(&format!(
+        "server: {{tenants: {{acme: {{token_env: T, repos: {{shop: {}}}}}}}}}",
+        lab.work().display()
+    ));
+    lab.sh("git init -q ../made && git -C ../made remote add origin https://other.test/x.git")
+        .run()
+        .ok();
+    assert!(allows(&lab, "git.test --tenant acme"));
+    lab.ams("check other.test --tenant acme --repo ../made")
+        .run()
+        .exits(1)
+        .says("none of the tenant's `repos`");
+}

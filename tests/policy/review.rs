@@ -337,3 +337,25 @@ fn requests_are_listed_with_their_risk() {
         .collect();
     assert_eq!(risks, cases.map(|(_, risk)| risk));
 }
+
+#[test]
+fn no_request_can_break_the_list() {
+    let lab = Lab::new();
+    let long = |count: usize, size: usize| {
+        let paths = (0..count).map(|n| format!(" /{n}{}", "é".repeat(size)));
+        format!("api.test{}", paths.collect::<String>())
+    };
+    for rule in [long(1, 200), long(5, 150)] {
+        let ask = lab.ams("request --reason needed").arg(rule);
+        ask.run().exits(2).says("longer than");
+    }
+    let kept = file(&lab, &long(1, 150));
+    file(&lab, "dl.test");
+    let ledger = rusqlite::Connection::open(lab.state().join("ledger.sqlite")).unwrap();
+    let damage = "UPDATE requests SET entry = '{' WHERE id = 2";
+    assert_eq!(ledger.execute(damage, []).unwrap(), 1);
+
+    lab.ams("requests").run().ok().says("1 left out");
+    assert_eq!(text(&requests(&lab)[0]["id"]), kept);
+    assert_eq!(file(&lab, "dl.test"), "r3");
+}

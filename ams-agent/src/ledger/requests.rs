@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::store::{Row, Store, Value};
 use super::{Ledger, LedgerError, Result};
 use crate::model::id::AttemptId;
+use crate::model::text::say;
 use crate::rules::Rule;
 
 /// `r1`, `r2` and so on.
@@ -224,10 +225,17 @@ impl Ledger {
 
     /// One tenant's requests, or everyone's; the oldest first.
     pub fn requests(&self, tenant: Option<&str>) -> Result<Vec<Request>> {
-        match tenant {
-            Some(tenant) => select(&self.store, "tenant = $1", &[tenant.into()]),
-            None => select(&self.store, "id > 0", &[]),
+        let rows = match tenant {
+            Some(tenant) => read(&self.store, "tenant = $1", &[tenant.into()])?,
+            None => read(&self.store, "id > 0", &[])?,
+        };
+        let damaged = rows.iter().filter(|row| row.is_none()).count();
+        if damaged > 0 {
+            say(format_args!(
+                "the ledger has requests that cannot be read, and that grant nothing: {damaged} left out"
+            ));
         }
+        Ok(rows.into_iter().flatten().collect())
     }
 
     pub fn requests_of(&self, asker: &Asker) -> Result<Vec<Request>> {
@@ -247,12 +255,21 @@ impl Ledger {
     }
 }
 
+/// Leaves out what cannot be read, so that one bad row does not stop the whole gate.
 fn select(store: &Store, condition: &str, values: &[Value]) -> Result<Vec<Request>> {
+    let rows = read(store, condition, values)?;
+    Ok(rows.into_iter().flatten().collect())
+}
+
+fn read(store: &Store, condition: &str, values: &[Value]) -> Result<Vec<Option<Request>>> {
     let rows = store.query(
         &format!("SELECT entry FROM requests WHERE {condition} ORDER BY id"),
         values,
     )?;
     let now = Timestamp::now();
-    let parse = |row: &Row| Ok(serde_json::from_str::<Request>(&row.get::<String>(0)?)?.at(now));
-    rows.iter().map(parse).collect()
+    let parse = |row: &Row| {
+        let request = serde_json::from_str::<Request>(&row.get::<String>(0).ok()?);
+        Some(request.ok()?.at(now))
+    };
+    Ok(rows.iter().map(parse).collect())
 }

@@ -40,9 +40,10 @@ impl Preset {
         // A tenant is not the caller, and gets none of the caller's settings.
         let personal = effective.tenant.is_none();
         let seeds = self.seeds.iter().filter(|seed| !(seed.login && has_key));
-        effective
-            .home_files
-            .extend(seeds.filter_map(|seed| seed.file(personal)));
+        for seed in seeds {
+            effective.home_files.extend(seed.file(personal));
+            effective.notices.extend(seed.notice(personal));
+        }
         effective.notices.extend(self.notice.clone());
     }
 

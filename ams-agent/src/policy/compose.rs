@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use url::Url;
 
-use super::document::{PathText, Section, VariableName};
+use super::document::{PathText, Section, VariableName, key_variable, same_parent};
 use super::error::{Fault, PolicyError};
 use super::file::Merged;
 use super::{Effective, Policy, Registry, Remote, network};
@@ -35,7 +35,7 @@ pub struct Options {
 /// The repository that the policy is for.
 #[derive(Default)]
 pub struct Context {
-    /// The work tree's root and, if that is a linked one, the main work tree's root. Canonical.
+    /// The repository's directories, canonical. The main work tree's root is the last.
     pub paths: Vec<PathBuf>,
     /// The origin that the operator has accepted.
     pub remote: Option<Remote>,
@@ -129,6 +129,11 @@ impl Policy {
             .database
             .as_ref()
             .map(|d| d.value.settle(&self.anchor, d.line));
+        let database = database.transpose()?.flatten();
+        let mut other_databases = self.databases();
+        other_databases.retain(|other| !database.iter().any(|own| same_parent(own, other)));
+        let mut secret_variables = self.secret_variables.clone();
+        secret_variables.extend(database.as_ref().and_then(key_variable));
         let mut rules = Rules::default();
         rules.name_check = network.name_check.unwrap_or(true);
         let set = env.set.iter().map(|(name, value)| {
@@ -171,14 +176,15 @@ impl Policy {
             proxy: network.proxy.as_ref().map(|url| url.0.clone()),
             secrets: self.secrets(section)?,
             secret_files: self.secret_files.clone(),
-            secret_variables: self.secret_variables.clone(),
+            secret_variables,
             workspace: Workspace {
                 copy: workspace.copy.iter().map(|path| path.0.clone()).collect(),
                 setup,
                 validate,
                 health,
             },
-            database: database.transpose()?.flatten(),
+            database,
+            other_databases,
             ledger: self.ledger.clone(),
             server: self.server.clone(),
             place: None,

@@ -37,6 +37,8 @@ pub struct Effective {
     pub secret_variables: BTreeSet<String>,
     pub workspace: Workspace,
     pub database: Option<Database>,
+    /// Those of the policy's other sections, whose parents stay closed too.
+    pub other_databases: Vec<Database>,
     pub ledger: Ledger,
     pub server: Server,
     /// The directory by which grants know the repository.

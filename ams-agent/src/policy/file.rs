@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::caller::config_home;
-use super::document::{Anchor, GLOBAL_KEYS, Globals, RepoKey, SECTION_KEYS, Section};
+use super::document::{
+    Anchor, Database, GLOBAL_KEYS, Globals, RepoKey, SECTION_KEYS, Section, key_variable,
+    same_parent,
+};
 use super::error::{Fault, PolicyError};
 use super::yaml::{self, MAX_BYTES, Node, Value};
 use super::{Context, loopover};
@@ -27,6 +30,7 @@ pub struct Policy {
     /// Everything that any section names as a secret's place.
     pub(super) secret_files: BTreeSet<PathBuf>,
     pub(super) secret_variables: BTreeSet<String>,
+    databases: Vec<settings::Database>,
     top: Layer,
     repos: Vec<(RepoKey, Layer)>,
     tenants: BTreeMap<String, Layer>,
@@ -58,8 +62,10 @@ impl Policy {
         match named.or_else(usual) {
             None => Self::parse(None, ""),
             Some(path) => {
-                let text = read_text(&path)?;
-                Self::parse(Some(std::path::absolute(&path).unwrap_or(path)), &text)
+                let bytes = read_bytes(&path)?;
+                let path = std::path::absolute(&path).unwrap_or(path);
+                Self::build(Some(path.clone()), &yaml::decode(&bytes), bytes.len())
+                    .map_err(|fault| fault.in_file(path))
             }
         }
     }
@@ -87,14 +93,15 @@ impl Policy {
 
     pub fn parse(source: Option<PathBuf>, text: &str) -> Result<Self, PolicyError> {
         let file = source.clone().unwrap_or_default();
-        Self::build(source, text).map_err(|fault| fault.in_file(file))
+        Self::build(source, text, text.len()).map_err(|fault| fault.in_file(file))
     }
 
-    fn build(source: Option<PathBuf>, text: &str) -> Result<Self, Fault> {
+    /// `size` is the file's, before it was decoded.
+    fn build(source: Option<PathBuf>, text: &str, size: usize) -> Result<Self, Fault> {
         let mut notices = Vec::new();
         let mut root = yaml::parse(text)?;
         if loopover::owns(source.as_deref(), &root) {
-            root = loopover::translate(&root, &mut notices)?;
+            root = loopover::translate(&root, size, &mut notices)?;
         }
         let keys = [&SECTION_KEYS[..], &GLOBAL_KEYS].concat();
         for entry in root.entries() {
@@ -114,15 +121,17 @@ impl Policy {
             .chain(tenants().map(|t| &t.policy))
             .chain([&section]);
         let twins = sections
+            .clone()
             .flat_map(Section::twins)
             .chain(tenants().map(|t| t.token()));
         let twins: Vec<_> = twins.chain([globals.ledger.url()]).collect();
+        let own_sources = sections.flat_map(Section::secrets_read_by_name);
         let files = twins
             .iter()
             .filter_map(|t| t.file)
             .map(|file| file.value.from(&anchor));
 
-        Ok(Self {
+        let mut policy = Self {
             ledger: settings::Ledger {
                 url: globals.ledger.url().source(&anchor)?,
             },
@@ -133,7 +142,9 @@ impl Policy {
                 .iter()
                 .filter_map(|t| t.env)
                 .map(|env| env.value.0.clone())
+                .chain(own_sources)
                 .collect(),
+            databases: Vec::new(),
             top: Layer::new(String::new(), &top)?,
             repos: repo_layers(&root)?,
             tenants: tenant_layers(&root)?,
@@ -141,7 +152,43 @@ impl Policy {
             server,
             notices,
             anchor,
-        })
+        };
+        policy.databases = policy.settle_databases();
+        let keys = policy.databases.iter().filter_map(key_variable);
+        policy.secret_variables.extend(keys);
+        Ok(policy)
+    }
+
+    /// Every distinct database, of the top of the file and of each section.
+    pub fn databases(&self) -> Vec<settings::Database> {
+        self.databases.clone()
+    }
+
+    /// Reads only the `database` keys. A section that does not settle names no parent; its fault
+    /// is reported where that section applies.
+    fn settle_databases(&self) -> Vec<settings::Database> {
+        let inherited = self.top.node.get("database");
+        let own = self.sections().filter_map(|layer| {
+            let node = layer.node.get("database")?;
+            Some([inherited.filter(|_| layer.inherit), Some(node)])
+        });
+        let top = inherited.map(|node| [None, Some(node)]);
+        let mut found = Vec::new();
+        for nodes in top.into_iter().chain(own) {
+            let nodes: Vec<_> = nodes.into_iter().flatten().cloned().collect();
+            if let Ok(keys) = yaml::read::<Database>(&nodes)
+                && let Ok(Some(database)) = keys.settle(&self.anchor, 1)
+                && !found.iter().any(|other| same_parent(other, &database))
+            {
+                found.push(database);
+            }
+        }
+        found
+    }
+
+    fn sections(&self) -> impl Iterator<Item = &Layer> {
+        let repos = self.repos.iter().map(|(_, layer)| layer);
+        repos.chain(self.tenants.values())
     }
 
     /// Whether any section limits memory, processes or CPUs.
@@ -175,14 +222,9 @@ impl Policy {
 
     /// The top of the file alone, then with each other section.
     pub(super) fn every_merge(&self) -> impl Iterator<Item = Result<Merged, PolicyError>> {
-        let others = self
-            .repos
-            .iter()
-            .map(|(_, layer)| layer)
-            .chain(self.tenants.values());
         [None]
             .into_iter()
-            .chain(others.map(Some))
+            .chain(self.sections().map(Some))
             .map(|layer| self.merge(layer))
     }
 
@@ -248,7 +290,7 @@ fn tenant_layers(root: &Node) -> Result<BTreeMap<String, Layer>, Fault> {
     Ok(layers)
 }
 
-fn read_text(path: &Path) -> Result<String, PolicyError> {
+fn read_bytes(path: &Path) -> Result<Vec<u8>, PolicyError> {
     let read = || -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         File::open(path)?
@@ -264,5 +306,5 @@ fn read_text(path: &Path) -> Result<String, PolicyError> {
         );
         return Err(Fault::at(1, problem).in_file(path));
     }
-    Ok(yaml::decode(&bytes))
+    Ok(bytes)
 }

@@ -26,6 +26,7 @@ const ECOSYSTEMS: [&str; 8] = [
     "nuget",
 ];
 const MAX_HOSTS: usize = 50;
+const MAX_BYTES: usize = 8192;
 
 /// Where loopover looks. Relative paths are left out, since they would lead into the repository.
 pub fn candidates() -> Vec<PathBuf> {
@@ -49,7 +50,14 @@ pub fn owns(source: Option<&Path>, root: &Node) -> bool {
 }
 
 /// The same allowlist in this program's keys. Like loopover, it drops bad entries with a warning.
-pub fn translate(root: &Node, notices: &mut Vec<String>) -> Result<Arc<Node>, Fault> {
+pub fn translate(root: &Node, size: usize, notices: &mut Vec<String>) -> Result<Arc<Node>, Fault> {
+    if size > MAX_BYTES {
+        let problem = format!(
+            "the file has {size} bytes, and loopover ignores one of over {MAX_BYTES}: \
+             shorten it, or move its hosts to a policy made with `ams init`"
+        );
+        return Err(Fault::at(1, problem));
+    }
     let mut list = |key: &str, most: usize, valid: fn(&str) -> bool, fix: &str| {
         let node = root.get(KEY).and_then(|allowlist| allowlist.get(key));
         let entries: Vec<Located<String>> = yaml::read(node.cloned().as_slice())?;

@@ -22,6 +22,8 @@ pub(super) struct Seed {
     pub login: bool,
     /// The top-level keys that are copied.
     keep: Vec<String>,
+    /// A top-level JSON key that may hold an API key, which belongs in the variable of that name.
+    api_key: Option<String>,
     /// JSON pointers to text that is emptied.
     blank: Vec<String>,
     /// Top-level keys that are always written, each with its value in JSON.
@@ -29,17 +31,30 @@ pub(super) struct Seed {
 }
 
 impl Seed {
-    /// With `personal` false, nothing of the caller's is copied.
-    pub fn file(&self, personal: bool) -> Option<HomeFile> {
+    /// With `personal` false, nothing of the caller's is read.
+    fn original(&self, personal: bool) -> Option<String> {
         let name = self.path.rsplit('/').next()?;
         let moved = self.moved_by.as_deref().and_then(absolute_path_in);
         let original = moved
             .map(|directory| directory.join(name))
             .or_else(|| in_home(&self.path));
-        let text = original
-            .filter(|_| personal)
-            .and_then(|path| fs::read_to_string(path).ok());
-        let contents = match name.rsplit('.').next() {
+        fs::read_to_string(original.filter(|_| personal)?).ok()
+    }
+
+    /// How to supply an API key that the caller's file holds, and that the copy lacks.
+    pub fn notice(&self, personal: bool) -> Option<String> {
+        let name = self.api_key.as_ref()?;
+        let original: Value = serde_json::from_str(&self.original(personal)?).ok()?;
+        original.get(name)?.as_str().filter(|key| !key.is_empty())?;
+        Some(format!(
+            "the API key in {} stays outside the attempt: export it as {name}, and the gateway puts it in",
+            self.path
+        ))
+    }
+
+    pub fn file(&self, personal: bool) -> Option<HomeFile> {
+        let text = self.original(personal);
+        let contents = match self.path.rsplit('.').next() {
             Some("json") => self
                 .filter(text.and_then(|text| serde_json::from_str(&text).ok()))?
                 .to_string(),

@@ -3,6 +3,7 @@
 use super::HostName;
 
 pub(super) const MAX_RULE: usize = 4096;
+pub(super) const MAX_PATH: usize = 1024;
 
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
 pub enum RuleError {
@@ -38,6 +39,8 @@ pub enum RuleError {
          segments, and leave out queries and dot segments, as in /repos/acme/**"
     )]
     Path(String),
+    #[error("a path is longer than {MAX_PATH} bytes once percent-encoded: shorten it with * or **")]
+    PathTooLong,
     #[error(
         "requests to {0} cannot be inspected: methods, paths and secrets need a host name other \
          than localhost, and at most one TCP port"

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::RuleError;
+use super::error::{MAX_PATH, RuleError};
 
 const METHODS: [&str; 18] = [
     "GET",
@@ -24,7 +24,6 @@ const METHODS: [&str; 18] = [
     "REPORT",
     "SEARCH",
 ];
-const MAX_PATH: usize = 1024;
 
 /// An empty set stands for any method, or any path.
 #[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -64,11 +63,29 @@ impl Requests {
         !self.methods.is_empty() && self.methods().all(reads)
     }
 
-    /// `path` is normalised and has no query. Some servers take `delete` for `DELETE`.
+    /// `path` is normalised and has no query.
     pub fn matches(&self, method: &str, path: &str) -> bool {
-        (self.methods.is_empty() || self.methods().any(|m| m.eq_ignore_ascii_case(method)))
+        self.has_method(method)
             && (self.paths.is_empty() || self.paths().any(|pattern| path_matches(pattern, path)))
     }
+
+    /// For a denial: most servers read `%40` as `@`, and some decode twice.
+    pub(super) fn may_match(&self, method: &str, path: &str) -> bool {
+        let once = decoded(path);
+        let spellings = [decoded(&once), once];
+        let fits = |pattern: String| spellings.iter().any(|path| path_matches(&pattern, path));
+        self.matches(method, path) || self.has_method(method) && self.paths().map(decoded).any(fits)
+    }
+
+    /// Some servers take `delete` for `DELETE`.
+    fn has_method(&self, method: &str) -> bool {
+        self.methods.is_empty() || self.methods().any(|m| m.eq_ignore_ascii_case(method))
+    }
+}
+
+fn decoded(text: &str) -> String {
+    let bytes = percent_encoding::percent_decode_str(text);
+    bytes.decode_utf8_lossy().into_owned()
 }
 
 pub(super) fn method(text: &str) -> Result<&'static str, RuleError> {
@@ -82,12 +99,16 @@ pub(super) fn method(text: &str) -> Result<&'static str, RuleError> {
 fn path_pattern(text: &str) -> Result<String, RuleError> {
     const ENCODED: &percent_encoding::AsciiSet = &percent_encoding::CONTROLS.add(b' ');
     let text = text.trim();
+    let encoded = percent_encoding::utf8_percent_encode(text, ENCODED).to_string();
+    if encoded.len() > MAX_PATH {
+        return Err(RuleError::PathTooLong);
+    }
     let segment = |s: &str| !matches!(s, "." | "..") && (s == "**" || !s.contains("**"));
-    let plain = text.len() <= MAX_PATH && !text.contains(['?', '#']) && !text.contains("//");
+    let plain = !text.contains(['?', '#']) && !text.contains("//");
     if !text.starts_with('/') || !plain || !text.split('/').all(segment) {
         return Err(RuleError::Path(text.to_owned()));
     }
-    Ok(percent_encoding::utf8_percent_encode(text, ENCODED).to_string())
+    Ok(encoded)
 }
 
 /// `*` stands for any text within a segment, `**` for any number of segments.

@@ -217,8 +217,9 @@ impl Rules {
             return connection;
         }
         let fits = |rule: &Rule| rule.requests().is_none_or(|r| r.matches(method, path));
-        let mut denials = self.deny.naming(name).filter(|l| l.rule.requests.is_some());
-        if let Some(by) = denials.find(|l| l.rule.opens(port, Protocol::Tcp) && fits(&l.rule)) {
+        let forbids = |rule: &Rule| rule.requests().is_some_and(|r| r.may_match(method, path));
+        let mut denials = self.deny.naming(name);
+        if let Some(by) = denials.find(|l| l.rule.opens(port, Protocol::Tcp) && forbids(&l.rule)) {
             return Decision::denied(by);
         }
         let mut rules = self.opening(name, port, Protocol::Tcp).peekable();

@@ -16,6 +16,10 @@ pub struct Checkout {
     root: PathBuf,
     /// The main work tree, if `root` is a linked one.
     main: Option<PathBuf>,
+    /// Where the search for the repository began.
+    start: PathBuf,
+    /// The directory that holds the `.git` found. `core.worktree` can move `root` away from it.
+    holder: PathBuf,
     origin: Option<Remote>,
 }
 
@@ -23,7 +27,7 @@ impl Checkout {
     /// The repository around `directory`, else that directory itself.
     pub fn around(directory: &Path) -> anyhow::Result<Self> {
         match Repository::discover(directory)? {
-            Some(repository) => Ok(Self::of(&repository)),
+            Some(repository) => Ok(Self::of(&repository).found_from(directory)),
             None => Self::plain(directory),
         }
     }
@@ -32,8 +36,28 @@ impl Checkout {
         Self {
             root: repository.root().to_owned(),
             main: main_of(repository),
+            start: repository.root().to_owned(),
+            holder: repository.root().to_owned(),
             origin: repository.origin_url().and_then(Remote::parse),
         }
+    }
+
+    /// Tells it from which directory the repository was discovered.
+    pub fn found_from(mut self, directory: &Path) -> Self {
+        if let Ok(start) = directory.canonicalize() {
+            // The second is a bare repository.
+            let holds = |place: &&Path| {
+                place.join(".git").exists()
+                    || place.join("HEAD").is_file() && place.join("objects").is_dir()
+            };
+            self.holder = start
+                .ancestors()
+                .find(holds)
+                .unwrap_or(&self.root)
+                .to_owned();
+            self.start = start;
+        }
+        self
     }
 
     /// A directory that is known to lie in no repository.
@@ -42,6 +66,8 @@ impl Checkout {
             .canonicalize()
             .with_context(|| format!("the directory {} cannot be used", directory.display()))?;
         Ok(Self {
+            start: root.clone(),
+            holder: root.clone(),
             root,
             main: None,
             origin: None,
@@ -64,11 +90,24 @@ impl Checkout {
         }
     }
 
+    pub(super) fn start(&self) -> &Path {
+        &self.start
+    }
+
+    /// The directories that stand for it, from the one that its files have least say in to `place`.
     pub(super) fn paths(&self) -> Vec<PathBuf> {
-        [self.root.clone()]
-            .into_iter()
-            .chain(self.main.clone())
-            .collect()
+        let mut paths = vec![self.holder.clone(), self.root.clone()];
+        paths.extend(self.main.clone());
+        paths.dedup();
+        paths
+    }
+
+    /// Whether this is the repository around `directory`.
+    pub(super) fn is_around(&self, directory: &Path) -> bool {
+        directory.canonicalize().is_ok_and(|directory| {
+            let same = || Self::around(&directory).is_ok_and(|other| other.root == self.root);
+            directory == self.place() || directory.starts_with(&self.root) && same()
+        })
     }
 
     /// Whether the repository could have put something at `path`.

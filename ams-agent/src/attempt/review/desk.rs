@@ -50,8 +50,10 @@ pub fn file(
 }
 
 pub fn checked<'a>(rule: &str, reason: &'a str) -> Result<(Rule, &'a str), RequestError> {
+    // The ledger keeps a rule as its text, which may be longer than what was typed.
+    let stored = || rule.parse::<Rule>()?.to_string().parse::<Rule>();
     match reason.trim().chars().count() {
-        1..=MAX_REASON => Ok((rule.parse()?, reason.trim())),
+        1..=MAX_REASON => Ok((stored()?, reason.trim())),
         _ => Err(RequestError::Reason),
     }
 }

@@ -41,7 +41,7 @@ pub fn load_for(
     state: &StateDir,
 ) -> anyhow::Result<Effective> {
     let policy = Policy::load(options.policy.as_deref())?;
-    let accepted = origin::accepted(checkout, state, &policy.ledger, !options.offline)?;
+    let accepted = origin::accepted(checkout, state, &policy, options)?;
     let context = Context {
         paths: checkout.paths(),
         remote: accepted.remote,

@@ -4,16 +4,15 @@
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use sha2::{Digest, Sha256};
 
 use super::{Checkout, desk};
 use crate::ledger::{Ledger, Request, RequestStatus};
-use crate::model::settings;
 use crate::model::state::StateDir;
-use crate::policy::Remote;
+use crate::policy::{Options, Policy, Remote};
 
 const AREA: &str = "remotes";
 
@@ -22,26 +21,31 @@ pub struct Accepted {
     pub notice: Option<String>,
 }
 
-/// With `attempt_follows`, having no origin is remembered too: the attempt could add one.
 pub fn accepted(
     checkout: &Checkout,
     state: &StateDir,
-    ledger: &settings::Ledger,
-    attempt_follows: bool,
+    policy: &Policy,
+    options: &Options,
 ) -> anyhow::Result<Accepted> {
-    let current = checkout.origin();
-    let remember = |place, remote: &Option<Remote>| {
-        first_sight(state, place, remote, remote.is_some() || attempt_follows).with_context(|| {
+    let tenants = &policy.server.tenants;
+    let tenant = options.tenant.as_ref().and_then(|name| tenants.get(name));
+    // Anywhere else, the tenant may have made the repository itself.
+    let vouched = tenant.is_none_or(|t| t.repos.values().any(|repo| checkout.is_around(repo)));
+    let current = checkout.origin().filter(|_| vouched);
+    let first = first_sight(checkout, state, &current, !options.offline).with_context(|| {
+        let area = state.root().join(AREA);
+        format!("the origin cannot be noted in {}", area.display())
+    })?;
+    if !vouched {
+        let notice = checkout.origin().map(|origin| {
             format!(
-                "the origin cannot be noted in {}",
-                state.root().join(AREA).display()
+                "the origin {origin} is not trusted, since this is none of the tenant's `repos`"
             )
-        })
-    };
-    let first = remember(checkout.place(), &current)?;
-    if checkout.root() != checkout.place() {
-        // An attempt in a linked work tree could turn it into a repository of its own.
-        remember(checkout.root(), &first)?;
+        });
+        return Ok(Accepted {
+            remote: None,
+            notice,
+        });
     }
     let changed = current.filter(|now| !first.as_ref().is_some_and(|first| first.same(now)));
     let Some(current) = changed else {
@@ -51,7 +55,7 @@ pub fn accepted(
         });
     };
 
-    let ledger = Ledger::open(state, ledger.url.as_ref())?;
+    let ledger = Ledger::open(state, policy.ledger.url.as_ref())?;
     let asker = checkout.asker();
     let was = first
         .as_ref()
@@ -82,21 +86,51 @@ pub fn accepted(
     })
 }
 
-/// What was noted for `place`. If nothing was, it is `remote`, which is noted if `note` says so.
+/// The origin that was noted for the checkout, else `current`, which is noted now.
+///
+/// With `attempt_follows`, having no origin is noted too, since the attempt could add one. So is
+/// the directory that it starts in, which it could turn into a repository.
 fn first_sight(
+    checkout: &Checkout,
     state: &StateDir,
-    place: &Path,
-    remote: &Option<Remote>,
-    note: bool,
+    current: &Option<Remote>,
+    attempt_follows: bool,
 ) -> io::Result<Option<Remote>> {
-    let name = hex::encode(Sha256::digest(place.as_os_str().as_bytes()));
-    let path = state.root().join(AREA).join(name);
-    match fs::read_to_string(&path) {
-        Ok(text) => return Ok(Remote::parse(&text)),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-        Err(_) if !note => return Ok(remote.clone()),
-        Err(_) => {}
+    let mut places = checkout.paths();
+    // The nearest note wins: whoever can edit `.git` chooses the places after it.
+    let earlier = places
+        .iter()
+        .find_map(|place| noted(state, place).transpose());
+    let first = earlier.transpose()?.unwrap_or_else(|| current.clone());
+    if first.is_none() && !attempt_follows {
+        return Ok(None);
     }
+    if attempt_follows && !places.iter().any(|place| place == checkout.start()) {
+        places.push(checkout.start().to_owned());
+    }
+    for place in &places {
+        if noted(state, place)?.is_none() {
+            note(state, place, &first)?;
+        }
+    }
+    Ok(first)
+}
+
+fn file_for(state: &StateDir, place: &Path) -> PathBuf {
+    let name = hex::encode(Sha256::digest(place.as_os_str().as_bytes()));
+    state.root().join(AREA).join(name)
+}
+
+/// `Some(None)` is a note that there was no origin.
+fn noted(state: &StateDir, place: &Path) -> io::Result<Option<Option<Remote>>> {
+    match fs::read_to_string(file_for(state, place)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        text => Ok(Some(Remote::parse(&text?))),
+    }
+}
+
+/// Never replaces a note.
+fn note(state: &StateDir, place: &Path, remote: &Option<Remote>) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(state.area(AREA)?)?;
     file.write_all(
         remote
@@ -105,8 +139,8 @@ fn first_sight(
             .unwrap_or_default()
             .as_bytes(),
     )?;
-    match file.persist_noclobber(&path) {
+    match file.persist_noclobber(file_for(state, place)) {
         Err(raced) if raced.error.kind() != io::ErrorKind::AlreadyExists => Err(raced.error),
-        _ => Ok(Remote::parse(&fs::read_to_string(&path)?)),
+        _ => Ok(()),
     }
 }

@@ -23,7 +23,8 @@ const CLOUDFLARE_API: &str = "https://api.cloudflare.com/client/v4";
 #[serde(default, deny_unknown_fields)]
 pub struct Database {
     /// Default: neon with a project_id, else postgres.
-    provider: Option<Provider>,
+    #[schemars(with = "Option<Provider>")]
+    provider: Option<Located<Provider>>,
     /// postgres: the variable that holds the parent's URL.
     url_env: Option<Located<VariableName>>,
     url_file: Option<Located<PathText>>,
@@ -113,7 +114,11 @@ impl Database {
         } else {
             Provider::Postgres
         };
-        let provider = match self.provider.unwrap_or(implied) {
+        // An earlier layer's provider would pick that layer's parent over this one's.
+        let parent_layer = project_layer.max(self.url().layer());
+        let stated = self.provider.as_ref();
+        let stated = stated.filter(|provider| Some(provider.layer) >= parent_layer);
+        let provider = match stated.map_or(implied, |provider| provider.value) {
             Provider::None => return Ok(None),
             Provider::Postgres => settings::Provider::Postgres(self.postgres(anchor, line)?),
             Provider::Neon => settings::Provider::Neon(self.neon(anchor, line)?),
@@ -146,10 +151,10 @@ impl Database {
 
     fn postgres(&self, anchor: &Anchor, line: usize) -> Result<settings::Postgres, Fault> {
         // An earlier layer's direct URL leads to that layer's parent, not to this one.
-        let same_parent = self.direct_url().layer() >= self.url().layer();
+        let is_current = self.direct_url().layer() >= self.url().layer();
         Ok(settings::Postgres {
             url: self.url().required(anchor, line)?,
-            direct_url: self.direct_url().source(anchor)?.filter(|_| same_parent),
+            direct_url: self.direct_url().source(anchor)?.filter(|_| is_current),
             snapshot_max_age: self
                 .snapshot_max_age
                 .as_ref()
@@ -187,6 +192,22 @@ impl Database {
             expires_after: self.expires_after.as_ref().map(|expiry| expiry.value.0),
         })
     }
+}
+
+/// The variable that holds the provider's API key, which may be a default that no key names.
+pub fn key_variable(database: &settings::Database) -> Option<String> {
+    match &database.provider {
+        settings::Provider::Neon(settings::Neon {
+            api_key: SecretSource::Env(name),
+            ..
+        }) => Some(name.clone()),
+        _ => None,
+    }
+}
+
+/// Whether protecting and sweeping the one does all that the other needs.
+pub fn same_parent(a: &settings::Database, b: &settings::Database) -> bool {
+    a.provider == b.provider && a.aliases == b.aliases && a.hyperdrive == b.hyperdrive
 }
 
 impl Hyperdrive {

@@ -15,7 +15,7 @@ use serde::Deserialize;
 
 pub use self::amounts::Span;
 use self::amounts::{Bytes, Cpus};
-use self::database::Database;
+pub use self::database::{Database, key_variable, same_parent};
 pub use self::rule::{Allowed, Denied};
 use self::server::Server;
 use self::twins::Twins;
@@ -82,6 +82,14 @@ pub struct Section {
 }
 
 impl Section {
+    /// The secrets that name no place, and so are read from the variable of their own name.
+    pub fn secrets_read_by_name(&self) -> impl Iterator<Item = String> {
+        let secrets = self.secrets.iter();
+        secrets
+            .filter(|(_, secret)| secret.value.source().layer().is_none())
+            .map(|(name, _)| name.0.clone())
+    }
+
     pub fn twins(&self) -> impl Iterator<Item = Twins<'_>> {
         let secrets = self.secrets.values().map(|secret| secret.value.source());
         secrets.chain(

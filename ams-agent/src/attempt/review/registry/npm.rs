@@ -38,9 +38,7 @@ pub fn follow(search: &mut Search) -> &'static str {
     let mut npmrc = String::new();
     for (key, value) in &settings {
         let kept = match *key {
-            _ if *key == "registry" || key.ends_with(":registry") => {
-                search.index(&expand(value)).map(String::from)
-            }
+            _ if *key == "registry" || key.ends_with(":registry") => registry(search, value),
             "cafile" => search.certificate(value).map(str::to_owned),
             // A token that is only named can be one of the policy's secrets.
             _ if key.ends_with(":_authToken") && is_reference(value) => Some(value.clone()),
@@ -52,6 +50,35 @@ pub fn follow(search: &mut Search) -> &'static str {
     follow_yarn(search);
     follow_bun(search);
     "npm"
+}
+
+/// Allows a registry, and returns its text for the attempt. A variable in the path may hold a
+/// token, so its value goes neither there nor into a rule.
+fn registry(search: &mut Search, value: &str) -> Option<String> {
+    let url = super::public_url(&expand(value))?;
+    let origin = url.origin().ascii_serialization();
+    let written = value.split(['?', '#']).next()?;
+    let (seed, path) = match written.split_once("://") {
+        Some((_, rest)) => match rest.find('/').map(|slash| rest.split_at(slash)) {
+            Some((_, path)) if path.contains("${") => (format!("{origin}{path}"), path),
+            // Only a variable before the path can have made it differ.
+            Some((_, path)) if !rest.contains("${") || path == url.path() => {
+                return search.index(url.as_str()).map(String::from);
+            }
+            _ => (
+                format!("{}://{}", url.scheme(), rest.rsplit('@').next()?),
+                "",
+            ),
+        },
+        None => (written.to_owned(), ""),
+    };
+    if url.path() == "/" {
+        return search.index(url.as_str()).map(String::from);
+    }
+    let fixed = path.split("${").next()?.rsplit_once('/');
+    let fixed = fixed.map_or("", |(directory, _)| directory);
+    search.index(&format!("{origin}{fixed}/**/"))?;
+    Some(seed)
 }
 
 fn setting(line: &str) -> Option<(&str, String)> {
