@@ -3,9 +3,10 @@
 mod crashes;
 mod doctor;
 mod files;
-mod guarantees;
+mod manual;
 mod processes;
 mod projects;
 mod sockets;
+mod structure;
 mod support;
 mod terminal;

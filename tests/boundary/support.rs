@@ -1,5 +1,7 @@
 //! What these tests share.
 
+use std::path::{Path, PathBuf};
+
 use lab::Lab;
 
 /// Shell functions: each ends the script unless the command has the outcome that it names.
@@ -80,4 +82,22 @@ pub fn process(lab: &Lab, name: &str) -> u32 {
 
 pub fn signal(pid: u32, signal: nix::sys::signal::Signal) {
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), signal).unwrap();
+}
+
+pub fn project() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// The files with this extension anywhere beneath one of the project's directories.
+pub fn files_in(directory: impl AsRef<Path>, extension: &str) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for entry in std::fs::read_dir(project().join(directory)).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            found.extend(files_in(path, extension));
+        } else if path.extension().is_some_and(|end| end == extension) {
+            found.push(path);
+        }
+    }
+    found
 }

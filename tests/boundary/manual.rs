@@ -1,0 +1,176 @@
+//! The README and the manual say what is so.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use lab::Lab;
+
+use crate::support::{files_in, project};
+
+fn pages() -> Vec<PathBuf> {
+    let mut pages = files_in("docs", "md");
+    pages.push(project().join("README.md"));
+    pages
+}
+
+/// The fenced blocks of a page that are in one of these languages.
+fn blocks(page: &Path, languages: &[&str]) -> Vec<String> {
+    let text = fs::read_to_string(page).unwrap();
+    let fenced = text
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| block.split_once('\n'));
+    let wanted = fenced.filter(|(language, _)| languages.contains(language));
+    wanted.map(|(_, body)| body.to_owned()).collect()
+}
+
+#[test]
+fn the_readme_takes_a_newcomer_to_a_refusal_and_a_merge() {
+    let lab = Lab::as_user();
+    lab.web();
+    lab.repo();
+    for block in blocks(&project().join("README.md"), &["console", "sh"]) {
+        let block = block
+            .replace("example.com", "api.test")
+            .replace("example.org", "other.test");
+        if !block.starts_with("$ ") {
+            lab.sh(&format!("set -e\n{block}")).run().ok();
+            continue;
+        }
+        for step in block.split("$ ").skip(1) {
+            let (command, expected) = step.split_once('\n').unwrap();
+            let run = lab.sh(command).run();
+            let said = &run.stderr;
+            assert!(
+                expected.lines().all(|line| said.contains(line)),
+                "expected {expected}: {run}"
+            );
+        }
+    }
+    assert_eq!(lab.read("work/page.html"), "api.test\n");
+}
+
+#[test]
+fn every_command_in_the_manual_is_understood() {
+    let lab = Lab::new();
+    let mut tried = 0;
+    for block in pages()
+        .iter()
+        .flat_map(|page| blocks(page, &["console", "sh"]))
+    {
+        for line in block
+            .replace("\\\n", " ")
+            .lines()
+            .filter(|line| !line.starts_with("ams:"))
+        {
+            let words = shell_words::split(line).unwrap_or_default();
+            let Some(start) = words.iter().rposition(|word| word == "ams") else {
+                continue;
+            };
+            let own = words[start + 1..]
+                .iter()
+                .take_while(|word| !["--", "|", ">"].contains(&word.as_str()));
+            let own: Vec<_> = own.collect();
+            if own
+                .first()
+                .is_some_and(|word| word.chars().all(|c| c.is_ascii_lowercase()))
+            {
+                lab.cmd("ams")
+                    .args(own)
+                    .arg("--help")
+                    .run()
+                    .ok()
+                    .prints("Usage: ams");
+                tried += 1;
+            }
+        }
+    }
+    assert!(tried > 25, "{tried}");
+}
+
+#[test]
+fn every_policy_in_the_manual_is_valid() {
+    let lab = Lab::new();
+    let all = pages()
+        .into_iter()
+        .flat_map(|page| blocks(&page, &["yaml"]));
+    let policies: Vec<_> = all
+        .filter(|block| !block.contains("services:"))
+        // This excerpt shows one key of the section.
+        .map(|block| {
+            block.replace(
+                "database:\n  hyperdrive:",
+                "database:\n  url_env: URL\n  hyperdrive:",
+            )
+        })
+        .collect();
+    for policy in &policies {
+        lab.ams("policy validate")
+            .arg("--policy")
+            .arg(lab.write("example.yaml", policy))
+            .run()
+            .ok();
+    }
+    assert!(policies.len() > 5);
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        let targets = text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| Some(rest.split_once(')')?.0));
+        for target in targets.filter(|target| !target.contains("://")) {
+            let (file, anchor) = target.split_once('#').unwrap_or((target, ""));
+            let file = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
+            assert!(file.exists(), "{target} in {}", page.display());
+            let text = fs::read_to_string(&file).unwrap_or_default();
+            let mut headings = text
+                .lines()
+                .filter(|line| line.starts_with('#'))
+                .map(|line| {
+                    let kept = line
+                        .chars()
+                        .filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+                    kept.collect::<String>()
+                        .trim()
+                        .to_lowercase()
+                        .replace(' ', "-")
+                });
+            assert!(
+                anchor.is_empty() || headings.any(|heading| heading == anchor),
+                "{target} in {}",
+                page.display()
+            );
+        }
+    }
+}
+
+#[test]
+fn every_guarantee_names_tests_that_exist() {
+    let tests: String = files_in("tests", "rs")
+        .iter()
+        .map(|file| fs::read_to_string(file).unwrap())
+        .collect();
+    let page = fs::read_to_string(project().join("docs/guarantees.md")).unwrap();
+    let is_promise = |line: &&str| {
+        line.split('|')
+            .nth(1)
+            .is_some_and(|cell| cell.trim().parse::<u8>().is_ok())
+    };
+    let promises: Vec<_> = page.lines().filter(is_promise).collect();
+    assert!(promises.len() >= 20);
+    for promise in promises {
+        for name in promise.split('|').nth(3).unwrap().split(',') {
+            let name = name.trim().trim_matches('`');
+            assert!(tests.contains(&format!("#[test]\nfn {name}()")), "{name}");
+        }
+    }
+}
