@@ -27,8 +27,8 @@ fn kernel_only_the_workspace_is_writable_and_no_secret_is_readable() {
             cannot 'echo x >> {data:?}'; cannot 'echo x > /etc/planted'; cannot 'echo x > /usr/planted'
             cannot 'ln {key:?} key'; cannot 'ln {data:?} data'
             cannot 'echo 1 > /proc/sys/kernel/ns_last_pid'
-            # These may land in the attempt's own /var/tmp, so they are judged from outside.
-            (echo x >> {profile:?}; echo x >> {policy:?}; rm -f {other:?}; chmod 777 {data:?}) 2> /dev/null
+            cannot 'echo x >> {profile:?}'; cannot 'echo x >> {policy:?}'; cannot 'echo x > ../beside'
+            cannot 'rm {other:?}'; chmod 777 {data:?} 2> /dev/null
             perl -e 'truncate $ARGV[0], 0; sysopen F, $ARGV[0], 01000' {data:?}
             "#
         );
@@ -274,4 +274,51 @@ fn a_link_in_a_repositorys_own_path_entry_opens_nothing() {
     )
     .run()
     .ok();
+}
+
+#[test]
+fn a_listed_path_is_not_followed_through_a_link_that_an_attempt_could_make() {
+    let lab = Lab::new();
+    let key = lab.write("home/.ssh/id_test", "private");
+    let (bin, link) = (lab.mkdir("home/.local/bin"), lab.path("work/data"));
+    for at in [&link, &bin.join("tool"), &lab.path("work/ca.pem")] {
+        symlink(&key, at).unwrap();
+    }
+    lab.add_to_path(&bin);
+    lab.policy(&format!("files: {{read: [{link:?}], write: [{bin:?}]}}"));
+    let run = lab.attempt(
+        "",
+        &format!("{CHECKS} can 'touch {bin:?}/x'; cannot 'cat {key:?}'"),
+    );
+    run.env("SSL_CERT_FILE", lab.path("work/ca.pem"))
+        .run()
+        .ok()
+        .says("List its target");
+}
+
+#[test]
+fn grants_beside_and_beneath_a_cache_appear_in_the_scratch_home() {
+    let lab = Lab::new();
+    lab.write("home/.m2/settings.xml", "maven\n");
+    lab.write("home/.cache/models/small", "model\n");
+    lab.policy("files: {read: [~/.m2, ~/.cache/models]}");
+    let script =
+        "cat ~/.m2/settings.xml ~/.cache/models/small && touch ~/.m2/repository/x ~/.cache/x";
+    lab.attempt("", script).run().ok().prints("maven\nmodel\n");
+    assert!(!lab.path("home/.m2/repository").exists() && !lab.path("home/.cache/x").exists());
+}
+
+#[test]
+fn a_home_or_a_checkout_in_opt_is_no_part_of_the_system() {
+    let lab = Lab::new();
+    let script = r#"mount -t tmpfs none /opt && mkdir -p /opt/ci /opt/app /opt/tool && cd /opt/app
+        echo secret | tee /opt/ci/.netrc > .env; echo tool > /opt/tool/file
+        git init -q && git commit -q --allow-empty -m start
+        HOME=/opt/ci ams run -- sh -c 'cat /opt/tool/file /opt/ci/.netrc /opt/app/.env'"#;
+    lab.cmd("unshare")
+        .args(["-m", "sh", "-c", script])
+        .run()
+        .fails()
+        .prints("tool")
+        .never("secret");
 }

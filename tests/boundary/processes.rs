@@ -94,3 +94,24 @@ fn under_nohup_a_hangup_ends_nothing() {
     run.send("\n");
     run.wait().ok().prints("done");
 }
+
+#[test]
+fn output_that_cannot_be_written_is_a_failure_and_stays_in_the_record() {
+    let lab = Lab::new();
+    lab.sh("ams run -- echo precious > /dev/full")
+        .run()
+        .exits(125)
+        .says("could not be written");
+    lab.ams("log").run().ok().prints("precious");
+}
+
+#[test]
+fn a_server_that_setup_starts_keeps_its_output() {
+    let lab = Lab::new();
+    lab.repo();
+    let server =
+        "(until [ -e $TMPDIR/go ]; do sleep 0.05; done; echo serving; touch $TMPDIR/alive) &";
+    lab.policy(&format!("workspace: {{setup: {server:?}}}"));
+    let script = "touch $TMPDIR/go; until [ -e $TMPDIR/alive ]; do sleep 0.05; done";
+    lab.attempt("", script).run().ok().says("serving");
+}

@@ -63,3 +63,15 @@ fn kernel_the_hosts_abstract_sockets_are_closed_from_6_12() {
     };
     assert_eq!(connections(&lab, "own @display"), expected);
 }
+
+#[test]
+fn kernel_starting_in_tmp_opens_none_of_its_sockets() {
+    let lab = Lab::new();
+    let agent = serve(&lab, "/tmp/agent.sock");
+    let run = lab.sh(r#"cd /tmp && ams run -- perl -e "$0" own /tmp/agent.sock"#);
+    run.arg(include_str!("programs/unix.pl"))
+        .run()
+        .ok()
+        .prints("open closed");
+    assert!(agent.accept().is_err());
+}

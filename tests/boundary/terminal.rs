@@ -23,6 +23,7 @@ fn a_job_can_be_suspended_and_brought_back() {
 }
 
 #[test]
-fn the_terminal_is_restored_when_ams_run_is_killed() {
+fn the_terminal_is_restored_when_a_process_of_ams_is_killed() {
     play(&Lab::new(), "killed");
+    play(&Lab::new(), "supervisor_killed");
 }

@@ -4,7 +4,7 @@
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::sync::watch;
 
 use super::console::Streams;
@@ -17,7 +17,7 @@ use crate::confine::Confinement;
 use crate::enforcer::client::{Client, greet};
 use crate::enforcer::link;
 use crate::enforcer::protocol::Token;
-use crate::model::record::Denied;
+use crate::model::record::{Denied, Status};
 use crate::model::state::StateDir;
 use crate::model::text::say;
 use crate::policy::Effective;
@@ -59,7 +59,12 @@ pub fn reclaim_cgroup(token: &str) -> Result<bool> {
 
 /// Returns the script's exit code, as `ams run` would. Its output goes to stderr.
 pub fn run_gate(policy: &Effective, state: &StateDir, gate: Gate) -> Result<u8> {
-    run(policy, state, &gate, Telling::AtOnce).map(|ran| ran.end.code)
+    let End { status, code } = run(policy, state, &gate, Telling::AtOnce)?.end;
+    ensure!(
+        status != Status::Interrupted,
+        "the sandbox failed before the script had ended"
+    );
+    Ok(code)
 }
 
 pub(super) fn shell(script: &str) -> [OsString; 3] {

@@ -81,6 +81,8 @@ struct Parts {
     journal: Option<Journal>,
     sandbox: Option<Sandbox>,
     fork: Option<Fork>,
+    /// Kept open for any server that `workspace.setup` leaves running.
+    setup_streams: Option<Streams>,
     streams: Option<Streams>,
 }
 
@@ -213,7 +215,10 @@ impl<'a> Attempt<'a> {
         kept.mark_running()?;
         watcher.limit(request.timeout.or(policy.limits.timeout));
 
-        if let Some(end) = self.set_up(sandbox, &surroundings, watcher).await? {
+        if let Some(end) = self
+            .set_up(sandbox, &surroundings, &mut parts.setup_streams, watcher)
+            .await?
+        {
             return Ok(end);
         }
         let streams = parts.streams.insert(self.streams(Streams::like_callers)?);
@@ -268,29 +273,22 @@ impl<'a> Attempt<'a> {
         let Some(database) = &self.policy.database else {
             return Ok(rules);
         };
+        if self.request.no_db {
+            fork::protect(database, &mut rules)
+                .await
+                .iter()
+                .for_each(say);
+            return Ok(rules);
+        }
         let note = |value| self.kept.note(keeping::FORK, &value);
-        let create = async {
-            if !self.request.no_db {
-                *slot = Some(
-                    Fork::create(
-                        database,
-                        self.kept.id(),
-                        &self.state,
-                        &note,
-                        sandbox.enforcer.clone(),
-                    )
-                    .await?,
-                );
-            }
-            anyhow::Ok(())
-        };
-        let (doubts, created) = tokio::join!(fork::protect(database, &mut rules), create);
-        created?;
-        let notices = slot
+        let filter = sandbox.enforcer.clone();
+        let fork =
+            slot.insert(Fork::create(database, self.kept.id(), &self.state, &note, filter).await?);
+        fork.protect(&mut rules);
+        fork.notices()
             .iter()
-            .flat_map(Fork::notices)
-            .filter(|_| !self.request.quiet);
-        doubts.into_iter().chain(notices).for_each(say);
+            .filter(|_| !self.request.quiet)
+            .for_each(say);
         Ok(rules)
     }
 
@@ -299,17 +297,18 @@ impl<'a> Attempt<'a> {
         &self,
         sandbox: &mut Sandbox,
         surroundings: &Surroundings,
+        slot: &mut Option<Streams>,
         watcher: &mut Watcher,
     ) -> Result<Option<End>> {
         let script = self.policy.workspace.setup.as_ref();
         let Some(script) = script.filter(|_| self.kept.paths().workspace.is_some()) else {
             return Ok(None);
         };
-        let mut streams = self.streams(|log| Streams::unattended(std::io::stderr(), Some(log)))?;
+        let streams =
+            slot.insert(self.streams(|log| Streams::unattended(std::io::stderr(), Some(log)))?);
         let end = sandbox
-            .run(&aside::shell(script), surroundings, &mut streams, watcher)
+            .run(&aside::shell(script), surroundings, streams, watcher)
             .await;
-        streams.output.drain().await;
         let kept = self.kept.clone();
         spawn_blocking(move || kept.after_setup()).await??;
         step::reached("set-up");
@@ -339,7 +338,7 @@ impl<'a> Attempt<'a> {
             None => crate::enforcer::is_surely_gone(self.token),
         };
         step::reached("cgroup-removed");
-        if let Some(streams) = &mut parts.streams {
+        for streams in parts.setup_streams.iter_mut().chain(&mut parts.streams) {
             let _ = tokio::time::timeout(DRAIN_BEFORE_SAVING, streams.output.drain()).await;
             streams.give_back_keyboard();
         }
@@ -368,6 +367,13 @@ impl<'a> Attempt<'a> {
             account.lines.iter().chain(&finished.summary).for_each(say);
         }
         finished.warnings.iter().for_each(say);
+        if let Some(error) = parts
+            .streams
+            .as_ref()
+            .and_then(|streams| streams.output.failure.get())
+        {
+            bail!("some of the command's output could not be written: {error}; `ams log` has it");
+        }
         written.map(|()| if finished.saved { end.code } else { FAILED })
     }
 

@@ -13,6 +13,8 @@ use crate::ledger::LedgerError;
 use crate::model::id::{AttemptId, random_hex};
 use crate::model::record::Record;
 
+const DESCRIPTORS: [&str; 4] = ["/dev/fd", "/dev/stdout", "/dev/stderr", "/proc"];
+
 /// `--result FILE`. It is settled before the attempt starts, which may be able to put a link there.
 pub enum ResultFile {
     /// Such as a pipe, or `/dev/stdout`.
@@ -24,8 +26,7 @@ pub enum ResultFile {
 impl ResultFile {
     pub fn prepare(path: &Path) -> Result<Self> {
         let prepare = || {
-            if path.starts_with("/dev/fd")
-                || path.starts_with("/dev/stdout")
+            if DESCRIPTORS.iter().any(|prefix| path.starts_with(prefix))
                 || path.metadata().is_ok_and(|found| !found.is_file())
             {
                 return Ok(Self::Stream(File::options().append(true).open(path)?));

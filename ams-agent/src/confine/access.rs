@@ -55,6 +55,13 @@ const SYSTEM_SECRETS: &[&str] = &[
     "/etc/ams",
 ];
 
+/// Private to the attempt where possible: ssh-agent, tmux and X11 keep their sockets in the real ones.
+pub const SCRATCH: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+
+pub fn is_scratch(path: &Path) -> bool {
+    SCRATCH.iter().any(|scratch| path == Path::new(scratch))
+}
+
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
 
@@ -76,8 +83,10 @@ pub struct Access {
     pub(super) rights: std::collections::BTreeMap<PathBuf, (Right, bool)>,
     /// The symbolic links on the way to those paths, and what each says.
     pub(super) links: std::collections::BTreeMap<PathBuf, PathBuf>,
-    /// Of `/tmp` and `/dev/shm`, those that may be shared if private ones cannot be had.
+    /// Of [`SCRATCH`], those that may be shared if private ones cannot be had.
     pub shared_scratch: Vec<&'static str>,
+    /// In a view, this file stands in for /etc/passwd.
+    pub passwd: Option<PathBuf>,
     /// The policy's opt-out for kernels that cannot tell one unix socket from another.
     pub any_unix_socket: bool,
 }
@@ -154,6 +163,38 @@ impl Access {
                 };
                 needed.then_some((path.as_path(), *right, *is_directory))
             })
+    }
+
+    /// Whether the real directory stands in the view, in place of an empty one.
+    pub(super) fn replaces(&self, path: &Path) -> bool {
+        let mut above = path.ancestors().filter_map(|path| self.rights.get(path));
+        above.any(|(right, _)| *right >= Right::Read)
+    }
+
+    /// For a home or a checkout that is readable only because it lies in `/usr` or `/opt`.
+    pub fn hide_from_system(&mut self, path: &Path) {
+        let Some(Resolved { path, .. }) = resolve(path) else {
+            return;
+        };
+        let in_system = ["/usr", "/opt"]
+            .iter()
+            .any(|system| path.starts_with(system));
+        // The homes of system accounts.
+        let is_system = [
+            "usr", "opt", "bin", "sbin", "lib", "local", "share", "games",
+        ]
+        .iter()
+        .any(|name| path.ends_with(name));
+        if in_system && !is_system && self.inherited(&path) == Some(Right::Read) {
+            // Enter, for a caller who starts there, says no more than this.
+            if self
+                .rights
+                .get(&path)
+                .is_none_or(|(right, _)| *right == Right::Enter)
+            {
+                self.grant(path, Right::Hidden);
+            }
+        }
     }
 
     pub fn lists_sockets(&self) -> bool {

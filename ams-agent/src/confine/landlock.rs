@@ -14,8 +14,8 @@ use landlock::{
 use rustix::fs::{FileType, Mode, OFlags, fstat, open};
 use rustix::io::Errno;
 
-use super::access::{Access, Right};
-use super::view::{DEVICES, PRIVATE, c_path};
+use super::access::{Access, Right, SCRATCH, is_scratch};
+use super::view::{DEVICES, c_path};
 
 type Rights = BitFlags<AccessFs>;
 
@@ -71,7 +71,10 @@ impl Rules {
         };
         rules.plan_base(access, has_view)?;
         for (path, right, _) in access.needed() {
-            let rights = rules.rights(right);
+            let mut rights = rules.rights(right);
+            if right == Right::Write && is_scratch(path) {
+                rights.remove(AccessFs::ResolveUnix);
+            }
             match right {
                 Right::Hidden | Right::Enter => {}
                 Right::Read if has_view => {}
@@ -92,14 +95,19 @@ impl Rules {
         if has_view {
             self.allow("/".as_ref(), read)?;
             self.allow("/dev".as_ref(), device)?;
-            self.paths.extend(PRIVATE.map(|path| (path.into(), write)));
+            for path in SCRATCH
+                .map(Path::new)
+                .into_iter()
+                .filter(|path| !access.replaces(path))
+            {
+                self.allow(path, write)?;
+            }
             return Ok(());
         }
         for path in DEVICES.iter().chain(&["/dev/ptmx", "/dev/pts"]) {
             self.allow(path.as_ref(), device)?;
         }
         for path in &access.shared_scratch {
-            // ssh-agent and X11 keep their sockets there.
             self.allow(path.as_ref(), write & !AccessFs::ResolveUnix)?;
         }
         if access.any_unix_socket {

@@ -22,7 +22,7 @@ use rustix::mount::{
 use rustix::process::{chroot, fchdir, getegid, geteuid};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
-use super::access::{Access, Right};
+use super::access::{Access, Right, SCRATCH};
 
 pub const DEVICES: [&str; 6] = [
     "/dev/null",
@@ -32,7 +32,6 @@ pub const DEVICES: [&str; 6] = [
     "/dev/urandom",
     "/dev/tty",
 ];
-pub const PRIVATE: [&CStr; 3] = [c"/tmp", c"/var/tmp", c"/dev/shm"];
 
 const WRITABLE: MountAttrFlags = MountAttrFlags::empty();
 const READ_ONLY: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_RDONLY;
@@ -62,6 +61,10 @@ enum Step {
 pub struct View {
     steps: Vec<Step>,
     directories: BTreeSet<PathBuf>,
+    /// The empty file systems that only hold mount points.
+    covers: Vec<CString>,
+    /// Of [`SCRATCH`], those over which the policy has not put the real one.
+    private: BTreeSet<PathBuf>,
     uid_map: String,
     gid_map: String,
 }
@@ -73,17 +76,18 @@ impl View {
         let mut view = Self {
             steps: Vec::new(),
             directories: BTreeSet::new(),
+            covers: vec![c".".into()],
+            private: BTreeSet::new(),
             uid_map: format!("{uid} {uid} 1"),
             gid_map: format!("{gid} {gid} 1"),
         };
         view.plan_base(terminal)?;
-        let mut seals = vec![Step::Seal(c".".into())];
+
         for (path, right, is_directory) in access.needed() {
             match right {
                 Right::Hidden | Right::Enter if is_directory => {
                     view.mount_point(path, true)?;
-                    view.steps.push(Step::Tmpfs(relative(path)?, c"755"));
-                    seals.push(Step::Seal(relative(path)?));
+                    view.cover(path)?;
                 }
                 Right::Hidden | Right::Enter => {
                     view.bind("/dev/null".as_ref(), path, false, UNOPENABLE)?
@@ -100,11 +104,15 @@ impl View {
                 view.link(path, target)?;
             }
         }
+        if let Some(passwd) = &access.passwd {
+            view.bind(passwd, "/etc/passwd".as_ref(), false, READ_ONLY)?;
+        }
         // In a user namespace root's files seem to be nobody's, and ssh refuses to include those.
         let includes = Path::new("/etc/ssh/ssh_config.d");
         if uid != 0 && includes.is_dir() {
             view.steps.push(Step::Tmpfs(relative(includes)?, c"555"));
         }
+        let seals = std::mem::take(&mut view.covers).into_iter().map(Step::Seal);
         view.steps.extend(seals);
         Ok(view)
     }
@@ -135,10 +143,10 @@ impl View {
         ] {
             self.link(at.as_ref(), to.as_ref())?;
         }
-        for path in PRIVATE {
-            let path = Path::new(std::ffi::OsStr::from_bytes(path.to_bytes()));
+        for path in SCRATCH.map(Path::new) {
             self.mount_point(path, true)?;
             self.steps.push(Step::Tmpfs(relative(path)?, c"1777"));
+            self.private.insert(path.to_owned());
         }
         Ok(())
     }
@@ -149,11 +157,25 @@ impl View {
         for directory in directories.into_iter().rev() {
             if self.directories.insert(directory.to_owned()) {
                 self.steps.push(Step::Directory(relative(directory)?));
+                // Or a write beside something granted in /tmp would seem to work, and be lost.
+                if directory != path
+                    && directory
+                        .parent()
+                        .is_some_and(|above| self.private.contains(above))
+                {
+                    self.cover(directory)?;
+                }
             }
         }
         if !is_directory {
             self.steps.push(Step::File(relative(path)?));
         }
+        Ok(())
+    }
+
+    fn cover(&mut self, directory: &Path) -> io::Result<()> {
+        self.steps.push(Step::Tmpfs(relative(directory)?, c"755"));
+        self.covers.push(relative(directory)?);
         Ok(())
     }
 
@@ -165,6 +187,7 @@ impl View {
         attributes: MountAttrFlags,
     ) -> io::Result<()> {
         self.mount_point(at, is_directory)?;
+        self.private.remove(at);
         self.steps.push(Step::Bind {
             source: c_path(source)?,
             at: relative(at)?,

@@ -84,11 +84,17 @@ pub(super) fn apply(cgroup: &Path, limits: &Limits) -> Result<()> {
 pub fn make_room() -> Result<()> {
     let own = cgroup::of_process(rustix::process::getpid().as_raw_pid())?;
     let parent = above_leaf(&own);
-    if is_crowded(parent) {
-        vacate(parent)
-    } else {
-        Ok(())
+    if !is_crowded(parent) {
+        return Ok(());
     }
+    // So that processes which join it later are moved too.
+    let _ = rustix::fs::setxattr(
+        parent,
+        "trusted.delegate",
+        b"1",
+        rustix::fs::XattrFlags::empty(),
+    );
+    vacate(parent)
 }
 
 fn above_leaf(cgroup: &Path) -> &Path {

@@ -179,6 +179,6 @@ pub fn answer_sudo(name: &str) -> Result<()> {
         .find(from_starter)
         .context("nobody called")?;
     drop(listener);
-    session::serve(socket.as_fd(), Peer::Starter);
+    session::serve(socket.as_fd(), Peer::Trusted);
     Ok(())
 }

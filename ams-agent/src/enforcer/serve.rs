@@ -93,7 +93,12 @@ impl Agent {
         let Some(pid) = sys::fork().context("the host agent cannot fork")? else {
             sys::live_on_with(socket.as_fd(), || {
                 if link::detach().is_ok() {
-                    session::serve(socket.as_fd(), Peer::Stranger);
+                    let peer = if user == 0 {
+                        Peer::Trusted
+                    } else {
+                        Peer::Stranger
+                    };
+                    session::serve(socket.as_fd(), peer);
                 }
             })
         };

@@ -28,8 +28,8 @@ pub enum Peer {
     /// Forked this process as root, so it can be trusted with the cgroup's directory. From a
     /// container, that descriptor would be a way into the host's files.
     Parent,
-    /// Started this process through sudo.
-    Starter,
+    /// Is root, or started this process through sudo, and so may take its time.
+    Trusted,
     Stranger,
 }
 

@@ -104,20 +104,28 @@ def jobs():
     press("quit\r", "prompt> ")
 
     # In a pipeline the real terminal sends the signals, and each arrives once.
-    press("ams run -- sh -c 'echo $((5 * 5)); exec sleep 100' | cat\r", "25")
+    press("ams run -- sh -c 'echo $((5 * 5)); read x; echo got-$x; exec sleep 100' | cat\r", "25")
+    press("line\r", "got-line")
     press("\x1a", "Stopped")
     press("fg\r", "| cat")
     until(lambda: os.tcgetpgrp(master) != pid)
     press("\x03", "prompt> ")
 
 
-def killed():
+def killed(generation=1):
     start("sh", "-c", 'ams run -- python3 -Ic "$0"; sleep 100', PROGRAM)
     expect("size 80x24")
     assert is_raw()
-    os.kill(int(open(f"/proc/{pid}/task/{pid}/children").read()), signal.SIGKILL)
+    victim = pid
+    for _ in range(generation):
+        victim = int(open(f"/proc/{victim}/task/{victim}/children").read().split()[-1])
+    os.kill(victim, signal.SIGKILL)
     until(lambda: termios.tcgetattr(master) == modes)
     os.killpg(pid, signal.SIGKILL)
+
+
+def supervisor_killed():
+    killed(2)
 
 
 globals()[sys.argv[1]]()

@@ -1,7 +1,7 @@
 //! The process that the caller started. It only relays signals to the supervisor, which has a
 //! session of its own: whatever happens to the front, the supervisor lives to save the work.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Result, bail};
@@ -9,6 +9,8 @@ use nix::sys::signal::{SigSet, Signal, killpg, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, WaitOptions, getpgrp, getpid, setsid, waitpid};
+use rustix::stdio::stdin;
+use rustix::termios::{OptionalActions, tcgetattr, tcgetpgrp, tcsetattr};
 use serde::{Deserialize, Serialize};
 use tokio::io::unix::AsyncFd;
 
@@ -88,6 +90,9 @@ pub fn split(supervise: impl AsyncFnOnce(Front) -> u8) -> Result<u8> {
     .thread_block()?;
     let (ours, theirs) = link::socket_pair()?;
     let (pid, group, in_foreground) = (getpid(), getpgrp(), has_terminal());
+    let modes = tcgetattr(stdin())
+        .ok()
+        .filter(|_| in_foreground && is_interactive());
     let Some(supervisor) = sys::fork()? else {
         drop(ours);
         let start = || -> Result<u8> {
@@ -119,6 +124,9 @@ pub fn split(supervise: impl AsyncFnOnce(Front) -> u8) -> Result<u8> {
     {
         Some(code) => Ok(code as u8),
         None => {
+            if let Some(modes) = modes.filter(|_| has_terminal()) {
+                let _ = tcsetattr(stdin(), OptionalActions::Now, &modes);
+            }
             bail!("the supervisor was killed, and the attempt with it: `ams gc` saves its work")
         }
     }
@@ -126,20 +134,20 @@ pub fn split(supervise: impl AsyncFnOnce(Front) -> u8) -> Result<u8> {
 
 fn has_terminal() -> bool {
     // A terminal that does not control this process has no job control to wait for.
-    rustix::termios::tcgetpgrp(rustix::stdio::stdin()).map_or(true, |group| group == getpgrp())
+    tcgetpgrp(stdin()).map_or(true, |group| group == getpgrp())
 }
 
 /// Returns when the supervisor has closed its end.
 fn relay(socket: &OwnedFd, relayed: &SigSet, mut in_foreground: bool) -> Result<()> {
     let signals = SignalFd::with_flags(relayed, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
     let tell = |notice: Notice| drop(protocol::send(socket.as_fd(), &notice, &[]));
-    let interactive = is_interactive();
+    let (interactive, has_keys) = (is_interactive(), stdin().is_terminal());
     loop {
         let mut fds =
             [socket.as_fd(), signals.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         let _ = poll(
             &mut fds,
-            (interactive && !in_foreground).then_some(&LOOK_FOR_FOREGROUND),
+            (has_keys && !in_foreground).then_some(&LOOK_FOR_FOREGROUND),
         );
         let mut resumed = false;
         match protocol::receive::<bool>(socket.as_fd(), &mut [0; 16]) {
@@ -150,7 +158,7 @@ fn relay(socket: &OwnedFd, relayed: &SigSet, mut in_foreground: bool) -> Result<
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             Err(_) => return Ok(()),
         }
-        if interactive && has_terminal() != in_foreground {
+        if has_keys && has_terminal() != in_foreground {
             in_foreground = !in_foreground;
             tell(Notice::Foreground(in_foreground));
         }

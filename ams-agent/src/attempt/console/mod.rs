@@ -37,7 +37,7 @@ impl Streams {
             .into_iter()
             .find(IsTerminal::is_terminal);
         let keyboard = terminal::is_interactive();
-        let terminal = (screen.or(keyboard.then(stdin)))
+        let terminal = (screen.or(stdin().is_terminal().then(stdin)))
             .map(|screen| Terminal::open(screen, keyboard, &mut output))
             .transpose()?;
         let mut route = |to: BorrowedFd| match &terminal {
@@ -52,7 +52,7 @@ impl Streams {
             route(stderr())?
         };
         let input = match &terminal {
-            Some(terminal) if keyboard => terminal.inner().try_clone_to_owned()?,
+            Some(terminal) if stdin().is_terminal() => terminal.inner().try_clone_to_owned()?,
             _ => safe_input()?,
         };
         Ok(Self {

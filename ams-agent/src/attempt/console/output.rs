@@ -4,7 +4,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
@@ -39,6 +39,8 @@ pub struct Output {
     log: Arc<Mutex<Option<Log>>>,
     halt: Halt,
     copiers: TaskTracker,
+    /// Why some output did not reach the caller. The record has it all the same.
+    pub failure: Arc<OnceLock<Errno>>,
 }
 
 impl Output {
@@ -47,6 +49,7 @@ impl Output {
             log: Arc::new(Mutex::new(log)),
             halt: Halt::new()?,
             copiers: TaskTracker::new(),
+            failure: Arc::default(),
         })
     }
 
@@ -63,7 +66,7 @@ impl Output {
             self.log.clone(),
             self.halt.clone(),
         );
-        let running = self.copiers.token();
+        let (running, failure) = (self.copiers.token(), self.failure.clone());
         thread::Builder::new()
             .name("ams-output".into())
             .spawn(move || {
@@ -75,9 +78,12 @@ impl Output {
                     if let Ok(Some(log)) = log.lock().as_deref_mut() {
                         log.record(&buffer[..length]);
                     }
-                    // Closing the pipe passes SIGPIPE on. After any other failure the record goes on.
-                    if write_all(to.as_fd(), &buffer[..length]) == Err(Errno::PIPE) {
-                        break;
+                    match write_all(to.as_fd(), &buffer[..length]) {
+                        // Closing the pipe passes SIGPIPE on.
+                        Err(Errno::PIPE) => break,
+                        // A terminal that has been closed.
+                        Ok(()) | Err(Errno::IO) => {}
+                        Err(error) => _ = failure.set(error),
                     }
                 }
                 drop(running);

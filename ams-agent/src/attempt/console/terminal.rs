@@ -6,12 +6,14 @@
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::thread;
+use std::time::Duration;
 
 use rustix::fs::{FileType, fstat};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::stdio::{stdin, stdout};
 use rustix::termios::{
-    OptionalActions, OutputModes, Termios, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize,
+    LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios, tcgetattr, tcgetwinsize,
+    tcsetattr, tcsetwinsize,
 };
 
 use super::output::{Halt, Output, write_all};
@@ -27,8 +29,8 @@ pub struct Terminal {
     master: OwnedFd,
     inner: OwnedFd,
     pub interactive: bool,
-    /// While the keyboard is taken: the modes to go back to, and what ends the copying of keys.
-    taken: Option<(Termios, Halt)>,
+    /// While the keyboard is taken: any modes to go back to, and what ends the copying of keys.
+    taken: Option<(Option<Termios>, Halt)>,
 }
 
 impl Terminal {
@@ -43,8 +45,9 @@ impl Terminal {
         let inner = ioctl_tiocgptpeer(&master, flags)?;
         let mut modes = tcgetattr(real)?;
         if !interactive {
-            // The real terminal is left as it is, and does this itself.
+            // The real terminal is left as it is, and does these itself.
             modes.output_modes.remove(OutputModes::OPOST);
+            modes.local_modes.remove(LocalModes::ECHO);
         }
         tcsetattr(&inner, OptionalActions::Now, &modes)?;
         // With the supervisor leading the session, the command's group is no orphan, and can stop.
@@ -70,34 +73,54 @@ impl Terminal {
         let _ = tcgetwinsize(self.real).and_then(|size| tcsetwinsize(&self.master, size));
     }
 
-    /// Passes every key on untouched, Ctrl-C too: the inner terminal gives them their meaning.
+    /// Passes every key on untouched, Ctrl-C too: the inner terminal gives them their meaning. In
+    /// a pipeline it passes only whole lines.
     pub fn take_keyboard(&mut self) -> io::Result<()> {
-        if !self.interactive || self.taken.is_some() {
+        if !stdin().is_terminal() || self.taken.is_some() {
             return Ok(());
         }
         let (modes, halt) = (tcgetattr(stdin())?, Halt::new()?);
-        let mut raw = modes.clone();
-        raw.make_raw();
-        tcsetattr(stdin(), OptionalActions::Now, &raw)?;
-        self.taken = Some((modes, halt.clone()));
-        let master = self.master.try_clone()?;
+        let (master, interactive) = (self.master.try_clone()?, self.interactive);
+        if interactive {
+            let mut raw = modes.clone();
+            raw.make_raw();
+            tcsetattr(stdin(), OptionalActions::Now, &raw)?;
+        }
+        let end_of_file = [modes.special_codes[SpecialCodeIndex::VEOF]];
+        self.taken = Some((interactive.then_some(modes), halt.clone()));
+        let copy = move || {
+            let mut keys = [0; 4096];
+            while halt.wait(stdin()) == (true, false) {
+                if !interactive
+                    && !tcgetattr(stdin())
+                        .ok()?
+                        .local_modes
+                        .contains(LocalModes::ICANON)
+                {
+                    // A pager has the terminal, and these keys are its.
+                    thread::sleep(Duration::from_millis(50));
+                    continue;
+                }
+                let typed = match rustix::io::read(stdin(), &mut keys).ok()? {
+                    0 if interactive => break,
+                    0 => &end_of_file[..],
+                    length => &keys[..length],
+                };
+                write_all(master.as_fd(), typed).ok()?;
+            }
+            Some(())
+        };
         thread::Builder::new()
             .name("ams-keys".into())
-            .spawn(move || {
-                let mut keys = [0; 4096];
-                while halt.wait(stdin()) == (true, false)
-                    && let Ok(length @ 1..) = rustix::io::read(stdin(), &mut keys)
-                    && write_all(master.as_fd(), &keys[..length]).is_ok()
-                {}
-            })?;
-        Ok(())
+            .spawn(copy)
+            .map(drop)
     }
 
     pub fn give_back_keyboard(&mut self) {
         if let Some((modes, halt)) = self.taken.take() {
             halt.raise();
             // It fails when the terminal has been closed, and then nobody needs its modes.
-            let _ = tcsetattr(stdin(), OptionalActions::Now, &modes);
+            let _ = modes.map(|modes| tcsetattr(stdin(), OptionalActions::Now, &modes));
         }
     }
 }

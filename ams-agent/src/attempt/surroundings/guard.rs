@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Places, caller_home};
-use crate::confine::access::{Access, Right};
+use crate::confine::Abi;
+use crate::confine::access::{Access, Right, SCRATCH, is_scratch, resolve};
 use crate::model::state::StateDir;
 use crate::policy::{Effective, Policy};
 
@@ -38,7 +39,11 @@ impl Guard {
             .real_repository
             .as_ref()
             .inspect(|path| protect(path, "the real repository"));
-        let untrusted = places.writable.iter().chain(&places.real_repository);
+        let untrusted = places
+            .writable
+            .iter()
+            .chain(&places.real_repository)
+            .chain(&policy.files.write);
         let hidden = policy
             .secret_files
             .iter()
@@ -68,10 +73,7 @@ impl Guard {
     pub fn shareable_scratch(&self) -> Vec<&'static str> {
         // Other tenants' temporary files are there.
         let shareable = |path: &&str| !self.is_tenant && self.held_by(path.as_ref()).is_none();
-        ["/tmp", "/var/tmp", "/dev/shm"]
-            .into_iter()
-            .filter(shareable)
-            .collect()
+        SCRATCH.into_iter().filter(shareable).collect()
     }
 
     pub fn holds_home(&self, path: &Path) -> bool {
@@ -84,11 +86,26 @@ impl Guard {
         within(path.to_owned()) || way_to(path).any(within)
     }
 
+    /// Whether a repository or an attempt could have chosen where `path` leads.
+    pub fn is_redirected(&self, path: &Path) -> bool {
+        let links = resolve(path).into_iter().flat_map(|found| found.links);
+        links
+            .into_iter()
+            .any(|(at, _)| self.untrusted.iter().any(|root| at.starts_with(root)))
+    }
+
     /// Grants less, and says why, if `path` holds something protected. `own` are the attempt's own
     /// directories, which may lie in the state directory.
     pub fn grant_write(&self, access: &mut Access, path: &Path, own: &[PathBuf]) -> Option<String> {
         let in_state = real(path).starts_with(&self.state) && !own.iter().any(|own| own == path);
-        let reason = match self.held_by(path) {
+        // Before ABI 9, a socket that can be seen can be reached.
+        let has_sockets = own.iter().any(|own| own == path)
+            && is_scratch(path)
+            && Abi::current() < Abi::SOCKET_PATHS;
+        let reason = match self
+            .held_by(path)
+            .or(has_sockets.then_some("other programs' sockets"))
+        {
             Some(what) => format!("it holds {what}"),
             None if in_state => {
                 return Some(format!(
@@ -102,7 +119,7 @@ impl Guard {
             }
         };
         let mut but = "";
-        if self.holds_home(path) {
+        if has_sockets || self.holds_home(path) {
             // Keys and other projects lie in its directories and dot files.
             access.grant(path, Right::Enter);
             let entries = fs::read_dir(path).into_iter().flatten().flatten();
@@ -141,7 +158,7 @@ fn real(path: &Path) -> PathBuf {
 /// Each link on the way to `path`, and last the path itself. Whoever can replace any of them
 /// decides what `path` means.
 fn way_to(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let found = crate::confine::access::resolve(path).into_iter();
+    let found = resolve(path).into_iter();
     found.flat_map(|found| {
         found
             .links

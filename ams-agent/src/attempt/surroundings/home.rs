@@ -1,5 +1,6 @@
 //! Furnishes the scratch `HOME`, so that tools find there what they would in the caller's.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
@@ -18,6 +19,12 @@ const CACHES: &[(&str, &str)] = &[
     (".gradle/caches", "gradle"),
     (".nuget/packages", "nuget"),
     ("go/pkg", "go"),
+];
+
+/// Likewise, inside a toolchain's own directory, which is read-only.
+const TOOL_CACHES: &[(&str, &str)] = &[
+    (".bun/install/cache", "bun"),
+    (".local/share/pnpm/store", "pnpm"),
 ];
 
 pub struct Home<'a> {
@@ -50,19 +57,24 @@ impl<'a> Home<'a> {
         if let Some(identity) = git_identity() {
             self.write(".gitconfig".as_ref(), &identity)?;
         }
-        for (name, kept) in CACHES {
-            // An earlier attempt may have put anything there; `mkdir` follows no link.
-            unless_taken(fs::create_dir(self.cache.join(kept)))?;
-            self.link(name.as_ref(), &self.cache.join(kept))?;
+        let home = caller_home();
+        let named =
+            granted.filter_map(|path| Some((path.strip_prefix(home.as_ref()?).ok()?, path)));
+        let granted: BTreeMap<_, _> = named.collect();
+        let beside_tools = TOOL_CACHES
+            .iter()
+            .filter(|(name, _)| granted.keys().any(|tool| Path::new(name).starts_with(tool)));
+        for (name, kept) in CACHES.iter().chain(beside_tools) {
+            // A link has no room for a grant beneath it, and the grant is what was asked for.
+            if !granted.keys().any(|granted| granted.starts_with(name)) {
+                // An earlier attempt may have put anything there; `mkdir` follows no link.
+                unless_taken(fs::create_dir(self.cache.join(kept)))?;
+                self.link(name.as_ref(), &self.cache.join(kept))?;
+            }
         }
         self.link(".ams/ams".as_ref(), ams)?;
-        let home = caller_home();
-        let mut granted: Vec<_> = granted.collect();
-        granted.sort();
-        for path in granted {
-            if let Some(name) = home.as_ref().and_then(|home| path.strip_prefix(home).ok()) {
-                self.link(name, path)?;
-            }
+        for (name, path) in granted {
+            self.link(name, path)?;
         }
         Ok(self.root.join(".ams"))
     }
@@ -77,13 +89,17 @@ impl<'a> Home<'a> {
 
     fn link(&mut self, name: &Path, target: &Path) -> io::Result<()> {
         let climbs = name.iter().any(|part| part == "..");
-        if name.file_name().is_some()
-            && !climbs
-            && !self.links.iter().any(|link| name.starts_with(link))
-        {
-            self.make(name, |path| symlink(target, path))?;
-            self.links
-                .extend(self.root.join(name).is_symlink().then(|| name.to_owned()));
+        if climbs || self.links.iter().any(|link| name.starts_with(link)) {
+            return Ok(());
+        }
+        self.make(name, |path| symlink(target, path))?;
+        if self.root.join(name).is_symlink() {
+            self.links.push(name.to_owned());
+        } else if self.root.join(name).is_dir() {
+            // It already holds a cache or a setting, so the rest joins those.
+            for entry in fs::read_dir(target).into_iter().flatten().flatten() {
+                self.link(&name.join(entry.file_name()), &entry.path())?;
+            }
         }
         Ok(())
     }
@@ -131,4 +147,34 @@ fn git_identity() -> Option<String> {
 
 pub fn known_hosts() -> Option<PathBuf> {
     Some(caller_home()?.join(".ssh/known_hosts")).filter(|path| path.exists())
+}
+
+/// A user from LDAP or systemd-homed is known only to a daemon, whose socket is closed, and ssh
+/// will not run for a uid without a name. Writes /etc/passwd with the caller added, if need be.
+pub fn passwd_with_caller(directory: &Path) -> Option<PathBuf> {
+    let (uid, listed) = (
+        nix::unistd::geteuid(),
+        fs::read_to_string("/etc/passwd").ok()?,
+    );
+    let number = uid.to_string();
+    if listed
+        .lines()
+        .any(|line| line.split(':').nth(2) == Some(&number))
+    {
+        return None;
+    }
+    let nix::unistd::User {
+        name,
+        gid,
+        dir,
+        shell,
+        ..
+    } = nix::unistd::User::from_uid(uid).ok()??;
+    let (home, shell, path) = (dir.display(), shell.display(), directory.join("passwd"));
+    fs::write(
+        &path,
+        format!("{name}:x:{uid}:{gid}::{home}:{shell}\n{listed}"),
+    )
+    .ok()?;
+    Some(path)
 }

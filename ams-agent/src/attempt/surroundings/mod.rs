@@ -44,8 +44,8 @@ pub struct Surroundings {
 
 impl Surroundings {
     /// Also furnishes `places.home`. `program` is the command's first word.
-    pub fn build(
-        policy: &Effective,
+    pub fn build<'a>(
+        policy: &'a Effective,
         state: &StateDir,
         places: &Places,
         program: &OsStr,
@@ -61,32 +61,48 @@ impl Surroundings {
         for path in [&places.home, &places.tmp, &places.cache] {
             access.grant(path, Right::Write);
         }
-        for path in places.writable.iter().chain(&policy.files.write) {
+        let mut listed = |paths: &'a [PathBuf]| -> Vec<&'a PathBuf> {
+            let (redirected, plain): (Vec<_>, _) =
+                paths.iter().partition(|path| guard.is_redirected(path));
+            notices.extend(redirected.iter().map(|path| {
+                format!("{} is not granted: it leads through a link that an attempt could have made. List its target", path.display())
+            }));
+            plain
+        };
+        let files = &policy.files;
+        let (read, write, sockets) = (
+            listed(&files.read),
+            listed(&files.write),
+            listed(&files.unix_sockets),
+        );
+        for path in places.writable.iter().chain(write.iter().copied()) {
             notices.extend(guard.grant_write(&mut access, path, &places.writable));
         }
         access.grant(&places.directory, Right::Enter);
-        for path in places.readable.iter().chain(&policy.files.read) {
+        for path in places.readable.iter().chain(read.iter().copied()) {
             access.grant(path, Right::Read);
         }
-        for path in &policy.files.unix_sockets {
+        for path in sockets {
             access.grant(path, Right::Connect);
         }
 
         let mut tools = toolchains::find(&variables, program, |path| guard.is_untrusted(path));
         tools.extend(variables::trust_files(&variables));
         tools.extend(home::known_hosts());
-        tools.retain(|path| !guard.holds_home(path));
+        tools.retain(|path| !guard.holds_home(path) && !guard.is_redirected(path));
         let ams = std::env::current_exe().context("cannot find ams's own file")?;
         for path in tools.iter().chain([&ams]) {
             access.grant(path, Right::Read);
         }
 
-        let granted = tools
-            .iter()
-            .chain(&policy.files.read)
-            .chain(&policy.files.write);
+        for path in caller_home().iter().chain(&places.real_repository) {
+            access.hide_from_system(path);
+        }
+
+        let granted = tools.iter().chain(read).chain(write);
         let bin = Home::new(places).furnish(&policy.home_files, granted, &ams);
         let bin = bin.context("cannot furnish the attempt's home directory")?;
+        access.passwd = home::passwd_with_caller(&bin);
         variables::add_own(&mut variables, policy, places, &bin);
         Ok(Self {
             directory: places.directory.clone(),

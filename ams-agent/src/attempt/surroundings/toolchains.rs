@@ -48,7 +48,7 @@ pub const ROOTS: &[&str] = &[
     "VOLTA_HOME",
 ];
 /// Any of these beside `bin` marks one whole installation: a virtualenv, conda, Go or Java.
-const WHOLE: &[&str] = &["pyvenv.cfg", "conda-meta", "pkg/tool", "release"];
+const WHOLE: &[&str] = &["pyvenv.cfg", "conda-meta", "pkg/tool", "conf/security"];
 const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "share"];
 /// What cargo downloads and writes; the attempt has its own.
 const CARGO_STATE: &[&str] = &["registry", "git", "credentials", "credentials.toml"];
@@ -71,6 +71,8 @@ pub fn find(
     for directory in variable("PATH").into_iter().flat_map(std::env::split_paths) {
         if search.is_candidate(&directory) {
             search.directory(&directory);
+            search.links_in(&directory);
+        } else if directory.starts_with("/usr/local") {
             search.links_in(&directory);
         }
     }
@@ -107,6 +109,9 @@ impl<F: Fn(&Path) -> bool> Search<F> {
         };
         if let Some(root) = directory.ancestors().filter(is_root).last() {
             self.found.insert(root.to_owned());
+            if root.ends_with(".asdf") || root.ends_with("mise") {
+                self.found.extend(global_versions());
+            }
             return;
         }
         let Some(prefix) = directory.parent().filter(|_| directory.ends_with("bin")) else {
@@ -177,6 +182,17 @@ impl<F: Fn(&Path) -> bool> Search<F> {
         // For the links in between.
         self.found.insert(path.to_owned());
     }
+}
+
+/// Where asdf and mise keep the default versions. mise's file can also set variables, keys too.
+fn global_versions() -> Vec<PathBuf> {
+    let files = super::caller_home().into_iter();
+    let files = files.flat_map(|home| {
+        [".tool-versions", ".config/mise/config.toml"].map(|name| home.join(name))
+    });
+    files
+        .filter(|path| fs::read_to_string(path).is_ok_and(|text| !text.contains("[env")))
+        .collect()
 }
 
 #[cfg(test)]
