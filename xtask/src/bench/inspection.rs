@@ -53,14 +53,6 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
         delays,
     ));
 
-    let size = rig.size(2048, 64);
-    let urls = [rig.blob(16)?, rig.blob(size)?].map(|path| format!("https://{SITE}{path}"));
-    let measure = format!("Peak memory after inspecting {size} MiB, against 16 MiB");
-    rows.push(Row::new(
-        measure,
-        Unit::Mebibytes,
-        Goal::AddsUnder(2.0),
-        rig.memory_after(urls),
-    ));
+    rows.push(rig.memory_growth("inspecting")?);
     Ok(rows)
 }

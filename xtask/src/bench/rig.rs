@@ -9,7 +9,7 @@ use lab::{Cmd, Lab, Running};
 use serde_json::json;
 
 use super::Options;
-use super::table::{Samples, median};
+use super::table::{Goal, Row, Samples, Unit, median};
 
 /// Where measured commands run. It is no repository, so an attempt works in place.
 pub const JOB: &str = "job";
@@ -158,8 +158,10 @@ impl Rig {
         held
     }
 
-    /// The peak memory of ams's processes, in MiB, after each of two downloads in one attempt.
-    pub fn memory_after(&self, urls: [String; 2]) -> Vec<Samples> {
+    /// The peak memory of ams's processes, after a small and then a large download in one attempt.
+    pub fn memory_growth(&self, doing: &str) -> Result<Row> {
+        let size = self.size(2048, 64);
+        let urls = [self.blob(16)?, self.blob(size)?].map(|path| format!("https://{SITE}{path}"));
         let each = r#"while read -r url; do curl -fsS -o /dev/null "$url"; echo "got $url;"; done"#;
         let mut attempt = self.sh(&format!("exec {AMS} sh -ec '{each}'")).spawn();
         let peaks = urls.map(|url| {
@@ -168,7 +170,13 @@ impl Rig {
             vec![self.lab.peak_memory() as f64 / 1024.0]
         });
         attempt.wait().ok();
-        peaks.into()
+        let measure = format!("Peak memory after {doing} {size} MiB, against 16 MiB");
+        Ok(Row::new(
+            measure,
+            Unit::Mebibytes,
+            Goal::AddsUnder(2.0),
+            peaks.into(),
+        ))
     }
 
     /// A field of `smaps_rollup`, in MiB, summed over all live processes but a held command.

@@ -16,22 +16,23 @@ pub fn play(lab: &Lab) {
         .ok()
         .prints("api.test");
 
+    // curl writes its errors to stderr a byte at a time, and a line of ams would cut into them.
     caption("Any other name is refused, and ams says what would permit it.");
     step(
         lab,
-        "ams run --allow api.test -- curl -sS https://other.test",
+        "ams run --allow api.test -- curl -sS --stderr - https://other.test",
     )
     .fails();
 
     caption("Knowing the address does not help: the kernel refuses the connection.");
     step(
         lab,
-        &format!("ams run --allow api.test -- curl -sS http://{OTHER}"),
+        &format!("ams run --allow api.test -- curl -sS --stderr - http://{OTHER}"),
     )
     .fails();
 
     caption("Nor does sharing the allowed site's address, as sites on a CDN do.");
-    let neighbour = "curl -sS --connect-to ::api.test: https://shared.test";
+    let neighbour = "curl -sS --stderr - --connect-to ::api.test: https://shared.test";
     step(lab, &format!("ams run --allow api.test -- {neighbour}")).fails();
 
     wire.assert_silent(&[OTHER, OTHER6]);
