@@ -2,13 +2,16 @@
 
 mod bad_input;
 mod commands;
+mod discarding;
 mod endings;
 mod kills;
 mod merging;
+mod planted;
 mod pool;
 mod repositories;
 mod saving;
 mod shared_ledger;
+mod submodules;
 mod untrusted;
 mod workspaces;
 

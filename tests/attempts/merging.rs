@@ -183,3 +183,43 @@ fn schema_changes_pass_only_the_stricter_of_both_gates() {
     lab.ams("merge review --approve-schema").run().ok();
     lab.ams("merge allow").run().ok();
 }
+
+#[test]
+fn a_health_check_that_cannot_run_reverts_nothing() {
+    let lab = lab_with_repo();
+    work(&lab, "x", "mkdir real; touch real/local; ln -s real config");
+    lab.policy("workspace: {health: 'true', copy: [config/local]}");
+    lab.ams("merge")
+        .run()
+        .exits(2)
+        .says("not known to be healthy");
+    assert_eq!(record(&lab, "x-a1")["outcome"], Value::Null);
+    assert!(lab.path("work/real/local").exists());
+    lab.policy("workspace: {health: 'true'}");
+    lab.ams("merge").run().ok().says("running workspace.health");
+    assert_tidy(&lab);
+}
+
+#[test]
+fn a_reset_to_an_ancestor_is_merged_as_its_undoing() {
+    let lab = lab_with_repo();
+    lab.commit(&[("mistake", "")]);
+    let unchanged = work(&lab, "x", "git reset -q HEAD~1");
+    assert_eq!(unchanged.record()["branch"], Value::Null);
+    work(&lab, "x", "git reset -q --hard HEAD~1");
+    lab.ams("merge").run().ok();
+    assert_eq!(sh(&lab, "ls"), "README.md");
+}
+
+#[test]
+fn a_merge_says_that_it_waits_for_another() {
+    let lab = lab_with_repo();
+    work(&lab, "x", EDIT);
+    let holder = lab.sh("flock .git sh -c 'echo held; read line'");
+    let mut holder = holder.spawn();
+    holder.wait_for_stdout("held");
+    let merge = lab.ams("merge").spawn();
+    merge.wait_for_stderr("waiting for another merge");
+    holder.send("\n");
+    merge.wait().ok().says("merged");
+}

@@ -78,3 +78,17 @@ fn a_pooled_start_and_an_idle_end_run_no_git() {
         .exits(125)
         .says("could not be saved");
 }
+
+#[test]
+fn a_reused_workspace_gets_the_lfs_contents_that_have_arrived() {
+    let lab = lab_with_repo();
+    sh(&lab, "git lfs install --local; git lfs track '*.bin'");
+    lab.commit(&[("late.bin", "contents\n")]);
+    sh(&lab, "mv .git/lfs/objects ../objects");
+    work(&lab, "x", "cat late.bin").prints("oid sha256:");
+    sh(
+        &lab,
+        "rm -rf .git/lfs/objects; mv ../objects .git/lfs/objects",
+    );
+    work(&lab, "x", "cat late.bin").prints("contents");
+}

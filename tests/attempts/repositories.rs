@@ -223,3 +223,17 @@ fn submodules_are_checked_out_and_their_work_is_saved() {
     assert_eq!(sh(&lab, "git -C deps/lib for-each-ref refs/heads/ams"), "");
     round_trip(&lab);
 }
+
+#[test]
+fn a_remote_is_given_as_instead_of_rewrites_it() {
+    let lab = lab_with_repo();
+    lab.forge("acme/shop.git");
+    sh(
+        &lab,
+        "git remote add origin forge:shop.git; git config url.https://other.test/.insteadOf forge
+              git config url.https://me:hunter2@git.test/acme/.insteadOf forge:",
+    );
+    work(&lab, "x", "git fetch -q origin; cat .git/config")
+        .prints("https://git.test/acme/shop.git")
+        .never("hunter2");
+}

@@ -184,3 +184,20 @@ fn if_saving_fails_the_workspace_stays_until_gc_can_save_it() {
     assert_eq!(record(&lab, "x-a1")["status"], "succeeded");
     assert_tidy(&lab);
 }
+
+#[test]
+fn a_file_that_git_cannot_convert_is_saved_as_it_is() {
+    let lab = lab_with_repo();
+    lab.commit(&[(
+        ".gitattributes",
+        "*.ps1 working-tree-encoding=UTF-16\n*.txt text\n",
+    )]);
+    work(
+        &lab,
+        "x",
+        r"echo plain > a.ps1; printf 'new\r\n' > new.txt; echo edited > README.md",
+    );
+    assert_eq!(saved(&lab, "x-a1", "a.ps1"), "plain");
+    assert_eq!(lab.git(["cat-file", "-s", "ams/x-a1:new.txt"]), "4");
+    assert_edit_saved(&lab, "x-a1");
+}

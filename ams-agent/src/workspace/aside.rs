@@ -36,7 +36,7 @@ pub fn keep(tree: &Path, now: &Listing, name: &[u8], aside: &Path) -> Result<boo
 }
 
 /// Copies a git directory without its links, hooks and config, so that git can safely be run in it.
-fn copy_history(from: &Path, to: &Path) -> Result<()> {
+pub fn copy_history(from: &Path, to: &Path) -> Result<()> {
     let is_obeyed = |name: &[u8]| {
         let parts = name.split(|byte| *byte == b'/');
         let obeyed = [&b"config"[..], b"config.worktree", b"commondir", b"hooks"];

@@ -5,8 +5,9 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::process::Stdio;
 
-use super::git::Git;
+use super::git::{Git, split};
 use super::git_dir::STAND_IN;
+use super::history::offline;
 use super::repository::Refs;
 use super::{At, Repository, Result, WorkspaceError};
 use crate::model::id::AttemptId;
@@ -88,7 +89,7 @@ impl Repository {
         )
     }
 
-    fn change_refs(&self, orders: Vec<String>) -> Result<()> {
+    pub(super) fn change_refs(&self, orders: Vec<String>) -> Result<()> {
         match orders.is_empty() {
             true => Ok(()),
             false => self
@@ -99,21 +100,24 @@ impl Repository {
         }
     }
 
-    /// Deletes an attempt's branch and its other refs, and returns the commit that the branch had.
-    pub fn delete_work(&self, id: &AttemptId) -> Result<Option<String>> {
-        let tip = self.branch_tip(&id.branch())?;
-        if tip.is_some() {
-            // Unlike `update-ref`, this refuses a branch that is checked out.
-            self.git()
-                .args(["branch", "--delete", "--force", &id.branch()])
-                .run()?;
-        }
-        for submodule in self.submodules() {
-            submodule.delete_work(id)?;
-        }
-        let side = self.refs_beneath(&side_refs(id))?;
-        self.change_refs(side.keys().map(|name| format!("delete {name}")).collect())?;
-        Ok(tip)
+    /// The names and paths in `commit`'s `.gitmodules`.
+    pub(super) fn declared_submodules(&self, commit: &str) -> Vec<(Vec<u8>, Vec<u8>)> {
+        let blob = format!("--blob={commit}:.gitmodules");
+        let args = [
+            "config",
+            "-z",
+            "--no-includes",
+            &blob,
+            "--get-regexp",
+            r"\.path$",
+        ];
+        let entries = offline(self.git()).args(args).fields().unwrap_or_default();
+        let declared = entries.iter().filter_map(|entry| {
+            let (key, path) = split(entry, b'\n')?;
+            let name = key.strip_prefix(b"submodule.")?.strip_suffix(b".path")?;
+            Some((name.to_vec(), path.to_vec()))
+        });
+        declared.collect()
     }
 
     fn diff(&self, options: &[&str], base: &str, commit: &str) -> Git {
@@ -124,7 +128,7 @@ impl Repository {
             "--no-ext-diff",
             "--no-textconv",
         ];
-        super::history::offline(self.git())
+        offline(self.git())
             .args(plain)
             .args(options)
             .args([base, commit])

@@ -8,7 +8,7 @@ use std::{fs, thread};
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{load, remove_tree, set_mode, store};
+use super::files::{load, read_plain, remove_tree, set_mode, store};
 use super::git::{Git, os, split};
 use super::listing::{Access, Listing, Name, Stamp, path_of};
 use super::repository::Refs;
@@ -126,6 +126,7 @@ impl Checkout {
 
     /// Brings the tree to `base`, reusing what a pooled one holds, and gives it a git directory.
     pub fn prepare(&self, base: &str, branch: &str) -> Result<Start> {
+        git_dir::refuse_pipes(&self.repository)?;
         let has_submodules = self.populate(base)?.leaf(b".gitmodules").is_some();
         let (own, index) = (self.tree.join(".git"), self.private.join("index"));
         let mut start = Start {
@@ -197,6 +198,7 @@ impl Checkout {
         let pooled = load::<Pristine>(&file).ok().flatten();
         let pooled =
             pooled.filter(|old| old.shape == shape && self.same_attributes(&old.base, base));
+        let pooled = pooled.filter(|_| !lfs::has_arrived(self));
         // Whatever happened to it in the pool must not pass for the attempt's work.
         let cleaned = pooled.and_then(|old| {
             let now = Listing::scan(&self.tree, &[], Access::Repair).ok()?;
@@ -221,6 +223,7 @@ impl Checkout {
             .interruptible()
             .run()?;
         let (base, listing) = (base.to_owned(), self.snapshot(&[])?);
+        lfs::note_pointers(self, &listing)?;
         let pristine = Pristine {
             base,
             shape,
@@ -244,10 +247,11 @@ impl Checkout {
         ];
         let settings = keys.map(|key| Vec::from(self.repository.setting(key).unwrap_or("")));
         let files = [
-            git_dir.join("info/sparse-checkout"),
-            common_dir.join("info/attributes"),
+            (git_dir, "info/sparse-checkout"),
+            (common_dir, "info/attributes"),
         ];
-        let files = files.map(|path| fs::read(path).unwrap_or_default());
+        let files =
+            files.map(|(from, name)| read_plain(from, name).ok().flatten().unwrap_or_default());
         [&settings[..], &files[..]].concat().join(&0)
     }
 

@@ -6,6 +6,7 @@ use super::checkout::{Checkout, Start};
 use super::files::{copy_beneath, is_plain_path, remove_tree};
 use super::git::os;
 use super::{At, Result, WorkspaceError};
+use crate::model::text::say;
 
 #[derive(Clone, Default)]
 pub struct Extras {
@@ -70,7 +71,14 @@ impl Checkout {
         start.dirty = edited.into_iter().collect();
         self.update_submodules(start, |inner, start| match inner.repository.head()? {
             Some(head) if head == start.base => inner.bring_edits(start),
-            _ => Ok(()),
+            _ => {
+                say(format_args!(
+                    "warning: --dirty leaves out the submodule {} and its edits, since it is not at \
+                     the commit that HEAD records: `git add` it and commit to bring it",
+                    inner.repository.root().display()
+                ));
+                Ok(())
+            }
         })
     }
 

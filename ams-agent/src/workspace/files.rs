@@ -1,8 +1,8 @@
 //! Copying, removing and storing, for trees that an attempt may have made awkward.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;
 
 use serde::Serialize;
@@ -100,6 +100,21 @@ fn copy_file(from: &Path, to: &Path, source: &fs::Metadata) -> Result<()> {
 pub fn is_plain_path(root: &Path, relative: &Path) -> bool {
     let mut parents = relative.ancestors().skip(1).map(|parent| root.join(parent));
     parents.all(|parent| !fs::symlink_metadata(parent).is_ok_and(|found| !found.is_dir()))
+}
+
+/// The contents of `relative`, if that is a regular file and is reached through no link.
+pub fn read_plain(root: &Path, relative: &str) -> Result<Option<Vec<u8>>> {
+    let path = root.join(relative);
+    let is_file = path.symlink_metadata().is_ok_and(|found| found.is_file());
+    if !is_file || !is_plain_path(root, Path::new(relative)) {
+        return Ok(None);
+    }
+    // It may have been replaced since.
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    let mut bytes = Vec::new();
+    let file = File::options().read(true).custom_flags(flags).open(&path);
+    let read = file.and_then(|mut file| file.read_to_end(&mut bytes));
+    Ok(if_present(read).at(&path)?.map(|_| bytes))
 }
 
 /// Copies `relative` from beneath one root to beneath another, through no link.

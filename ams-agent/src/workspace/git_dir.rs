@@ -4,11 +4,12 @@
 use std::fmt::Write;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
 
-use super::files::if_present;
+use super::files::read_plain;
 use super::repository::Refs;
-use super::{At, Repository, Result};
+use super::{At, Repository, Result, WorkspaceError};
 
 /// `section.key`, whatever subsection stands between them.
 const SHARED_SETTINGS: &[&str] = &[
@@ -61,16 +62,33 @@ pub fn create(
         fs::write(git_dir.join(name), text).at(git_dir)?;
     }
     fs::copy(index, git_dir.join("index")).at(git_dir)?;
-    let (own, common) = (&repository.git_dir, &repository.common_dir);
-    for (from, name) in [
+    for (from, name) in shared_files(repository) {
+        if let Some(bytes) = read_plain(from, name)? {
+            fs::write(git_dir.join(name), bytes).at(git_dir)?;
+        }
+    }
+    Ok(refs)
+}
+
+fn shared_files(repository: &Repository) -> [(&Path, &'static str); 4] {
+    let (own, common) = (repository.git_dir(), repository.common_dir());
+    [
         (common, "shallow"),
         (common, "info/exclude"),
         (common, "info/attributes"),
         (own, "info/sparse-checkout"),
-    ] {
-        if_present(fs::copy(from.join(name), git_dir.join(name))).at(git_dir)?;
-    }
-    Ok(refs)
+    ]
+}
+
+/// Git itself opens these files, and would wait for a pipe's writer.
+pub fn refuse_pipes(repository: &Repository) -> Result<()> {
+    let paths = shared_files(repository).map(|(from, name)| from.join(name));
+    let is_pipe = |path: &PathBuf| {
+        path.metadata()
+            .is_ok_and(|found| found.file_type().is_fifo())
+    };
+    let pipe = paths.into_iter().find(is_pipe);
+    pipe.map_or(Ok(()), |path| Err(WorkspaceError::Pipe(path)))
 }
 
 pub fn borrow_objects(git_dir: &Path, repository: &Repository) -> Result<()> {

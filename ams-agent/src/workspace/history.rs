@@ -35,10 +35,16 @@ pub struct Imported {
 }
 
 impl<'a> History<'a> {
-    /// `tree` lists the work tree. A `.git` that is no directory counts as one with nothing in it.
-    pub fn read(checkout: &'a Checkout, start: &'a Start, tree: &Listing) -> Result<Self> {
-        let git_dir = checkout.tree.join(".git");
-        let listing = match tree.is_directory(b".git") {
+    /// `tree` lists the work tree. A `.git` that is no directory counts as one with nothing in it,
+    /// unless git has `absorbed` it into the superproject's.
+    pub fn read(
+        checkout: &'a Checkout,
+        start: &'a Start,
+        tree: &Listing,
+        absorbed: Option<&Path>,
+    ) -> Result<Self> {
+        let git_dir = absorbed.map_or_else(|| checkout.tree.join(".git"), Path::to_owned);
+        let listing = match absorbed.is_some() || tree.is_directory(b".git") {
             true => Listing::scan(&git_dir, &[], Access::Repair)?,
             false => Listing::default(),
         };
@@ -57,6 +63,24 @@ impl<'a> History<'a> {
             None => history.is_id(&head).then_some(head),
         };
         Ok(history)
+    }
+
+    /// Where `git submodule deinit`, `git rm` or `absorbgitdirs` has put the git directory of the
+    /// submodule at `path`.
+    pub fn absorbed(&self, path: &[u8]) -> Option<PathBuf> {
+        if !self.listing.is_directory(b"modules") {
+            return None;
+        }
+        let declared = self
+            .checkout
+            .repository
+            .declared_submodules(&self.start.base);
+        let (name, _) = declared.into_iter().find(|(_, place)| place == path)?;
+        let name = [b"modules/", &name[..]].concat();
+        // The listing holds nothing that lies behind a link or `..`.
+        self.listing
+            .is_directory(&name)
+            .then(|| path_of(&self.git_dir, &name))
     }
 
     fn regular(&self, name: &[u8]) -> Option<PathBuf> {

@@ -1,15 +1,21 @@
 //! Git LFS: the one filter that runs on a workspace, and only against the local store.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::files::create_parent;
+use super::checkout::Checkout;
+use super::files::{self, create_parent};
 use super::git::Git;
 use super::listing::{Listing, is_beneath, path_of};
 use super::{At, Repository, Result};
+
+/// The private file that lists the contents which a checkout had to leave as pointers.
+const POINTERS: &str = "pointers";
+/// No pointer is longer.
+const POINTER_BYTES: u64 = 1024;
 
 pub fn is_used(repository: &Repository) -> bool {
     let keys = ["filter.lfs.process", "filter.lfs.clean"];
@@ -19,6 +25,51 @@ pub fn is_used(repository: &Repository) -> bool {
 pub fn store(repository: &Repository) -> PathBuf {
     let storage = repository.setting("lfs.storage").unwrap_or("lfs");
     repository.common_dir.join(storage).join("objects")
+}
+
+fn place(repository: &Repository, id: &str) -> Option<PathBuf> {
+    let directory = store(repository).join(id.get(..2)?).join(id.get(2..4)?);
+    Some(directory.join(id))
+}
+
+/// Notes which contents the freshly written tree lacks.
+pub fn note_pointers(checkout: &Checkout, listing: &Listing) -> Result<()> {
+    if !is_used(&checkout.repository) {
+        return Ok(());
+    }
+    let git = checkout.tree_git("index")?.git();
+    let names = git
+        .args(["ls-files", "-z", ":(attr:filter=lfs)"])
+        .fields()?;
+    let lacking: Vec<_> = names
+        .iter()
+        .filter(|name| {
+            listing
+                .leaf(name)
+                .is_some_and(|stamp| stamp.kind().is_file())
+        })
+        .filter_map(|name| pointed_to(&path_of(&checkout.tree, name)))
+        .collect();
+    files::store(&checkout.private.join(POINTERS), &lacking)
+}
+
+fn pointed_to(path: &Path) -> Option<String> {
+    let text = io::read_to_string(File::open(path).ok()?.take(POINTER_BYTES)).ok()?;
+    let (_, rest) = text.strip_prefix("version ")?.split_once("\noid sha256:")?;
+    let id = rest.get(..64)?;
+    id.bytes()
+        .all(|byte| byte.is_ascii_hexdigit())
+        .then(|| id.to_owned())
+}
+
+/// Whether the store now has contents that a pooled tree lacks.
+pub fn has_arrived(checkout: &Checkout) -> bool {
+    let lacking = files::load::<Vec<String>>(&checkout.private.join(POINTERS));
+    let lacking = lacking.ok().flatten().unwrap_or_default();
+    let mut places = lacking
+        .iter()
+        .filter_map(|id| place(&checkout.repository, id));
+    places.any(|place| place.exists())
 }
 
 /// Keeps git-lfs away from the work tree's `.lfsconfig`, and from any server that it names. A file
@@ -34,21 +85,13 @@ pub fn offline(git: Git) -> Git {
 
 /// Copies the contents that the attempt committed into the real store, each under its true hash.
 pub fn import(git_dir: &Path, listing: &Listing, repository: &Repository) -> Result<()> {
-    let place = |id: &str| {
-        Some(
-            store(repository)
-                .join(id.get(..2)?)
-                .join(id.get(2..4)?)
-                .join(id),
-        )
-    };
     for name in listing
         .files()
         .filter(|name| is_beneath(name, b"lfs/objects"))
     {
         let source = path_of(git_dir, name);
         let id = hash(&source).at(&source)?;
-        let Some(target) = place(&id).filter(|target| !target.exists()) else {
+        let Some(target) = place(repository, &id).filter(|target| !target.exists()) else {
             continue;
         };
         create_parent(&target)?;

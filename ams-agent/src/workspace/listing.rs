@@ -81,6 +81,11 @@ impl Listing {
         self.0.get(name).filter(|stamp| is_leaf(name, stamp))
     }
 
+    /// Whether it has nothing but the top.
+    pub fn is_empty(&self) -> bool {
+        self.0.keys().all(Vec::is_empty)
+    }
+
     pub fn is_directory(&self, name: &[u8]) -> bool {
         self.0.get(name).is_some_and(|stamp| stamp.kind().is_dir())
     }

@@ -3,9 +3,11 @@
 //! An attempt gets a work tree with a git directory of its own. Outside the confinement git only
 //! ever runs with the real repository's directory and config; the attempt's are read as data.
 
+mod adding;
 mod aside;
 mod branch;
 mod checkout;
+mod discard;
 mod extras;
 mod files;
 mod git;
@@ -16,6 +18,7 @@ mod listing;
 mod merge;
 mod repository;
 mod save;
+mod stores;
 mod watch;
 mod yard;
 
@@ -23,6 +26,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use branch::{PATCH_BYTES, side_refs};
+pub use discard::Discarded;
 pub use extras::Extras;
 pub use files::remove_tree;
 pub use merge::{Merge, Target};
@@ -62,6 +66,8 @@ pub enum WorkspaceError {
         "{0} lies beneath a symbolic link or a file, which ams does not follow: use its real path"
     )]
     BeneathLink(PathBuf),
+    #[error("{0} is a pipe, on which git would wait for ever: remove it")]
+    Pipe(PathBuf),
     #[error("the checkout has uncommitted changes ({0}): commit or stash them, and merge again")]
     DirtyCheckout(String),
     #[error(

@@ -15,9 +15,6 @@ use super::{At, Result, WorkspaceError};
 /// Full names to object ids. A name that is not UTF-8 is spelt with replacement characters.
 pub type Refs = BTreeMap<String, String>;
 
-/// How deep git follows `objects/info/alternates`.
-const ALTERNATE_DEPTH: usize = 6;
-
 #[derive(Clone)]
 pub struct Repository {
     /// The work tree, or the git directory of a bare repository.
@@ -45,7 +42,8 @@ impl Repository {
             Err(error) if error.code() == git2::ErrorCode::NotFound => return Ok(None),
             opened => opened.ok().filter(|_| !moved).and_then(Self::from_library),
         };
-        let found = quick.map_or_else(|| Self::from_command(&directory), Ok)?;
+        let mut found = quick.map_or_else(|| Self::from_command(&directory), Ok)?;
+        rewrite_urls(&mut found.config);
         // An attempt that worked in place may have edited `.git`, to get another repository's
         // files and policy for the next one.
         match directory.starts_with(&found.root) || directory.starts_with(&found.git_dir) {
@@ -59,6 +57,17 @@ impl Repository {
         let found = root.is_dir().then(|| Self::discover(root)).transpose()?;
         let exact = found.flatten().filter(|repository| repository.root == root);
         exact.ok_or_else(|| WorkspaceError::Gone(root.to_owned()))
+    }
+
+    /// The main worktree, or the bare repository, that has `common_dir`.
+    pub fn open_main(common_dir: &Path) -> Option<Self> {
+        let places = common_dir.parent().into_iter().chain([common_dir]);
+        let mut found = places.filter_map(|place| Self::discover(place).ok().flatten());
+        // Seen from inside its git directory, a checkout can pass for a bare repository.
+        found.find(|main| {
+            main.git_dir == common_dir
+                && (!main.is_bare() || main.setting("core.bare") == Some("true"))
+        })
     }
 
     fn from_library(library: git2::Repository) -> Option<Self> {
@@ -268,7 +277,8 @@ impl Repository {
                 // `open` takes only a canonical path, so `..` and links lead nowhere.
                 let root = self.root.join(os(entry.value_bytes()));
                 let inside = root.starts_with(&self.root) && root != self.root;
-                found.extend(inside.then(|| Self::open(&root).ok()).flatten());
+                let opened = inside.then(|| Self::open(&root).ok()).flatten();
+                found.extend(opened.filter(Self::owns_git_dir));
             }
         };
         if let Some(Ok(entries)) = declared.as_ref().map(|config| config.entries(None)) {
@@ -280,27 +290,22 @@ impl Repository {
     pub(super) fn objects(&self) -> PathBuf {
         self.common_dir.join("objects")
     }
+}
 
-    /// What a git directory that borrows this repository's objects must be able to read.
-    pub fn object_stores(&self) -> Vec<PathBuf> {
-        let mut stores = vec![self.objects()];
-        let mut level = stores.clone();
-        for _ in 0..ALTERNATE_DEPTH {
-            let borrowed = |store: &PathBuf| {
-                let listed = fs::read(store.join("info/alternates")).unwrap_or_default();
-                let lines = listed
-                    .split(|byte| *byte == b'\n')
-                    .filter(|line| !line.is_empty());
-                let paths = lines.filter_map(|line| store.join(os(line)).canonicalize().ok());
-                paths
-                    .filter(|path| path.join("pack").is_dir())
-                    .collect::<Vec<_>>()
-            };
-            level = level.iter().flat_map(borrowed).collect();
-            stores.extend(level.iter().cloned());
+/// Applies `url.<base>.insteadOf` to the URLs of remotes, submodules and LFS. The longest match wins.
+fn rewrite_urls(config: &mut [(String, String)]) {
+    let rules = config.iter().filter_map(|(key, short)| {
+        let base = key.strip_prefix("url.")?.strip_suffix(".insteadof")?;
+        Some((short.clone(), base.to_owned()))
+    });
+    let rules: Vec<_> = rules.collect();
+    for (_, url) in config.iter_mut().filter(|(key, _)| key.ends_with(".url")) {
+        let matching = rules
+            .iter()
+            .filter(|(short, _)| url.starts_with(short.as_str()));
+        if let Some((short, base)) = matching.rev().max_by_key(|(short, _)| short.len()) {
+            url.replace_range(..short.len(), base);
         }
-        stores.extend(Some(super::lfs::store(self)).filter(|store| store.is_dir()));
-        stores
     }
 }
 

@@ -1,7 +1,7 @@
 //! From a workspace in which no process is left, to a branch.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use super::files::remove_tree;
 use super::git::{Git, split};
 use super::history::{History, Imported, offline};
 use super::listing::{Access, Listing, Name, is_beneath, is_git_dir, path_of};
-use super::{Result, aside, side_refs};
+use super::{Result, adding, aside, side_refs};
 use crate::model::id::AttemptId;
 use crate::model::step;
 
@@ -29,6 +29,12 @@ pub struct Saved {
     pub side_refs: Vec<String>,
     /// Whether anything went to `Destination::aside`.
     pub set_aside: bool,
+    /// The commit that the work began at.
+    #[serde(default)]
+    pub(super) base: Option<String>,
+    /// The work in submodules, by their paths.
+    #[serde(default)]
+    pub(super) submodules: Vec<(Name, Saved)>,
 }
 
 impl Saved {
@@ -40,7 +46,18 @@ impl Saved {
 /// What a submodule's path is to hold: a commit, or nothing any more.
 type Link<'a> = (&'a Name, Option<String>);
 
+/// What became of a submodule's checkout.
+struct Nested {
+    is_there: bool,
+    /// Its git directory, if that is now in the superproject's.
+    absorbed: Option<PathBuf>,
+}
+
 struct Saving<'a> {
+    is_nested: bool,
+    /// A submodule that is no longer checked out has commits, but no files to speak for it.
+    has_files: bool,
+    absorbed: Option<&'a Path>,
     checkout: &'a Checkout,
     start: &'a Start,
     now: &'a Listing,
@@ -56,19 +73,41 @@ impl Checkout {
         pristine: &Listing,
         to: Destination,
     ) -> Result<(Saved, Listing)> {
-        let now = Listing::scan(&self.tree, &start.fenced(), Access::Repair)?;
+        self.save_as(None, start, pristine, to)
+    }
+
+    fn save_as(
+        &self,
+        nested: Option<&Nested>,
+        start: &Start,
+        pristine: &Listing,
+        to: Destination,
+    ) -> Result<(Saved, Listing)> {
+        let now = match nested.is_none_or(|nested| nested.is_there) {
+            true => Listing::scan(&self.tree, &start.fenced(), Access::Repair)?,
+            false => Listing::default(),
+        };
         let mut touched = now.changes_since(start.baseline.as_ref().unwrap_or(pristine));
         touched.remove(&b".git"[..]);
-        let history = History::read(self, start, &now)?;
+        let absorbed = nested.and_then(|nested| nested.absorbed.as_deref());
+        let absorbed = absorbed.filter(|_| !now.is_directory(b".git"));
+        let history = History::read(self, start, &now, absorbed)?;
         let mut saving = Saving {
+            is_nested: nested.is_some(),
+            has_files: nested.is_none() || !now.is_empty(),
+            absorbed,
             checkout: self,
             start,
             now: &now,
             to,
-            saved: Saved::default(),
+            saved: Saved {
+                base: Some(start.base.clone()),
+                ..Saved::default()
+            },
         };
-        let links = saving.submodules()?;
-        if !touched.is_empty() || !links.is_empty() || !history.is_untouched() {
+        let links = saving.submodules(&history)?;
+        let edited = saving.has_files && (!touched.is_empty() || !links.is_empty());
+        if edited || !history.is_untouched() {
             saving.make_refs(&history, &touched, &links)?;
         }
         let saved = saving.saved;
@@ -78,24 +117,35 @@ impl Checkout {
 
 impl<'a> Saving<'a> {
     /// Each one's work goes to a branch of the same name in its own repository.
-    fn submodules(&mut self) -> Result<Vec<Link<'a>>> {
+    fn submodules(&mut self, history: &History) -> Result<Vec<Link<'a>>> {
         let mut links = Vec::new();
         for (name, inner) in self.checkout.submodules(self.start)? {
-            if !self.now.is_directory(name) {
+            let nested = Nested {
+                is_there: self.now.is_directory(name),
+                absorbed: history.absorbed(name),
+            };
+            if !nested.is_there {
                 links.push((name, None));
-            } else if let Some(start) = inner.start()? {
-                let to = Destination {
-                    aside: &path_of(self.to.aside, name),
-                    ..self.to
-                };
-                let (saved, _) = inner.save(&start, &inner.pristine_listing()?, to)?;
-                self.saved.set_aside |= saved.set_aside;
-                let place = |side| format!("{side} in {}", String::from_utf8_lossy(name));
-                self.saved
-                    .side_refs
-                    .extend(saved.side_refs.into_iter().map(place));
-                links.extend(saved.commit.map(|commit| (name, Some(commit))));
             }
+            let Some(start) = inner.start()? else {
+                continue;
+            };
+            let to = Destination {
+                aside: &path_of(self.to.aside, name),
+                ..self.to
+            };
+            let (saved, now) =
+                inner.save_as(Some(&nested), &start, &inner.pristine_listing()?, to)?;
+            self.saved.set_aside |= saved.set_aside;
+            let mut unlinked = saved.side_refs.clone();
+            match &saved.commit {
+                Some(_) if now.is_empty() => unlinked.push(self.to.id.branch()),
+                Some(commit) => links.push((name, Some(commit.clone()))),
+                None => {}
+            }
+            let place = |side| format!("{side} in {}", String::from_utf8_lossy(name));
+            self.saved.side_refs.extend(unlinked.into_iter().map(place));
+            self.saved.submodules.push((name.clone(), saved));
         }
         Ok(links)
     }
@@ -112,6 +162,10 @@ impl<'a> Saving<'a> {
             Some(imported) => imported,
             // The files are still saved, as one commit on the base.
             None => {
+                if let Some(absorbed) = self.absorbed {
+                    aside::copy_history(absorbed, &self.to.aside.join(".git"))?;
+                    self.saved.set_aside = true;
+                }
                 self.set_aside(b".git")?;
                 Imported {
                     head: base.clone(),
@@ -121,12 +175,22 @@ impl<'a> Saving<'a> {
         };
         step::reached("objects-imported");
         let mut tip = head.clone();
-        if let Some(tree) = self.write_tree(history, &head, touched, links)? {
-            let related = head == *base || repository.merge_base(base, &head)?.is_some();
-            if !related || repository.tree_of(&head)? != tree {
+        if self.has_files
+            && let Some(tree) = self.write_tree(history, &head, touched, links)?
+        {
+            let shared = match head == *base {
+                true => Some(head.clone()),
+                false => repository.merge_base(base, &head)?,
+            };
+            let related = shared.is_some();
+            // Merging an ancestor would change nothing. A submodule may well be pinned to one.
+            if shared.as_ref() == Some(&head) && !self.is_nested {
+                tip = base.clone();
+            }
+            if !related || repository.tree_of(&tip)? != tree {
                 // Without the base among its ancestors, the branch could not be merged.
                 let parents = if related {
-                    vec![&*head]
+                    vec![&*tip]
                 } else {
                     vec![&*head, base]
                 };
@@ -218,15 +282,12 @@ impl<'a> Saving<'a> {
                 .filter(|(_, commit)| commit.is_none())
                 .map(|(name, _)| *name),
         );
-        let update = |options: &[&str]| git().args(["update-index"]).args(options);
         if !removed.is_empty() {
-            update(&["--force-remove", "-z", "--stdin"])
-                .items(removed, 0)
-                .run()?;
+            let args = ["update-index", "--force-remove", "-z", "--stdin"];
+            git().args(args).items(removed, 0).run()?;
         }
-        let adding = update(&["--add", "--replace", "-z", "--stdin"]).items(&added, 0);
         // Git passes over names such as `.GIT` with only a warning.
-        if !adding.output(&[0])?.stderr.is_empty() {
+        if adding::add(&git, now, &added)? {
             let taken: HashSet<_> = git()
                 .args(["ls-files", "-z"])
                 .fields()?
@@ -238,8 +299,7 @@ impl<'a> Saving<'a> {
         }
         for (name, commit) in links {
             if let Some(commit) = commit {
-                let entry = [format!("{GITLINK} {commit}\t").as_bytes(), name].concat();
-                update(&["-z", "--index-info"]).items([entry], 0).run()?;
+                adding::set_entry(git(), GITLINK, commit, name)?;
             }
         }
         git().args(["write-tree", "--missing-ok"]).text().map(Some)
@@ -250,20 +310,7 @@ impl<'a> Saving<'a> {
     fn gitlinks(&self, tree: &TreeGit, head: &str) -> Result<Vec<Name>> {
         let mut links: Vec<_> = tree.gitlinks()?.into_iter().map(|(_, name)| name).collect();
         if !links.is_empty() && head != self.start.base {
-            let blob = format!("--blob={head}:.gitmodules");
-            let args = [
-                "config",
-                "-z",
-                "--no-includes",
-                &blob,
-                "--get-regexp",
-                r"\.path$",
-            ];
-            let declared = offline(tree.git()).args(args).fields().unwrap_or_default();
-            let declared: Vec<_> = declared
-                .iter()
-                .filter_map(|entry| split(entry, b'\n'))
-                .collect();
+            let declared = self.checkout.repository.declared_submodules(head);
             links.retain(|link| declared.iter().any(|(_, path)| path == link));
         }
         Ok(links)

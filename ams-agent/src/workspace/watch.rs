@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Repository;
 use super::git::os;
 use super::listing::{Name, Stamp};
+use super::stores::SHARED;
 
 /// The files of a git directory that name commands, or that point to another directory.
 const OBEYED: [&str; 5] = [
@@ -17,6 +18,15 @@ const OBEYED: [&str; 5] = [
     "commondir",
     "info/attributes",
     "objects/info/alternates",
+];
+/// With `SHARED`, what a later attempt is given, and so must not become a link.
+const GIVEN: [&str; 6] = [
+    "lfs/objects",
+    "objects/info",
+    "info",
+    "info/exclude",
+    "info/sparse-checkout",
+    "shallow",
 ];
 /// The most git directories of submodules and worktrees that are looked at.
 const GIT_DIRS: usize = 1000;
@@ -70,9 +80,11 @@ impl HookWatch {
         let mut files: Vec<_> = self.includes.iter().map(path).collect();
         files.extend(self.hooks.iter().flat_map(|hooks| entries(&path(hooks))));
         let mut pending: Vec<_> = self.git_dirs.iter().map(path).collect();
+        let mut given = Vec::new();
         for _ in 0..GIT_DIRS {
             let Some(git_dir) = pending.pop() else { break };
             files.extend(OBEYED.map(|name| git_dir.join(name)));
+            given.extend(GIVEN.iter().chain(&SHARED).map(|name| git_dir.join(name)));
             files.extend(entries(&git_dir.join("hooks")));
             // A submodule's name may have slashes, so a directory without HEAD is only on the way.
             let inner = match git_dir.join("HEAD").exists() {
@@ -87,7 +99,11 @@ impl HookWatch {
             let metadata = fs::metadata(file).ok().filter(fs::Metadata::is_file)?;
             Some((name_of(file), Stamp::of(&metadata)))
         });
-        stamped.collect()
+        let odd = given.iter().filter_map(|path| {
+            let found = path.symlink_metadata().ok()?;
+            (!found.is_file() && !found.is_dir()).then(|| (name_of(path), Stamp::of(&found)))
+        });
+        stamped.chain(odd).collect()
     }
 }
 

@@ -42,14 +42,26 @@ impl Yard {
 
     /// Names a workspace, which may or may not exist.
     pub fn workspace(&self, name: &str, repository: Repository, tenant: Option<&str>) -> Workspace {
+        let root = repository.root().to_owned();
+        self.workspace_of(&root, name, repository, tenant)
+    }
+
+    /// One that was made from the worktree at `root`, for which `repository` may stand in.
+    pub fn workspace_of(
+        &self,
+        root: &Path,
+        name: &str,
+        repository: Repository,
+        tenant: Option<&str>,
+    ) -> Workspace {
         let slot = self.slot(name);
         // Some tools name things after the directory.
-        let tree = repository
-            .root()
+        let tree = root
             .file_name()
             .filter(|name| *name != PRIVATE && *name != ".git");
         Workspace {
             pool: self.pool.clone(),
+            reusable: root == repository.root(),
             kind: path_key(&repository.git_dir, tenant),
             checkout: Checkout {
                 tree: slot.join(tree.unwrap_or(OsStr::new("tree"))),
@@ -84,6 +96,7 @@ pub struct Workspace {
     pool: PathBuf,
     /// Pooled workspaces serve only the same worktree of the same tenant.
     kind: String,
+    reusable: bool,
     checkout: Checkout,
 }
 
@@ -188,7 +201,7 @@ impl Workspace {
         // From here on, a half-cleaned tree cannot be taken for the attempt's work.
         remove_tree(&self.checkout.private.join("start"))?;
         step::reached("workspace-disowned");
-        let has_room = self.pool_places().any(|place| !place.exists());
+        let has_room = self.reusable && self.pool_places().any(|place| !place.exists());
         let pooled = seen.is_some_and(|seen| has_room && self.clean(&seen).is_ok())
             && self
                 .pool_places()

@@ -172,6 +172,7 @@ fn furnish(
     let workspace_root = plan.tenant.and(policy.server.workspace_root.as_deref());
     let origin = Origin {
         repository: copied.map(|repository| repository.root().into()),
+        common_dir: copied.map(|repository| repository.common_dir().into()),
         workspace_root: workspace_root.map(Into::into),
         tenant: plan.tenant.map(str::to_owned),
         ledger: policy.ledger.url.clone(),
@@ -272,6 +273,19 @@ impl Kept {
             quiet: *quiet,
         };
         let workspace = self.workspace.as_ref().map(|(workspace, _)| workspace);
-        closing.close(self.record.clone(), ending, Ok(workspace))
+        // The worktree that it started in may have been removed meanwhile.
+        let is_gone = |found: &&Repository| !found.root().exists() || !found.git_dir().exists();
+        let gone = workspace.map(Workspace::repository).filter(is_gone);
+        let reopened = gone.and_then(|_| {
+            let origin = dossier.read::<Origin>("origin").ok()??;
+            origin
+                .reopen_workspace(state, &self.record.workspace_id)
+                .ok()?
+        });
+        closing.close(
+            self.record.clone(),
+            ending,
+            Ok(reopened.as_ref().or(workspace)),
+        )
     }
 }

@@ -27,6 +27,8 @@ pub const DOSSIERS: &str = "dossiers-1";
 pub struct Origin {
     /// The real repository's root, unless the attempt works in place.
     pub repository: Option<StoredPath>,
+    /// Outlives a linked worktree.
+    pub common_dir: Option<StoredPath>,
     pub workspace_root: Option<StoredPath>,
     pub tenant: Option<String>,
     pub ledger: Option<SecretSource>,
@@ -45,9 +47,33 @@ impl Origin {
         )
     }
 
+    /// If the worktree that the attempt started in is gone, the main one stands in.
     pub fn open_repository(&self) -> Result<Option<Repository>> {
-        let open = |root: &StoredPath| Repository::open(&root.path());
-        Ok(self.repository.as_ref().map(open).transpose()?)
+        let Some(root) = &self.repository else {
+            return Ok(None);
+        };
+        let opened = Repository::open(&root.path());
+        let is_same = |path: &PathBuf| {
+            opened
+                .as_ref()
+                .is_ok_and(|found| found.common_dir() == path)
+        };
+        let lost = self
+            .common_dir
+            .as_ref()
+            .map(StoredPath::path)
+            .filter(|path| !is_same(path));
+        let main = lost.and_then(|path| Repository::open_main(&path));
+        Ok(Some(main.map_or(opened, Ok)?))
+    }
+
+    /// The attempt's own workspace, with its repository opened anew.
+    pub fn reopen_workspace(&self, state: &StateDir, name: &str) -> Result<Option<Workspace>> {
+        let found = self.open_repository()?.zip(self.repository.as_ref());
+        Ok(found.map(|(repository, root)| {
+            self.yard(state)
+                .workspace_of(&root.path(), name, repository, self.tenant.as_deref())
+        }))
     }
 
     pub fn workspace(&self, state: &StateDir, name: &str, repository: Repository) -> Workspace {

@@ -84,7 +84,7 @@ impl<'a> Checks<'a> {
         ]
     }
 
-    /// Returns why `commit` fails, if it does.
+    /// Returns why `commit` fails, if it does. An error is no verdict on the commit.
     pub fn run(&self, check: Check, commit: &str) -> Result<Option<String>> {
         let mut passed = None;
         for (gates, policy) in self.both() {
@@ -154,11 +154,15 @@ impl<'a> Checks<'a> {
                 .map(|(name, value)| (name.to_owned(), value))
                 .into(),
         };
-        let code = run_gate(policy, state, gate)?;
+        let code = run_gate(policy, state, gate);
         // The enforcer may have died before it ended what the script left running.
-        reclaim_cgroup(&token)?;
-        workspace.release(workspace.look().ok())?;
-        scratch.remove(state, id)?;
+        let reclaimed = reclaim_cgroup(&token);
+        let code = code?;
+        reclaimed?;
+        with_progress("clearing the workspace", false, || {
+            workspace.release(workspace.look().ok())?;
+            scratch.remove(state, id)
+        })?;
         remove_tree(&scratch::marker(state, id))?;
         Ok(code)
     }

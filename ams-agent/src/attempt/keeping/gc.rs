@@ -16,9 +16,10 @@ use super::scratch::{self, CACHES, LIVE};
 use crate::attempt::fork;
 use crate::model::id::AttemptId;
 use crate::model::record::{Outcome, Record, Status};
+use crate::model::settings::Database;
 use crate::model::state::is_older;
 use crate::policy::Effective;
-use crate::workspace::{Saved, Yard, remove_tree};
+use crate::workspace::{Yard, remove_tree};
 
 #[derive(Serialize)]
 pub struct Chore {
@@ -59,8 +60,10 @@ impl Archive {
             collector.report(Some(&id), "look at it", looked);
         }
         collector.clear_idle(policy);
-        let swept = collector.sweep(policy);
-        collector.report(None, "look for orphaned database forks", swept);
+        for database in policy.database.iter().filter(|_| !dry_run) {
+            let swept = collector.sweep(database);
+            collector.report(None, "look for orphaned database forks", swept);
+        }
         Ok(collector.chores)
     }
 }
@@ -190,10 +193,7 @@ impl Collector<'_> {
         }
     }
 
-    fn sweep(&mut self, policy: &Effective) -> Result<()> {
-        let Some(database) = policy.database.as_ref().filter(|_| !self.dry_run) else {
-            return Ok(());
-        };
+    fn sweep(&mut self, database: &Database) -> Result<()> {
         let state = &self.archive.state;
         let wanted = |id: &AttemptId| {
             let held = |dossier: Dossier| Ok(dossier.is_locked()? || holds_fork(&dossier)?);
@@ -216,7 +216,7 @@ fn holds_fork(dossier: &Dossier) -> Result<bool> {
 }
 
 fn awaits_decision(past: &Past) -> Result<bool> {
-    let saved = past.dossier.read::<Saved>("saved")?.unwrap_or_default();
+    let saved = past.saved()?;
     // A merge takes only the branch, so other work waits for `ams discard`.
     let has_more = saved.set_aside || !saved.side_refs.is_empty();
     Ok(match past.record {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 
 use super::gates::{Check, Checks};
 use super::past::{Archive, Past};
+use super::progress::with_progress;
 use crate::model::id::AttemptId;
 use crate::model::record::{Outcome, Record};
 use crate::model::settings::SchemaGate;
@@ -45,7 +46,8 @@ impl Archive {
             Some(outcome) => format!("{id} is already {outcome}"),
             None => {
                 // A schema that could not be compared counts as changed, so the gate stays shut.
-                if let Err(error) = past.reclaim_fork() {
+                let reclaim = || past.reclaim_fork();
+                if let Err(error) = with_progress("looking at the database fork", false, reclaim) {
                     say(format_args!("{error:#}"));
                 }
                 match pass_gates(&past, options) {
@@ -84,7 +86,8 @@ fn pass_gates(past: &Past, options: MergeOptions) -> Result<(Outcome, String)> {
     let checks = Checks::load(past, origin, &repository, options.policy)?;
     review_schema(past, &checks, options.approve_schema)?;
 
-    let target = Target::lock(&repository)?;
+    let lock = || Target::lock(&repository);
+    let target = with_progress("waiting for another merge in this repository", false, lock)?;
     let merge = match past.dossier.read::<Merge>("landing")? {
         // An earlier merge was interrupted before its health check had ended.
         Some(merge) if target.contains(&merge.after).unwrap_or(false) => merge,
@@ -95,15 +98,17 @@ fn pass_gates(past: &Past, options: MergeOptions) -> Result<(Outcome, String)> {
             ));
         }
         _ => {
-            target.check_clean()?;
-            let merge = target.compute(&branch, &tip)?;
+            let merge = with_progress("computing the merge", false, || {
+                target.check_clean()?;
+                target.compute(&branch, &tip)
+            })?;
             if let Some(failure) = checks.run(Check::Validate, &merge.after)? {
                 return refuse(format!(
                     "{failure}, so {branch} is not merged and nothing was changed"
                 ));
             }
             past.dossier.note("landing", &merge)?;
-            target.land(&merge)?;
+            with_progress("updating the checkout", false, || target.land(&merge))?;
             step::reached("landed");
             merge
         }
@@ -122,10 +127,9 @@ fn pass_gates(past: &Past, options: MergeOptions) -> Result<(Outcome, String)> {
             format!("merged {branch} into {}", target.name),
         ));
     };
-    let revert = target.compute_revert(&merge, &format!("Revert {branch}\n\n{failure}."));
-    revert
-        .and_then(|revert| target.land(&revert))
-        .with_context(unchecked)?;
+    let message = format!("Revert {branch}\n\n{failure}.");
+    let revert = || target.land(&target.compute_revert(&merge, &message)?);
+    with_progress("reverting", false, revert).with_context(unchecked)?;
     Ok((
         Outcome::Reverted,
         format!("{failure}, so a commit on {} reverts {branch}", target.name),

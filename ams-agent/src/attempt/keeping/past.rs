@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::dossier::{Dossier, Origin};
 use super::finish::{Closing, Ending, Finished};
+use super::progress::with_progress;
 use super::scratch::{self, Scratch};
 use crate::attempt::{fork, reclaim_cgroup};
 use crate::ledger::Ledger;
@@ -16,7 +17,7 @@ use crate::model::id::AttemptId;
 use crate::model::record::{Denied, Outcome, Record, Status};
 use crate::model::secret::SecretSource;
 use crate::model::state::StateDir;
-use crate::workspace::{Saved, remove_tree};
+use crate::workspace::{Discarded, Saved, remove_tree};
 
 /// The key of the note by which an attempt's database fork is found.
 pub const FORK: &str = "database";
@@ -146,10 +147,9 @@ impl Past<'_> {
         let workspace = origin.as_ref().map_or(Ok(None), |origin| {
             let yard = origin.yard(state);
             remove_tree(&yard.slot(&self.gate_name()))?;
-            let named = |repository| origin.workspace(state, &record.workspace_id, repository);
-            match origin.open_repository() {
+            match origin.reopen_workspace(state, &record.workspace_id) {
                 Err(_) if !yard.slot(&record.workspace_id).exists() => Ok(None),
-                opened => Ok(opened?.map(named)),
+                opened => opened,
             }
         });
         let closing = Closing {
@@ -205,20 +205,22 @@ impl Past<'_> {
             "{} is {outcome}, but its database fork waits for `ams gc`",
             self.id()
         );
-        self.reclaim_fork().map(drop).context(left)
+        let reclaimed = with_progress("removing the database fork", false, || self.reclaim_fork());
+        reclaimed.map(drop).context(left)
     }
 
-    /// Deletes the work, even if it could never be saved, and returns the branch's last commit.
-    pub fn discard(&mut self) -> Result<Option<String>> {
+    /// Deletes the work, even if it could never be saved.
+    pub fn discard(&mut self) -> Result<Discarded> {
         if self.finish_if_needed().is_err() {
             self.end_processes()?;
             if let Some(origin) = &self.origin {
-                remove_tree(&origin.yard(self.state).slot(&self.record.workspace_id))?;
+                let slot = origin.yard(self.state).slot(&self.record.workspace_id);
+                with_progress("removing the workspace", false, || remove_tree(&slot))?;
             }
-            self.dossier.note("saved", &Saved::default())?;
+            self.dossier.note("saved", &self.saved()?)?;
             self.finish()?;
         }
-        let tip = self.delete_work()?;
+        let discarded = with_progress("deleting the work", false, || self.delete_work())?;
         self.dossier.note("saved", &Saved::default())?;
         // Once merged, only the leftovers are discarded.
         let merged = self
@@ -226,19 +228,24 @@ impl Past<'_> {
             .outcome
             .filter(|outcome| *outcome == Outcome::Merged);
         self.settle(merged.unwrap_or(Outcome::Discarded))?;
-        Ok(tip)
+        Ok(discarded)
     }
 
-    fn delete_work(&self) -> Result<Option<String>> {
+    pub fn saved(&self) -> Result<Saved> {
+        Ok(self.dossier.read("saved")?.unwrap_or_default())
+    }
+
+    fn delete_work(&self) -> Result<Discarded> {
+        let saved = self.saved()?;
         // A repository that is gone has taken its branches with it.
         let repository = self
             .origin
             .as_ref()
             .and_then(|origin| origin.open_repository().ok()?);
-        let tip = repository
-            .map(|repository| repository.delete_work(self.id()))
+        let discarded = repository
+            .map(|repository| repository.delete_work(self.id(), &saved))
             .transpose()?;
         remove_tree(&self.state.evidence(self.id()).aside())?;
-        Ok(tip.flatten())
+        Ok(discarded.unwrap_or_default())
     }
 }

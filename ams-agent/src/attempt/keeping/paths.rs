@@ -96,10 +96,7 @@ impl Paths {
         self.readable.extend(repository.object_stores());
         // A linked worktree's commits go to the main repository, whose hooks and config stay shut.
         if self.cwd == root && !own.starts_with(root) {
-            let shared =
-                ["objects", "refs", "logs", "reftable", "lfs"].map(|name| common.join(name));
-            self.writable
-                .extend(shared.into_iter().filter(|path| path.is_dir()));
+            self.writable.extend(repository.shared_directories());
             self.writable.push(own.to_owned());
         }
     }

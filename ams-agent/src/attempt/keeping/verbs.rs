@@ -12,7 +12,7 @@ use super::progress::with_progress;
 use crate::ledger::Query;
 use crate::model::id::{AttemptId, RunId};
 use crate::model::record::Record;
-use crate::workspace::Repository;
+use crate::workspace::{Discarded, Repository};
 
 /// How long `ams stop` waits for the work to be saved.
 const STOP_WAIT: Duration = Duration::from_secs(300);
@@ -103,11 +103,10 @@ impl Archive {
         Ok(past.record)
     }
 
-    /// Deletes the branch and the database fork, and returns the commit that the branch had.
-    pub fn discard(&self, id: &AttemptId) -> Result<(Record, Option<String>)> {
+    /// Deletes the branch and the database fork.
+    pub fn discard(&self, id: &AttemptId) -> Result<(Record, Discarded)> {
         let mut past = self.take(id)?;
-
-        let tip = past.discard()?;
-        Ok((past.record, tip))
+        let discarded = past.discard()?;
+        Ok((past.record, discarded))
     }
 }

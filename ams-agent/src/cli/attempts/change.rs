@@ -60,8 +60,11 @@ pub fn merge(chosen: &Chosen, approve_schema: bool) -> Result<ExitCode> {
 
 pub fn discard(chosen: &Chosen) -> Result<()> {
     let (archive, record) = chosen.find(Latest::OnlyHere)?;
-    let (record, tip) = archive.discard(&record.attempt_id)?;
-    let was = tip.map(|commit| format!("; its branch was at {commit}"));
+    let (record, discarded) = archive.discard(&record.attempt_id)?;
+    discarded.kept.iter().for_each(say);
+    let was = discarded
+        .tip
+        .map(|commit| format!("; its branch was at {commit}"));
     let what = match record.outcome {
         Some(Outcome::Merged) => "stays merged, and its leftovers are discarded",
         _ => "is discarded",
