@@ -10,7 +10,7 @@ use crate::server::*;
 #[test]
 fn a_chain_runs_to_its_first_failure_and_leaves_a_branch_and_evidence() {
     let lab = lab_with(Extra::default());
-    let (_server, acme) = (start(&lab), acme(&lab));
+    let acme = served(&lab);
     let run = acme.run_of(&[
         "echo one >> README.md; pwd; id -u",
         r#"cd "$AMS_ARTIFACTS"; mkdir deep; echo proof > deep/report.txt; echo two >&2; exit 3"#,
@@ -53,7 +53,7 @@ fn a_run_starts_from_its_base_and_its_attempts_come_in_pages() {
     let lab = lab_with(Extra::default());
     let first = lab.git(["rev-parse", "HEAD"]);
     lab.commit(&[("README.md", "later\n")]);
-    let (_server, acme) = (start(&lab), acme(&lab));
+    let acme = served(&lab);
     let chain = json!([{"name": "look", "command": ["grep", "-q", "hello", "README.md"]}]);
     let made = acme.post(
         "/runs",
@@ -80,7 +80,7 @@ fn events_stream_while_the_attempt_runs_and_end_when_it_is_stopped() {
         ..Extra::default()
     });
     lab.web();
-    let (_server, acme) = (start(&lab), acme(&lab));
+    let acme = served(&lab);
     let script = "curl -sf https://api.test/ > got && ! curl -s https://other.test/";
     let attempt = acme.hold_between(script, "true");
     let events = format!("{attempt}/events");
@@ -122,7 +122,7 @@ fn events_stream_while_the_attempt_runs_and_end_when_it_is_stopped() {
 fn an_artifact_is_a_plain_file_of_the_attempts_own() {
     let lab = lab_with(Extra::default());
     let secret = lab.write("srv/private/note", "not for tenants");
-    let (_server, acme) = (start(&lab), acme(&lab));
+    let acme = served(&lab);
     let script = format!(
         r#"cd "$AMS_ARTIFACTS"; echo own > own; ln -s {} link; ln -s {} dir; mkfifo pipe; echo said"#,
         secret.display(),
@@ -153,7 +153,7 @@ fn an_artifact_is_a_plain_file_of_the_attempts_own() {
 fn production_mode_refuses_an_execution_path_and_no_route_merges_or_approves() {
     let lab = lab_with(Extra::default());
     let inside = lab.mkdir("workspaces/mine");
-    let (_server, acme) = (start(&lab), acme(&lab));
+    let acme = served(&lab);
     let run = acme.run_of(&["touch made"]);
     let asked = acme.post(
         &format!("{run}/chain/execute"),
@@ -188,7 +188,7 @@ fn outside_production_an_execution_path_must_resolve_inside_the_workspace_root()
     lab.sh("git -C ../srv/blog.git worktree add -q --detach ../../workspaces/betas")
         .run()
         .ok();
-    let (_server, acme) = (start(&lab), acme(&lab));
+    let acme = served(&lab);
     let held = beta(&lab).hold_between("true", "true");
     let theirs = format!("workspace-{}", held.rsplit('/').next().unwrap());
     let run = acme.run_of(&["echo here > made"]);
@@ -218,7 +218,7 @@ fn outside_production_an_execution_path_must_resolve_inside_the_workspace_root()
 fn schemathesis_finds_no_fault() {
     let lab = lab_with(Extra::default());
     lab.tool(&SCHEMATHESIS);
-    let (_server, acme) = (start(&lab), acme(&lab));
+    let acme = served(&lab);
     // With these, its requests get past the 404s too.
     let record = acme.complete(&acme.run_of(&[r#"touch new "$AMS_ARTIFACTS/proof""#]));
     let (run, attempt) = (&record["run_id"], &record["attempt_id"]);

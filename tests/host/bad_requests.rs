@@ -29,7 +29,7 @@ fn post(rest: &str) -> String {
 #[test]
 fn malformed_requests_get_a_typed_refusal() {
     let lab = lab_with(Extra::default());
-    let (_server, acme) = (start(&lab), acme(&lab));
+    let acme = served(&lab);
     for bytes in [
         "\x16\x03\x01\0\0\r\n\r\n",
         &post("Content-Length: -1\r\n\r\n"),
@@ -77,7 +77,7 @@ fn malformed_requests_get_a_typed_refusal() {
 #[test]
 fn oversized_requests_are_refused_and_the_largest_allowed_one_runs() {
     let lab = lab_with(Extra::default());
-    let (_server, acme) = (start(&lab), acme(&lab));
+    let acme = served(&lab);
     let huge = " ".repeat(8 << 20);
     for rest in [
         "Content-Length: 9999999999\r\n\r\n".to_owned(),
@@ -127,7 +127,7 @@ fn more_connections_than_the_limit_shut_no_other_tenant_out() {
     )
     .unwrap();
     let lab = lab_with(Extra::default());
-    let (_server, acme, beta) = (start(&lab), acme(&lab), beta(&lab));
+    let (acme, beta) = (served(&lab), beta(&lab));
     let (theirs, ours) = (
         acme.hold_between("true", "true"),
         beta.hold_between("! getent hosts other.test", "true"),

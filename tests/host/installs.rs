@@ -128,8 +128,13 @@ fn installed_by_cargo_from_a_git_url_it_does_its_main_job() {
         r#"into="$BUILT/tmp/install"; rm -rf "$into"; git init -q --bare -b main "$into/ams.git"
         (export GIT_DIR="$into/ams.git" GIT_WORK_TREE=. GIT_AUTHOR_DATE=2000-01-01T00:00Z GIT_COMMITTER_DATE=2000-01-01T00:00Z
          git add --all; git -c user.name=Lab -c user.email=lab@example.com -c commit.gpgsign=false commit -qm files)
-        cd /; CARGO_BUILD_BUILD_DIR="$BUILT" "$CARGO" install --locked --debug \
-            --git "file://$into/ams.git" --root "$into" --target-dir "$into/target" ams-agent"#,
+        # Only the dependencies are taken over. Cargo would take any ams that it found for fresh.
+        mkdir -p "$into/target/debug"; cd "$into/target/debug"
+        cp -a "$BUILT/debug/.fingerprint" "$BUILT/debug/build" .; cp -al "$BUILT/debug/deps" .
+        rm -rf .fingerprint/ams-* deps/ams[-_]* deps/libams[-_]*; cd "$into"
+        CARGO_INCREMENTAL=0 "$CARGO" install --locked --debug --git "file://$into/ams.git" --root . \
+            --target-dir target ams-agent 2> log || { cat log >&2; exit 1; }
+        rm -rf target; grep -q 'Compiling ams-agent' log"#,
     );
     let lab = lab_without_ams();
     lab.install(&target().join("tmp/install/bin/ams"), "ams");
@@ -139,6 +144,7 @@ fn installed_by_cargo_from_a_git_url_it_does_its_main_job() {
 #[test]
 fn the_static_binary_runs_in_an_image_without_libc() {
     let lab = Lab::as_user();
+    lab.name("cache.test", &["198.51.100.13"]);
     let echo = lab.tcp(Side::Server, "198.51.100.13:6379");
     lab.install(&packages().join("ams"), "ams");
     for directory in ["home/dev", "work", "tmp"] {
@@ -177,7 +183,7 @@ fn the_static_binary_runs_in_an_image_without_libc() {
         .run()
         .ok()
         .prints("hello")
-        .says("198.51.100.13:6380");
+        .says("cache.test:6380");
     assert_eq!(echo.arrivals(), 1);
     drop(agent);
 

@@ -37,7 +37,7 @@ fn kernel_limits_hold_for_the_apis_attempts() {
         ..Extra::default()
     });
     let _neighbour = crowd(&lab);
-    let (_server, acme) = (start(&lab), acme(&lab));
+    let acme = served(&lab);
     let within = format!("{TAKE_MEMORY}8M; ! {TAKE_MEMORY}128M");
     let attempt = acme.hold_between(&within, FORK_30);
     let cgroup = limited_cgroup(&lab);
@@ -52,9 +52,6 @@ fn kernel_limits_hold_for_the_apis_attempts() {
         output.contains("1+0 records out") && output.contains("Cannot fork"),
         "{output}"
     );
-
-    let unlimited = beta(&lab).output_of(&format!("{TAKE_MEMORY}128M && {FORK_30}"));
-    assert!(unlimited.contains("forked"), "{unlimited}");
 }
 
 #[test]

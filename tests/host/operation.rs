@@ -148,7 +148,7 @@ fn attempts_stay_confined_and_finish_across_a_killed_agent() {
 #[test]
 fn the_server_saves_the_work_of_an_attempt_whose_supervisor_was_killed() {
     let lab = lab_with(Extra::default());
-    let (_server, acme) = (start(&lab), acme(&lab));
+    let acme = served(&lab);
     let attempt = acme.hold_between("echo kept > new", "true");
     kill(pid_of(&lab, "ams-supervisor"));
     let record = acme.final_record(&attempt);

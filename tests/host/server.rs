@@ -61,6 +61,12 @@ pub fn start(lab: &Lab) -> Running {
     ready(serve(lab, &format!("--listen {ADDRESS}")))
 }
 
+/// Starts a server whose log the lab shows if the test fails, and returns acme's view of it.
+pub fn served(lab: &Lab) -> Client<'_> {
+    lab.keep(start(lab));
+    acme(lab)
+}
+
 pub fn ready(serve: Cmd) -> Running {
     let server = serve.spawn();
     server.wait_for_stderr("listening");
@@ -126,9 +132,12 @@ pub fn path_of(record: &Value) -> String {
 impl Client<'_> {
     pub fn curl(&self, method: &str, path: &str) -> Cmd<'_> {
         let authorization = format!("Authorization: Bearer {}", self.token);
-        (self.lab.cmd("curl").words("-sSiN --path-as-is -H Expect:"))
-            .args(["-X", method, "-H", &authorization])
-            .arg(format!("{}{path}", self.url))
+        (self
+            .lab
+            .daemon(Side::Client, "curl")
+            .words("-sSiN --path-as-is -H Expect:"))
+        .args(["-X", method, "-H", &authorization])
+        .arg(format!("{}{path}", self.url))
     }
 
     pub fn get(&self, path: &str) -> Answer {

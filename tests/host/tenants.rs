@@ -10,7 +10,7 @@ use crate::server::*;
 #[test]
 fn only_its_own_token_opens_a_tenants_runs_and_repositories() {
     let lab = lab_with(Extra::default());
-    let (_server, acme, beta) = (start(&lab), acme(&lab), beta(&lab));
+    let (acme, beta) = (served(&lab), beta(&lab));
     let attempt = acme.hold_between("true", "true");
     let run = attempt.split("/attempts").next().unwrap();
     let own = beta.run_of(&["true"]);
@@ -57,7 +57,7 @@ fn an_attempt_reads_nothing_of_another_tenants_nor_any_token() {
     });
     // So that its mode is not what protects it.
     std::os::unix::fs::chown(lab.path("srv/beta-token"), Some(1000), None).unwrap();
-    let (_server, acme, beta) = (start(&lab), acme(&lab), beta(&lab));
+    let (acme, beta) = (served(&lab), beta(&lab));
     let plant = r#"for place in "$PWD" "$TMPDIR" "$HOME" "$AMS_ARTIFACTS" /tmp /dev/shm; do
         echo "acme's $((6 * 7))" > "$place/planted-$AMS_RUN_ID" && cat "$place/planted-$AMS_RUN_ID" >> seen &&
         echo "$place/planted-$AMS_RUN_ID"; done; echo "read back $(wc -l < seen)" >&2"#;
@@ -112,7 +112,7 @@ fn each_tenant_forks_its_own_parent_and_cannot_reach_anothers_fork() {
     let shop = postgres::url("app", "db.test");
     lab.set_env("BETA_DATABASE", shop.replace("/shop", "/blog"));
     lab.set_env("ACME_DATABASE", shop);
-    let (_server, acme, beta) = (start(&lab), acme(&lab), beta(&lab));
+    let (acme, beta) = (served(&lab), beta(&lab));
     let read = r#"psql -XAtc 'TABLE t' "$DATABASE_URL""#;
     let attempt = acme.hold_between(&format!("{read}; echo $DATABASE_URL"), "true");
     let output = acme.get(&format!("{attempt}/output")).body;
@@ -137,7 +137,7 @@ fn a_tenants_section_and_its_grants_apply_to_it_alone() {
         ..Extra::default()
     });
     lab.web();
-    let (_server, acme, beta) = (start(&lab), acme(&lab), beta(&lab));
+    let (acme, beta) = (served(&lab), beta(&lab));
     let fetch = "for host in api other; do curl -s https://$host.test/ || true; done";
     let asked = acme.post(
         "/requests",
@@ -161,7 +161,7 @@ fn a_tenant_at_its_quota_holds_up_nobody_else() {
         acme: "concurrent_attempts: 1",
         ..Extra::default()
     });
-    let (_server, acme) = (start(&lab), acme(&lab));
+    let acme = served(&lab);
     let attempt = acme.hold_between("true", "true");
     let run = acme.run_of(&["true"]);
     acme.execute(&run).refused(429, "at_capacity");
