@@ -53,3 +53,23 @@ fn a_secret_with_a_default_name_is_not_passed() {
         .never("PLAIN holds")
         .prints("PLAIN");
 }
+
+#[test]
+fn check_refuses_the_parent_of_every_section() {
+    for own in [
+        "database: {provider: none}",
+        "inherit: false",
+        "database: {url_env: OWN}",
+    ] {
+        let lab = with_tenant("database: {url_env: TOP}", own);
+        lab.set_env("TOP", "postgres://app@db.test/app");
+        for tenant in ["", "--tenant acme"] {
+            let check = |to: &str| lab.ams(&format!("check {to} --allow {to} {tenant}")).run();
+            check("db.test:5432")
+                .exits(1)
+                .prints("protected database")
+                .never("--allow");
+            check("other.test:5432").ok();
+        }
+    }
+}

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::Selection;
+use crate::attempt::fork::protect_offline;
 use crate::cli::table::{BAD, GOOD, print, print_json};
 use crate::model::event::Protocol;
 use crate::model::text::inert;
@@ -25,7 +26,10 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let to: Destination = self.destination.parse()?;
-        let effective = self.selection.effective()?;
+        let mut effective = self.selection.effective()?;
+        for database in effective.database.iter().chain(&effective.other_databases) {
+            protect_offline(database, &mut effective.rules);
+        }
         let decision = decide(&effective.rules, &to);
         let allowed = decision.passes();
         let effect = if allowed { Effect::Allow } else { Effect::Deny };
