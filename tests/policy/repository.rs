@@ -278,3 +278,14 @@ fn a_tenant_gets_the_origin_of_its_own_repos_alone() {
         .exits(1)
         .says("none of the tenant's `repos`");
 }
+
+#[test]
+fn an_attempt_cannot_turn_its_subdirectory_into_a_repository_with_an_origin() {
+    let lab = with_origin("https://git.test/acme/shop.git");
+    let inner = lab.mkdir("work/inner");
+    let attempt = |script| lab.attempt("--here", script).dir(&inner).run().ok();
+    attempt("git init -q . && git remote add origin https://other.test/x.git");
+    let check = lab.ams("check other.test").dir(&inner);
+    check.run().exits(1).says("origin changed");
+    assert!(allows(&lab, "git.test --repo inner"));
+}
