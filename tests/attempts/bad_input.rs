@@ -137,3 +137,14 @@ fn work_whose_repository_has_moved_waits_for_it_or_for_a_discard() {
     assert_eq!(branches(&lab), 1);
     assert_tidy(&lab);
 }
+
+#[test]
+fn gc_tries_every_database_of_the_policy_though_one_fails() {
+    let lab = lab_with_repo();
+    lab.policy(
+        "database: {provider: postgres, url_env: FIRST_URL}
+repos: {git.test/acme/shop: {database: {url_env: SECOND_URL}}}",
+    );
+    let swept = lab.ams("gc --json").run().exits(1);
+    swept.prints("FIRST_URL").prints("SECOND_URL");
+}

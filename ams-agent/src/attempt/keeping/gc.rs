@@ -60,7 +60,8 @@ impl Archive {
             collector.report(Some(&id), "look at it", looked);
         }
         collector.clear_idle(policy);
-        for database in policy.database.iter().filter(|_| !dry_run) {
+        let databases = policy.database.iter().chain(&policy.other_databases);
+        for database in databases.filter(|_| !dry_run) {
             let swept = collector.sweep(database);
             collector.report(None, "look for orphaned database forks", swept);
         }
