@@ -16,11 +16,10 @@ use crate::workspace::Repository;
 
 fn conclude(chosen: &Chosen, record: &Record, message: &str) -> Result<()> {
     say(message);
-    Ok(chosen
-        .common
-        .json
-        .then(|| print_json(record))
-        .unwrap_or(Ok(()))?)
+    if chosen.common.json {
+        print_json(record)?;
+    }
+    Ok(())
 }
 
 pub fn stop(chosen: &Chosen) -> Result<()> {
