@@ -54,10 +54,8 @@ pub fn without_namespaces(work: impl FnOnce() + Send) {
             filter: filter.as_mut_ptr(),
         };
         // SAFETY: `program` describes `filter`. Root needs no no_new_privs, which would stop sudo.
-        assert_eq!(
-            unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) },
-            0
-        );
+        let set = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) };
+        assert_eq!(set, 0);
         work();
     };
     if let Err(panic) = std::thread::scope(|scope| scope.spawn(filtered).join()) {

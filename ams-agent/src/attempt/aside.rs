@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::console::Streams;
 use super::journal::{Journal, Telling};
-use super::sandbox::Sandbox;
+use super::sandbox::{Sandbox, rules_of};
 use super::surroundings::{Places, Surroundings};
 use super::watch::{End, Watcher};
 use super::{fork, runtime};
@@ -81,7 +81,7 @@ pub(super) fn run(
     let mut surroundings = Surroundings::build(policy, state, &gate.places, &command[0])?;
     surroundings.set(gate.variables.iter().cloned());
     runtime()?.block_on(async {
-        let mut rules = policy.rules.clone();
+        let mut rules = rules_of(policy);
         if let Some(database) = &policy.database {
             fork::protect(database, &mut rules)
                 .await

@@ -16,7 +16,7 @@ use super::fork::{self, Fork};
 use super::journal::{Journal, Telling};
 use super::keeping::{self, Ending, Kept, Plan};
 use super::result::{self, ResultFile};
-use super::sandbox::Sandbox;
+use super::sandbox::{Sandbox, rules_of};
 use super::surroundings::Surroundings;
 use super::watch::{End, FAILED, Watcher};
 use super::{aside, failure, review};
@@ -122,7 +122,7 @@ impl<'a> Attempt<'a> {
             cwd.display()
         );
         let checkout = match &repository {
-            Some(repository) => review::Checkout::of(repository),
+            Some(repository) => review::Checkout::of(repository).found_from(&cwd),
             None => review::Checkout::plain(&cwd)?,
         };
         let policy = review::load_for(&request.policy, &checkout, &state)?;
@@ -269,7 +269,7 @@ impl<'a> Attempt<'a> {
         sandbox: &Sandbox,
         slot: &mut Option<Fork>,
     ) -> Result<crate::rules::Rules> {
-        let mut rules = self.policy.rules.clone();
+        let mut rules = rules_of(&self.policy);
         let Some(database) = &self.policy.database else {
             return Ok(rules);
         };

@@ -29,6 +29,15 @@ use crate::rules::Rules;
 /// The supervisor ends a command at its limit, politely at first. The enforcer acts this much later.
 const ENFORCER_SLACK: Duration = GRACE.saturating_add(Duration::from_secs(1));
 
+/// The policy's rules, with the parent databases of its other sections closed.
+pub fn rules_of(policy: &Effective) -> Rules {
+    let mut rules = policy.rules.clone();
+    for database in &policy.other_databases {
+        super::fork::protect_offline(database, &mut rules);
+    }
+    rules
+}
+
 pub struct Sandbox {
     pub enforcer: Arc<Client>,
     pub kill: Kill,
