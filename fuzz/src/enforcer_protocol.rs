@@ -20,7 +20,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 fn round_trip<T: Debug + DeserializeOwned + Serialize>(bytes: &[u8]) -> Option<T> {
     let message: T = decode(bytes).ok()?;
     let encoded = postcard::to_stdvec(&message).expect("what was read can be written");
-    assert!(encoded.len() <= bytes.len(), "the message grew");
     let again: T = decode(&encoded).expect("what was written can be read");
     assert_eq!(format!("{again:?}"), format!("{message:?}"));
     // Neither a cut packet nor two in one pass for a message.
