@@ -96,14 +96,7 @@ fn every_policy_in_the_manual_is_valid() {
         .into_iter()
         .flat_map(|page| blocks(&page, &["yaml"]));
     let policies: Vec<_> = all
-        .filter(|block| !block.contains("services:"))
-        // This excerpt shows one key of the section.
-        .map(|block| {
-            block.replace(
-                "database:\n  hyperdrive:",
-                "database:\n  url_env: URL\n  hyperdrive:",
-            )
-        })
+        .filter(|block| !block.contains("securityContext:"))
         .collect();
     for policy in &policies {
         lab.ams("policy validate")

@@ -7,7 +7,7 @@ use super::table::{Goal, Row, Unit};
 
 pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
     let everyone = rig.everyone();
-    let connects = rig.turns(9, &[BARE, AMS], |under| rig.connect(under));
+    let connects = rig.turns(25, &[BARE, AMS], |under| rig.connect(under));
     let mut rows = vec![
         Row::new(
             "TCP connect and close",

@@ -13,7 +13,7 @@ enum Way {
 
 pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for (files, rounds) in rig.size([(5000, 5), (50_000, 3)], [(200, 1), (1000, 1)]) {
+    for (files, rounds) in rig.size([(5000, 11), (50_000, 3)], [(200, 1), (1000, 1)]) {
         rig.grow_repository(files);
         let until_output =
             |command: &str| rig.number(&format!("cd ../work; xtask probe output 1 {command}"));

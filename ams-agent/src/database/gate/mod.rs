@@ -3,6 +3,7 @@
 //! The gate reads a client's first packet, logs in upstream with a credential that the client
 //! never sees, and from then on only copies bytes.
 
+mod pump;
 mod route;
 pub mod startup;
 
@@ -17,7 +18,7 @@ use route::Router;
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use startup::{Malformed, Packet, Startup};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
@@ -32,7 +33,6 @@ use crate::postgres::{self, Session, Stream};
 /// Further clients wait until one leaves.
 const MAX_CONNECTIONS: usize = 256;
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
-const BUFFER: usize = 32 << 10;
 
 /// Dropping it closes every connection.
 pub struct Gate {
@@ -161,7 +161,7 @@ impl Shared {
         let carried = async {
             client.write_all(&session.greeting).await?;
             client.flush().await?;
-            copy_bidirectional_with_sizes(&mut client, &mut session.stream, BUFFER, BUFFER).await
+            pump::both_ways(&mut client, &mut session.stream).await
         }
         .await;
         self.keys().remove(&session.cancel_key);
