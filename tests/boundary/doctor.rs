@@ -57,7 +57,7 @@ fn the_doctor_names_what_is_missing() {
 }
 
 #[test]
-fn the_kernel_programs_log_when_asked() {
+fn the_bpf_programs_log_when_asked() {
     let lab = Lab::new();
     lab.web();
     let fetch = || lab.ams("run --allow api.test -- curl -s4 api.test");

@@ -115,3 +115,13 @@ fn a_server_that_setup_starts_keeps_its_output() {
     let script = "touch $TMPDIR/go; until [ -e $TMPDIR/alive ]; do sleep 0.05; done";
     lab.attempt("", script).run().ok().says("serving");
 }
+
+#[test]
+fn ams_works_where_its_session_and_group_began_outside_its_pid_namespace() {
+    let lab = Lab::new();
+    let inside = "ams doctor > /dev/null && ams run -- echo ran";
+    let run = lab
+        .cmd("unshare")
+        .args(["--pid", "--fork", "--mount-proc", "sh", "-c", inside]);
+    run.run().ok().prints("ran");
+}

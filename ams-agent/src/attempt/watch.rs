@@ -10,7 +10,7 @@ use rustix::process::{
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{Instant, sleep_until};
 
-use super::console::{Front, Notice, Terminal};
+use super::console::{Front, Notice, Terminal, own_group};
 use super::sandbox::Sandbox;
 use crate::model::record::Status;
 use crate::model::text::say;
@@ -88,11 +88,15 @@ impl Watcher {
 
     /// The processes of ams, and their groups as negative numbers.
     pub fn own_processes(&self) -> Vec<i32> {
-        let own = [rustix::process::getpid(), rustix::process::getpgrp()];
-        let front = self.front.iter().flat_map(|front| [front.pid, front.group]);
+        let own = [Some(rustix::process::getpid()), own_group()];
+        let front = self
+            .front
+            .iter()
+            .flat_map(|front| [Some(front.pid), front.group]);
         let all = own
             .into_iter()
             .chain(front)
+            .flatten()
             .chain(crate::enforcer::link::forked());
         let mut all: Vec<_> = all
             .flat_map(|pid| [pid.as_raw_pid(), -pid.as_raw_pid()])

@@ -7,6 +7,7 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr;
 
+use nix::unistd::{getppid, getsid};
 use rustix::io::Errno;
 use rustix::process::{self, DumpableBehavior, Signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
@@ -113,7 +114,7 @@ fn take_streams(streams: [BorrowedFd; 3], terminal: Option<BorrowedFd>) -> Resul
             rustix::termios::tcsetpgrp(terminal, process::getpid())?;
         }
         // Only the supervisor leads a session. Without it, leave the caller's terminal behind.
-        None if process::getsid(None).ok() != process::getppid() => drop(process::setsid()?),
+        None if getsid(None) != Ok(getppid()) => drop(process::setsid()?),
         None => process::setpgid(None, None)?,
     }
     let [input, output, errors] = streams;

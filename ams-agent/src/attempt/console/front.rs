@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use nix::sys::signal::{SigSet, Signal, killpg, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, WaitOptions, getpgrp, getpid, setsid, waitpid};
+use rustix::process::{Pid, WaitOptions, getpid, setsid, waitpid};
 use rustix::stdio::stdin;
 use rustix::termios::{OptionalActions, tcgetattr, tcgetpgrp, tcsetattr};
 use serde::{Deserialize, Serialize};
@@ -47,7 +47,7 @@ pub enum Notice {
 pub struct Front {
     socket: AsyncFd<OwnedFd>,
     pub pid: Pid,
-    pub group: Pid,
+    pub group: Option<Pid>,
     pub in_foreground: bool,
     gone: bool,
 }
@@ -89,7 +89,7 @@ pub fn split(supervise: impl AsyncFnOnce(Front) -> u8) -> Result<u8> {
     )
     .thread_block()?;
     let (ours, theirs) = link::socket_pair()?;
-    let (pid, group, in_foreground) = (getpid(), getpgrp(), has_terminal());
+    let (pid, group, in_foreground) = (getpid(), own_group(), has_terminal());
     let modes = tcgetattr(stdin())
         .ok()
         .filter(|_| in_foreground && is_interactive());
@@ -132,9 +132,14 @@ pub fn split(supervise: impl AsyncFnOnce(Front) -> u8) -> Result<u8> {
     }
 }
 
+/// `None` if its leader is outside this pid namespace, which rustix's `getpgrp` cannot express.
+pub fn own_group() -> Option<Pid> {
+    Pid::from_raw(nix::unistd::getpgrp().as_raw())
+}
+
 fn has_terminal() -> bool {
     // A terminal that does not control this process has no job control to wait for.
-    tcgetpgrp(stdin()).map_or(true, |group| group == getpgrp())
+    tcgetpgrp(stdin()).map_or(true, |group| Some(group) == own_group())
 }
 
 /// Returns when the supervisor has closed its end.

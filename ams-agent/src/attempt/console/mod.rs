@@ -14,7 +14,7 @@ use rustix::net::{AddressFamily, SocketType, sockopt};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::stdio::{stderr, stdin, stdout};
 
-pub use front::{Front, Notice, split};
+pub use front::{Front, Notice, own_group, split};
 pub use output::Output;
 pub use terminal::Terminal;
 
