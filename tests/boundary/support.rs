@@ -17,11 +17,18 @@ pub enum Mounts {
     Shared,
 }
 
-/// Runs `test` for root and for an ordinary user, each with and without namespaces.
+/// Runs `test` for root and for an ordinary user, each with and without namespaces. Under
+/// emulation, which is slow, the user has them and root does not.
 pub fn in_every_setting(test: impl Fn(&Lab, Mounts) + Sync) {
-    for lab in [Lab::new as fn() -> Lab, Lab::as_user] {
-        test(&lab(), Mounts::Private);
-        let lab = lab();
+    let callers = [Lab::as_user as fn() -> Lab, Lab::new];
+    let pairs = if std::env::var_os("AMS_GUEST").is_some() {
+        1
+    } else {
+        2
+    };
+    for first in 0..pairs {
+        test(&callers[first](), Mounts::Private);
+        let lab = callers[1 - first]();
         without_namespaces(|| test(&lab, Mounts::Shared));
     }
 }

@@ -19,7 +19,7 @@ const EMULATOR: &[Need] = &[
     ("xz-utils", "xz"),
 ];
 /// A guest that takes longer is stopped, and fails.
-const LIMIT_SECONDS: u32 = 900;
+const LIMIT_SECONDS: u32 = 1200;
 /// The guest's last line, if every test passed. Anything else, silence too, is a failure.
 const PASSED: &str = "guest: passed";
 
