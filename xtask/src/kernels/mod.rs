@@ -105,7 +105,8 @@ fn boot(series: &str, image: &image::Image, share: &Path) -> Result<usize> {
         .arg(&image.initramfs);
     qemu.args([
         "-append",
-        "console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off",
+        // On a busy machine the emulated timer is late, and the check would panic.
+        "console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off no_timer_check",
     ]);
     for (tag, path) in [
         ("usr", PathBuf::from("/usr")),
