@@ -54,14 +54,14 @@ impl<const V6: bool> Call<V6> {
     }
 
     #[inline(always)]
-    fn socket(&self) -> Option<&mut Socket> {
+    fn socket<'a>(&self) -> Option<&'a mut Socket> {
         // SAFETY: the kernel passes a valid context.
         maps::socket(unsafe { (*self.0).__bindgen_anon_1.sk }.cast(), false)
     }
 
     /// Remembers the destination, for events and so that a redirection can be undone.
     #[inline(always)]
-    fn note(&self) -> Option<(&mut Socket, Endpoint)> {
+    fn note<'a>(&self) -> Option<(&'a mut Socket, Endpoint)> {
         let socket = self.socket()?;
         let mut to = self.endpoint();
         to.address = to.address.routed();

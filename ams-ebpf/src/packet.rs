@@ -141,6 +141,10 @@ fn leave(skb: *mut __sk_buff) -> Option<()> {
                     gateway_port: to.port,
                     tag,
                 };
+                #[expect(
+                    clippy::needless_borrows_for_generic_args,
+                    reason = "it would copy them"
+                )]
                 return FLOWS.insert(&flow, &socket.event.origin, 0).ok();
             }
             // Asked again, since a listener can be swapped, or shared by SO_REUSEPORT, after connect.
