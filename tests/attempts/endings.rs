@@ -24,7 +24,7 @@ fn assert_ended(lab: &Lab, id: &str, statuses: &[&str]) {
 }
 
 #[test]
-fn s16_no_daemon_survives_any_ending_and_the_work_is_saved() {
+fn no_daemon_survives_any_ending_and_the_work_is_saved() {
     let lab = lab_with_repo();
     let script = format!("{EDIT}; {DAEMON}");
     lab.attempt("--run-id exit", &format!("{script}; exit 3"))
@@ -70,7 +70,7 @@ fn s16_no_daemon_survives_any_ending_and_the_work_is_saved() {
 }
 
 #[test]
-fn s17_gc_saves_the_attempts_whose_every_process_was_killed() {
+fn gc_saves_the_attempts_whose_every_process_was_killed() {
     let lab = lab_with_repo();
     let mut live = waiting(&lab, "--run-id live", EDIT);
     let spared = lab.processes();
@@ -152,7 +152,7 @@ fn at_once(lab: &Lab, count: usize, options: &str) {
 }
 
 #[test]
-fn s18_sixteen_at_once_while_the_config_is_locked() {
+fn sixteen_at_once_while_the_config_is_locked() {
     let lab = lab_with_repo();
     lab.git(["update-ref", "refs/remotes/origin/main", "HEAD"]);
     let lock = lab.write("work/.git/config.lock", "held");

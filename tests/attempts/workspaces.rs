@@ -191,7 +191,7 @@ fn a_forged_git_file_opens_no_other_repository() {
 }
 
 #[test]
-fn s11_s12_no_temporary_file_or_cache_lands_on_the_branch() {
+fn no_temporary_file_or_cache_lands_on_the_branch() {
     let lab = lab_with_repo();
     let script = "mktemp; echo log > /tmp/build.log; mkdir -p ~/.cache/tool ~/.npm
                   touch ~/.cache/tool/lock ~/.npm/index work";
@@ -202,7 +202,7 @@ fn s11_s12_no_temporary_file_or_cache_lands_on_the_branch() {
 }
 
 #[test]
-fn s14_a_socket_in_tmpdir_works_with_a_long_run_id_and_a_deep_state_directory() {
+fn a_socket_in_tmpdir_works_with_a_long_run_id_and_a_deep_state_directory() {
     let lab = lab_with_repo();
     let run = "r".repeat(128);
     lab.set_env(

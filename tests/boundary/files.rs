@@ -151,11 +151,11 @@ fn a_link_planted_where_the_result_goes_is_not_followed() {
 }
 
 #[test]
-fn s11_temporary_files_work_and_leave_no_trace() {
+fn temporary_files_work_and_leave_no_trace() {
     in_every_setting(|lab, mounts| {
         lab.repo();
         let script = r#"set -e
-            echo made > "$(mktemp)"; echo shared > /dev/shm/s11.$$; rm /dev/shm/s11.$$
+            echo made > "$(mktemp)"; echo shared > /dev/shm/scratch.$$; rm /dev/shm/scratch.$$
             env -u TMPDIR zsh -c 'cat <<END
 here-document
 END'
@@ -176,7 +176,7 @@ END'
 }
 
 #[test]
-fn s12_toolchain_shims_read_their_settings_and_write_their_caches() {
+fn toolchain_shims_read_their_settings_and_write_their_caches() {
     let lab = Lab::as_user();
     lab.repo();
     let shim = |settings: &str, cache: &str| {
@@ -228,7 +228,7 @@ fn s12_toolchain_shims_read_their_settings_and_write_their_caches() {
 }
 
 #[test]
-fn s13_links_into_dotfiles_are_read_and_never_written() {
+fn links_into_dotfiles_are_read_and_never_written() {
     in_every_setting(|lab, _| {
         lab.repo();
         let config = lab.write(

@@ -70,7 +70,7 @@ fn pytest_runs_in_a_new_virtualenv() {
 }
 
 #[test]
-fn s15_chromium_takes_a_screenshot_with_its_own_sandbox_on_and_off() {
+fn chromium_takes_a_screenshot_with_its_own_sandbox_on_and_off() {
     let lab = Lab::as_user();
     lab.write("work/index.html", r#"<body style="background: teal"><img src="http://other.test/x.png"><h1>Served inside</h1>"#);
     for flags in ["", "--no-sandbox"] {

@@ -32,7 +32,7 @@ fn connections(lab: &Lab, sockets: &str) -> String {
 }
 
 #[test]
-fn kernel_s14_own_sockets_work_and_the_hosts_open_only_when_listed() {
+fn kernel_own_sockets_work_and_the_hosts_open_only_when_listed() {
     in_every_setting(|lab, mounts| {
         let outside = ["/run/daemon.sock", "/tmp/agent.sock"].map(|path| serve(lab, path));
         let sockets = "own /run/daemon.sock /tmp/agent.sock";

@@ -13,7 +13,7 @@ fn play(lab: &Lab, scene: &str) {
 }
 
 #[test]
-fn s10_keys_resizes_and_one_interrupt_reach_the_command() {
+fn keys_resizes_and_one_interrupt_reach_the_command() {
     in_every_setting(|lab, _| play(lab, "keys"));
 }
 

@@ -17,7 +17,7 @@ fn parent_client(shop: &Shop) -> Running {
 }
 
 #[test]
-fn s19_a_parent_in_use_is_forked_four_times_and_keeps_its_client() {
+fn a_parent_in_use_is_forked_four_times_and_keeps_its_client() {
     let shop = Shop::new();
     let mut client = parent_client(&shop);
     let script =
@@ -58,7 +58,7 @@ fn sixteen_attempts_at_once_see_only_their_own_writes() {
 }
 
 #[test]
-fn s21_a_pooled_url_is_forked_through_its_direct_twin() {
+fn a_pooled_url_is_forked_through_its_direct_twin() {
     let shop = Shop::new();
     let users = shop.write("srv/users.txt", format!("\"app\" \"{PASSWORD}\"\n"));
     let config = shop.write(
@@ -99,7 +99,7 @@ fn s21_a_pooled_url_is_forked_through_its_direct_twin() {
 }
 
 #[test]
-fn s22_a_database_that_a_migration_makes_goes_with_the_fork() {
+fn a_database_that_a_migration_makes_goes_with_the_fork() {
     let shop = Shop::new();
     let replay =
         "q 'CREATE DATABASE replay'; q 'CREATE TABLE t (a int); INSERT INTO t VALUES (7)' -d replay
@@ -125,7 +125,7 @@ fn s22_a_database_that_a_migration_makes_goes_with_the_fork() {
 }
 
 #[test]
-fn s23_a_superusers_extension_needs_an_idle_parent_or_a_superuser() {
+fn a_superusers_extension_needs_an_idle_parent_or_a_superuser() {
     let shop = Shop::new();
     shop.server.sql("shop", "CREATE EXTENSION pageinspect");
     let before = shop.server.dump();

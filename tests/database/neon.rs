@@ -67,7 +67,7 @@ fn a_branch_and_a_config_are_made_used_and_deleted() {
 }
 
 #[test]
-fn s20_a_lost_reply_leaves_no_branch_and_a_full_quota_is_named() {
+fn a_lost_reply_leaves_no_branch_and_a_full_quota_is_named() {
     let (shop, cloud) = start();
     cloud.state().branch_quota = 3;
     cloud.state().branch_faults.push_back(Fault::LostReply);
@@ -128,7 +128,7 @@ fn gc_pages_through_orphans_and_deletes_only_its_own() {
 }
 
 #[test]
-fn s24_the_command_waits_for_the_branch_but_not_for_ever() {
+fn the_command_waits_for_the_branch_but_not_for_ever() {
     let (shop, cloud) = start();
     cloud
         .state()

@@ -20,7 +20,7 @@ fn on_each_family(lab: &Lab, names: &[&str], check: impl Fn()) {
 }
 
 #[test]
-fn s1_a_client_with_its_own_trust_store_and_no_proxy_support() {
+fn a_client_with_its_own_trust_store_and_no_proxy_support() {
     let lab = Lab::new();
     lab.web();
     lab.sh(&format!("cp {CA_BUNDLE} own.pem")).run().ok();

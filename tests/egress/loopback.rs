@@ -5,7 +5,7 @@ use lab::{Lab, Side};
 use crate::support::{bare_python, python};
 
 #[test]
-fn kernel_s6_own_listeners_are_open_and_the_hosts_need_a_rule() {
+fn kernel_own_listeners_are_open_and_the_hosts_need_a_rule() {
     let lab = Lab::new();
     let outside = lab.tcp(Side::Client, "[::]:7000");
     let script = r#"

@@ -193,7 +193,7 @@ fn a_half_closed_connection_still_carries_the_reply() {
 }
 
 #[test]
-fn s2_the_relay_falls_back_from_an_address_that_drops_packets() {
+fn the_relay_falls_back_from_an_address_that_drops_packets() {
     let lab = Lab::new();
     lab.web();
     // A dial that only waited for IPv6 would take over two minutes to give up.
@@ -216,7 +216,7 @@ fn s2_the_relay_falls_back_from_an_address_that_drops_packets() {
 }
 
 #[test]
-fn s5_quic_is_refused_at_once_and_tcp_takes_over() {
+fn quic_is_refused_at_once_and_tcp_takes_over() {
     let lab = Lab::new();
     lab.site(
         "h3.test",

@@ -224,7 +224,7 @@ const FETCH_BOTH: &str =
     "LD_LIBRARY_PATH=. curl -s -w '%{exitcode}\n' https://api.test https://other.test";
 
 #[test]
-fn s7_a_stub_resolver_and_a_daemon_ahead_of_dns() {
+fn a_stub_resolver_and_a_daemon_ahead_of_dns() {
     let lab = Lab::new();
     lab.web();
     let daemon = resolver_daemon(&lab, "files resolve [!UNAVAIL=return] dns");
@@ -238,7 +238,7 @@ fn s7_a_stub_resolver_and_a_daemon_ahead_of_dns() {
 }
 
 #[test]
-fn s7_a_daemon_with_no_dns_after_it_is_explained() {
+fn a_daemon_with_no_dns_after_it_is_explained() {
     let lab = Lab::new();
     lab.web();
     let daemon = resolver_daemon(&lab, "files resolve");

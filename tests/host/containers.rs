@@ -103,7 +103,7 @@ fn a_node_parent_in_a_container_keeps_its_network_while_its_child_is_confined() 
 }
 
 #[test]
-fn s8_names_resolve_through_the_containers_translated_resolver() {
+fn names_resolve_through_the_containers_translated_resolver() {
     let lab = Lab::as_user();
     let _agent = start_agent(&lab);
     let cache = lab.tcp(Side::Server, "198.51.100.13:6379");

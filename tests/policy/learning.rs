@@ -5,7 +5,7 @@ use lab::{Lab, Side};
 use serde_json::json;
 
 #[test]
-fn s3_a_redirect_to_an_unlisted_host_is_refused_and_suggested() {
+fn a_redirect_to_an_unlisted_host_is_refused_and_suggested() {
     let lab = Lab::new();
     lab.web();
     lab.publish("assets.cdn.test", "tool.tgz", "the tool");

@@ -13,7 +13,7 @@ fn with_origin(url: &str) -> Lab {
 }
 
 #[test]
-fn s4_the_origin_is_open_on_its_own_port_alone() {
+fn the_origin_is_open_on_its_own_port_alone() {
     for (origin, open, closed) in [
         ("git@git.test:acme/shop.git", 22, 2222),
         ("ssh://git@git.test:2222/acme/shop.git", 2222, 22),

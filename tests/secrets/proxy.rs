@@ -63,7 +63,7 @@ fn asked_once(lab: &Lab, line: &str) -> String {
 }
 
 #[test]
-fn s9_names_go_through_the_proxy_by_name_unless_no_proxy_lists_them() {
+fn names_go_through_the_proxy_by_name_unless_no_proxy_lists_them() {
     let lab = behind_squid("");
     lab.site("wiki.corp.test", &["203.0.113.31"], "");
     lab.set_env("HTTPS_PROXY", "http://proxy.corp.test:3128");
