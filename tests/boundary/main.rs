@@ -7,6 +7,5 @@ mod manual;
 mod processes;
 mod projects;
 mod sockets;
-mod structure;
 mod support;
 mod terminal;

@@ -24,8 +24,8 @@ enum Task {
     Demo,
     /// Install what the tests lack, gain root and run them
     Test(test::Options),
-    /// Check formatting, clippy and the committed kernel programs
-    Lint,
+    /// Check the code's structure, the manual, formatting, clippy and the committed kernel programs
+    Lint(lint::Options),
     /// Compile the kernel programs into the committed object
     BuildEbpf(ebpf::Options),
     /// Run the enforcement tests on Debian's older kernels under QEMU
@@ -47,7 +47,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Demo => demo::run(),
         Task::Test(options) => test::run(&options),
-        Task::Lint => lint::run(),
+        Task::Lint(options) => lint::run(&options),
         Task::BuildEbpf(options) => ebpf::run(&options),
         Task::Kernels(options) => kernels::run(&options),
         Task::Bench(options) => bench::run(&options),
