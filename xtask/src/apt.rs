@@ -1,74 +1,37 @@
-//! The Debian packages that the tasks need.
+//! Installing and unpacking Debian's packages.
 
 use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::needs::{self, Need, need};
 use crate::shell::{as_root, command, run};
 
-/// A package, and a file that shows that it, or its like on another system, is installed. A bare
-/// name is a program on the lab's `PATH`; `*` stands for any one directory.
-pub type Need = (&'static str, &'static str);
+const APT: Need = need("apt", "apt-get", "apt-get --version");
 
-/// What every lab runs.
-pub const LAB: &[Need] = &[
-    ("curl", "curl"),
-    ("dnsmasq-base", "dnsmasq"),
-    ("fcgiwrap", "fcgiwrap"),
-    ("git", "/usr/lib/git-core/git-http-backend"),
-    ("iproute2", "ip"),
-    ("nginx-light", "nginx"),
-    ("openssh-client", "ssh"),
-    ("openssh-server", "sshd"),
-    ("python3", "/usr/bin/python3"),
-    ("sudo", "sudo"),
-];
-
-pub const NODE: &[Need] = &[("nodejs", "node"), ("npm", "npm")];
-
-pub const POSTGRES: &[Need] = &[("postgresql", "/usr/lib/postgresql/*/bin/pgbench")];
-
-pub const PYTHON: &[Need] = &[
-    ("python3-pip", "/usr/lib/python3/dist-packages/pip"),
-    ("python3-venv", "/usr/lib/*/ensurepip/__main__.py"),
-];
-
-fn is_present(file: &str) -> bool {
-    if let Some((above, below)) = file.split_once("/*/") {
-        let mut entries = std::fs::read_dir(above).into_iter().flatten().flatten();
-        return entries.any(|entry| entry.path().join(below).exists());
-    }
-    lab::SYSTEM_PATH
-        .split(':')
-        .any(|directory| Path::new(directory).join(file).exists())
-}
-
-/// Installs whichever of `needs` this machine lacks.
-pub fn install(needs: &[&[Need]]) -> Result<()> {
-    let missing = needs
-        .iter()
-        .copied()
-        .flatten()
-        .filter(|(_, file)| !is_present(file));
-    let missing = missing
-        .map(|(package, _)| *package)
-        .collect::<Vec<_>>()
-        .join(" ");
-    if missing.is_empty() {
+/// Installs the packages for whichever of `wanted` this machine does not meet.
+pub fn install(wanted: &[&[Need]]) -> Result<()> {
+    let unmet = needs::unmet(wanted.iter().copied().flatten())?;
+    if unmet.is_empty() {
         return Ok(());
     }
-    ensure!(
-        is_present("apt-get"),
-        "install this system's equivalents of Debian's {missing}"
-    );
-    eprintln!("xtask: installing {missing}");
+    ensure!(APT.is_met()?, "install these first:{}", needs::list(&unmet));
+    eprintln!("xtask: installing{}", needs::list(&unmet));
     update()?;
     let install = "DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends";
     run(as_root(install)
         .args(["-o", "DPkg::Lock::Timeout=300"])
-        .args(missing.split(' '))
-        .stdout(Stdio::null()))
+        .args(unmet.iter().map(|need| need.package))
+        .stdout(Stdio::null()))?;
+    let unmet = needs::unmet(unmet)?;
+    ensure!(
+        unmet.is_empty(),
+        "apt's packages are too old, or hidden by other programs in {}, so this machine still lacks:{}",
+        lab::SYSTEM_PATH,
+        needs::list(&unmet)
+    );
+    Ok(())
 }
 
 pub fn update() -> Result<()> {

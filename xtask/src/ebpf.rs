@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::apt;
+use crate::needs::need;
 use crate::shell::{self, cargo, command, project};
 
 const OBJECT: &str = "ams-agent/src/enforcer/programs.bpf.o";
@@ -37,7 +38,7 @@ pub fn run(options: &Options) -> Result<()> {
         return check();
     }
     // The linker makes BTF out of DWARF, which is then dead weight for every start of ams.
-    apt::install(&[&[("elfutils", "eu-strip")]])?;
+    apt::install(&[&[need("elfutils", "eu-strip", "eu-strip --version")]])?;
     shell::run(
         command("eu-strip", "--strip-debug -o")
             .arg(OBJECT)

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use crate::apt;
+use crate::needs::{Need, need};
 use crate::shell::{self, cargo, command, project};
 
 const CARGO_FUZZ: &str = "cargo-fuzz@0.13.2";
@@ -13,6 +14,13 @@ const CARGO_FUZZ: &str = "cargo-fuzz@0.13.2";
 const BUILD: &str = "--dev --sanitizer none";
 /// An input that takes 10 s is a finding. The largest input is past the largest parser's limit.
 const LIMITS: &str = "-timeout=10 -max_len=70000 -verbosity=0 -print_final_stats=1";
+
+/// libFuzzer is built from source.
+const COMPILER: Need = need(
+    "g++",
+    "a C++17 compiler with its library",
+    "echo '#include <optional>\nint main() { std::optional<int> none; }' > main.cc; c++ -std=c++17 main.cc",
+);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -24,7 +32,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    apt::install(&[&[("g++", "c++")]])?;
+    apt::install(&[&[COMPILER]])?;
     let program = install()?;
     let mut targets = options.targets.clone();
     if targets.is_empty() {

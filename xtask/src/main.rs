@@ -7,6 +7,7 @@ mod ebpf;
 mod fuzz;
 mod kernels;
 mod lint;
+mod needs;
 mod package;
 mod shell;
 mod stress;

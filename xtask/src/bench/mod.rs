@@ -24,14 +24,14 @@ use lab::tools::{CODEX, SRT};
 
 pub use self::probe::Probe;
 use self::rig::Rig;
-use crate::apt::{self, Need};
-use crate::shell;
+use crate::needs::{self, Need, need};
+use crate::{apt, shell};
 
 /// What `srt` and `codex sandbox` run.
 const PEERS: &[Need] = &[
-    ("bubblewrap", "bwrap"),
-    ("ripgrep", "rg"),
-    ("socat", "socat"),
+    need("bubblewrap", "bwrap", "bwrap --version"),
+    need("ripgrep", "rg", "rg --version"),
+    need("socat", "socat", "socat -V"),
 ];
 
 #[derive(clap::Args)]
@@ -94,7 +94,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn prepare(options: &Options) -> Result<PathBuf> {
-    apt::install(&[apt::LAB, apt::NODE, apt::POSTGRES])?;
+    apt::install(&[needs::LAB, needs::NODE, needs::POSTGRES])?;
     if !options.no_peers {
         apt::install(&[PEERS])?;
         SRT.install()?;

@@ -9,11 +9,11 @@ use anstyle::Style;
 use anyhow::Result;
 use lab::{Lab, Output};
 
-use crate::{apt, shell};
+use crate::{apt, needs, shell};
 
 pub fn run() -> Result<()> {
     shell::become_root(|| {
-        apt::install(&[apt::LAB, apt::NODE, apt::POSTGRES, apt::PYTHON])?;
+        apt::install(&[needs::LAB, needs::NODE, needs::POSTGRES, needs::PYTHON])?;
         lab::tools::DRIZZLE.install()?;
         lab::tools::DJANGO.install()?;
         shell::debug_ams()

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::apt;
 use crate::shell::{self, command};
+use crate::{apt, needs};
 
 /// The guest cannot load modules on demand, so it loads these at boot, unless they are built in.
 const MODULES: &[&str] = &[
@@ -33,7 +33,7 @@ pub fn prepare(series: &str) -> Result<Image> {
     if !kernel.exists() {
         fetch(series, &kernel, &tree.join("modules"))?;
     }
-    fs::copy("/bin/busybox", tree.join("busybox"))?;
+    fs::copy(needs::locate("busybox")?, tree.join("busybox"))?;
     fs::write(tree.join("init"), include_str!("init.sh"))?;
     fs::set_permissions(tree.join("init"), fs::Permissions::from_mode(0o755))?;
     let pack = "find . | cpio --quiet -o -H newc > ../initramfs.cpio";

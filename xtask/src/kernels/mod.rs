@@ -9,14 +9,20 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::apt::{self, Need};
+use crate::apt;
+use crate::needs::{self, Need, need};
 use crate::shell::{self, command};
 
 const EMULATOR: &[Need] = &[
-    ("busybox-static", "/usr/share/doc/busybox-static"),
-    ("cpio", "cpio"),
-    ("qemu-system-x86", "qemu-system-x86_64"),
-    ("xz-utils", "xz"),
+    needs::BINUTILS,
+    needs::STATIC_BUSYBOX,
+    need("cpio", "GNU cpio", "cpio --quiet -o -H newc"),
+    need(
+        "qemu-system-x86",
+        "qemu-system-x86_64 with 9p",
+        "qemu-system-x86_64 -device help | grep virtio-9p-pci",
+    ),
+    need("xz-utils", "xz", "xz --version"),
 ];
 /// A guest that takes longer is stopped, and fails.
 const LIMIT_SECONDS: u32 = 1200;
@@ -38,7 +44,7 @@ pub fn run(options: &Options) -> Result<()> {
         cfg!(target_arch = "x86_64"),
         "the guests run this machine's programs, so it must be x86-64"
     );
-    apt::install(&[apt::LAB, EMULATOR])?;
+    apt::install(&[needs::LAB, EMULATOR])?;
     let share = tempfile::tempdir()?;
     let ams = shell::debug_ams()?;
     let suites = ["egress", "boundary", "host"];

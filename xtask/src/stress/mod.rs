@@ -16,6 +16,7 @@ use anyhow::{Result, ensure};
 
 use self::attempt::{Plan, Trial};
 use self::stage::Stage;
+use crate::needs::{self, need};
 use crate::{apt, shell};
 
 const SHORT_RUN: usize = 120;
@@ -36,7 +37,8 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     shell::become_root(|| {
-        apt::install(&[apt::LAB, apt::POSTGRES, &[("bpftool", "bpftool")]])?;
+        let bpftool = need("bpftool", "bpftool", "bpftool version");
+        apt::install(&[needs::LAB, needs::POSTGRES, &[bpftool]])?;
         shell::debug_ams()
     })?;
     let (start, seed) = (Instant::now(), options.seed);
