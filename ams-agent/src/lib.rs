@@ -1,20 +1,21 @@
 //! The `ams` binary. This library exists for its tests and fuzz targets; its API is not stable.
 //!
-//! Imports point one way: `cli` and `api` call `attempt`, `attempt` calls the rest, and the rest
-//! share only the plain types of `model`, `rules` and `postgres`.
+//! docs/architecture.md has a map of the modules.
 #![doc(hidden)]
 
 pub mod api;
+pub mod approvals;
 pub mod attempt;
 pub mod cli;
-pub mod confine;
 pub mod database;
 pub mod enforcer;
 pub mod gateway;
-pub mod ledger;
-pub mod model;
 pub mod policy;
 pub mod postgres;
+pub mod report;
 pub mod rules;
-mod sys;
+pub mod sandbox;
+pub mod store;
+pub mod types;
+pub mod util;
 pub mod workspace;

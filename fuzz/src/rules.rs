@@ -1,7 +1,7 @@
 //! Each line is read as an allow rule, a denial and a destination.
 #![no_main]
 
-use ams::model::event::Protocol;
+use ams::types::event::Protocol;
 use ams::rules::{Destination, Host, Rule, Rules};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

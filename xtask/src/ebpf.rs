@@ -13,7 +13,7 @@ use crate::apt;
 use crate::needs::need;
 use crate::shell::{self, cargo, command, project};
 
-const OBJECT: &str = "ams-agent/src/enforcer/programs.bpf.o";
+const OBJECT: &str = "ams-agent/src/enforcer/root/programs.bpf.o";
 const CHECKSUMS: &str = "ams-ebpf/checksums.sha256";
 const SOURCES: &[&str] = &[
     "ams-ebpf/Cargo.toml",

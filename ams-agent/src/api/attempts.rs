@@ -11,11 +11,11 @@ use super::error::{Code, Refusal, Result, no_such_attempt};
 use super::input::{Paging, Query, path_part};
 use super::runs::OwnRun;
 use super::service::{Service, blocking};
-use crate::attempt::keeping::Archive;
-use crate::ledger;
-use crate::model::id::AttemptId;
-use crate::model::record::Record;
-use crate::model::state::Evidence;
+use crate::attempt::Archive;
+use crate::store::layout::Evidence;
+use crate::store::ledger;
+use crate::types::id::AttemptId;
+use crate::types::record::Record;
 
 /// The attempt that the path names, if it is of that run, and the run is the caller's.
 pub struct OwnAttempt(pub Record);

@@ -8,7 +8,7 @@ use http::{HeaderValue, StatusCode, header};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::ledger::LedgerError;
+use crate::store::ledger::LedgerError;
 
 pub type Result<T> = std::result::Result<T, Refusal>;
 

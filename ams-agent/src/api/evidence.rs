@@ -22,8 +22,8 @@ use super::attempts::OwnAttempt;
 use super::error::{Code, Result};
 use super::input::{Paging, Query, path_part};
 use super::service::{Service, blocking};
-use crate::attempt::keeping::is_live;
-use crate::model::id::AttemptId;
+use crate::store::manifest::is_live;
+use crate::types::id::AttemptId;
 
 pub const JSON_LINES: &str = "application/x-ndjson";
 pub const EVENT_STREAM: &str = "text/event-stream";

@@ -20,7 +20,7 @@ use tokio_util::task::TaskTracker;
 use super::Options;
 use super::connection::{Connection, Owner};
 use super::service::Service;
-use crate::model::settings::Tls;
+use crate::types::settings::Tls;
 
 const MAX_CONNECTIONS: usize = 1024;
 /// Each connection may have a file open, and each attempt has three descriptors.

@@ -23,8 +23,8 @@ use tracing::level_filters::LevelFilter;
 use super::error::{Code, Result};
 use super::service::Service;
 use super::tenant::Tenant;
-use crate::model::record::Record;
-use crate::model::text::inert;
+use crate::types::record::Record;
+use crate::util::text::inert;
 
 pub const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const MAX_LOGGED_PATH: usize = 400;

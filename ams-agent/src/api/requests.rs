@@ -14,8 +14,8 @@ use super::error::{Code, Result};
 use super::input::{Object, Paging, Query};
 use super::service::Service;
 use super::tenant::Caller;
-use crate::attempt::review::{self, RequestError};
-use crate::ledger::{Asker, Request, RequestStatus};
+use crate::approvals::{self, RequestError};
+use crate::store::ledger::{Asker, Request, RequestStatus};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -76,7 +76,7 @@ pub async fn file(
         ..Asker::default()
     };
     let filed = service.with_ledger(move |ledger| {
-        review::file(ledger, asker, &new.rule, &new.reason).map_err(|error| match error {
+        approvals::file(ledger, asker, &new.rule, &new.reason).map_err(|error| match error {
             RequestError::Ledger(error) => error.into(),
             RequestError::TooMany => Code::TooManyRequests.because(error),
             _ => Code::InvalidRequest.because(error),

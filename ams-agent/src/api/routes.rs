@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::{Json, Router, middleware};
 use serde_json::Value;
 
+use super::attempts;
 use super::error::Code::{self, *};
 use super::evidence::{self, Artifact, BYTES, EVENT_STREAM, JSON_LINES, PATCH};
 use super::input::Paging;
@@ -13,8 +14,8 @@ use super::observe::{self, Health, OPEN_METRICS};
 use super::openapi::{self, Route};
 use super::requests::{self, Filed, NewRequest};
 use super::runs::{self, Created, Execute, NewRun, Waiting};
-use super::{attempts, service::Service};
-use crate::model::record::Record;
+use super::service::Service;
+use crate::types::record::Record;
 
 fn table() -> Vec<Route> {
     let attempt = |rest| format!("/runs/{{id}}/attempts/{{attempt_id}}{rest}");

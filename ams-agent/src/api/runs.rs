@@ -19,8 +19,8 @@ use super::service::{Service, blocking};
 use super::supervisor::{self, Job, Place};
 use super::tenant::{Caller, Tenant};
 use super::{attempts, execution_path};
-use crate::ledger::{LedgerError, Run};
-use crate::model::id::RunId;
+use crate::store::ledger::{LedgerError, Run};
+use crate::types::id::RunId;
 use crate::workspace::{Repository, WorkspaceError};
 
 const MAX_STEPS: usize = 64;
@@ -175,7 +175,7 @@ pub async fn execute(
         let ended = async {
             exited.cancelled().await;
             let settled = async {
-                let is_open = |record: crate::model::record::Record| !record.status.is_final();
+                let is_open = |record: crate::types::record::Record| !record.status.is_final();
                 while attempts::record(&service, &id).await.is_ok_and(is_open) {
                     tokio::time::sleep(LOOK_AGAIN).await;
                 }

@@ -13,12 +13,13 @@ use tokio_util::sync::CancellationToken;
 use super::error::{Code, Result};
 use super::observe::Metrics;
 use super::tenant::Tenants;
-use crate::enforcer::serve::MAX_PER_USER;
-use crate::ledger::Ledger;
-use crate::model::secret::SecretSource;
-use crate::model::settings;
-use crate::model::state::{StateDir, create_private};
+use crate::enforcer::root::serve::MAX_PER_USER;
 use crate::policy::Policy;
+use crate::store::layout::StateDir;
+use crate::store::ledger::Ledger;
+use crate::types::secret::SecretSource;
+use crate::types::settings;
+use crate::util::fs::create_private;
 
 const LEDGER_CONNECTIONS: usize = 4;
 const LEDGER_WITHIN: Duration = Duration::from_secs(10);

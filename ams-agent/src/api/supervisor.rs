@@ -16,7 +16,7 @@ use super::attempts;
 use super::error::{Code, Refusal, Result};
 use super::service::Service;
 use super::tenant::Tenant;
-use crate::model::id::{AttemptId, RunId};
+use crate::types::id::{AttemptId, RunId};
 
 const MAX_LINE: u64 = 8 << 10;
 

@@ -13,7 +13,7 @@ use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 
 use super::error::{Code, Refusal};
-use crate::model::settings;
+use crate::types::settings;
 
 /// How many attempts one server runs at once for a tenant that has no quota of its own.
 const DEFAULT_QUOTA: u32 = 32;

@@ -9,9 +9,10 @@ use anyhow::{Context, Result};
 use rustix::fs::{Access, AtFlags, Mode, OFlags, access, openat, renameat, unlinkat};
 use serde_json::json;
 
-use crate::ledger::LedgerError;
-use crate::model::id::{AttemptId, random_hex};
-use crate::model::record::Record;
+use crate::store::ledger::LedgerError;
+use crate::types::id::AttemptId;
+use crate::types::record::Record;
+use crate::util::random::random_hex;
 
 const DESCRIPTORS: [&str; 4] = ["/dev/fd", "/dev/stdout", "/dev/stderr", "/proc"];
 

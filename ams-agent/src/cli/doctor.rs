@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::table::{self, Cell, Table};
-use crate::attempt::doctor::{self, Health};
+use crate::sandbox::doctor::{self, Health};
 
 #[derive(clap::Args)]
 pub struct Args {

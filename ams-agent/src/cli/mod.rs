@@ -14,9 +14,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::attempt::{self, identity};
-use crate::enforcer::link;
-use crate::model::text::say;
+use crate::enforcer::client::link;
+use crate::enforcer::root::{identity, spawn};
+use crate::sandbox::process::FAILED;
+use crate::util::text::say;
 
 const BAD_INPUT: u8 = 2;
 
@@ -53,7 +54,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    crate::sys::avoid_foreign_name_modules();
+    crate::util::sys::avoid_foreign_name_modules();
     // In `ams run`, every other code could be the command's own.
     let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
     let code = parse().and_then(Command::run).unwrap_or_else(|error| {
@@ -66,7 +67,7 @@ pub fn main() -> ExitCode {
             Some(usage) if !is_run => drop(usage.print()),
             _ => say(format_args!("{error:#}")),
         }
-        if is_run { attempt::FAILED } else { BAD_INPUT }.into()
+        if is_run { FAILED } else { BAD_INPUT }.into()
     });
     link::release();
     code
@@ -80,9 +81,13 @@ fn parse() -> anyhow::Result<Command> {
     match matches.subcommand_name() {
         Some("serve" | "enforcer" | "agent" | "shim") => {}
         Some("run" | "doctor" | "merge" | "gc" | "discard" | "stop") => {
-            identity::settle(!is_probe)?
+            // None could be forked later.
+            if !is_probe && rustix::process::geteuid().is_root() {
+                link::hold(link::take()?);
+            }
+            identity::leave_sudo()?
         }
-        _ => identity::settle(false)?,
+        _ => identity::leave_sudo()?,
     }
     Ok(Cli::from_arg_matches_mut(&mut matches)?.command)
 }
@@ -98,7 +103,9 @@ impl Command {
             Self::Database(command) => return command.run(),
             Self::Host(command) => return command.run(),
             Self::Doctor(args) => return args.run(),
-            Self::Enforcer { name } => return link::answer_sudo(&name).map(|()| ExitCode::SUCCESS),
+            Self::Enforcer { name } => {
+                return spawn::answer_sudo(&name).map(|()| ExitCode::SUCCESS);
+            }
             Self::Completions { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "ams", &mut text)
             }

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use crate::attempt::{self, Request};
-use crate::model::id::RunId;
 use crate::policy::{Options, Span};
+use crate::types::id::RunId;
 
 #[derive(clap::Args)]
 #[command(

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use crate::model::secret::SecretError;
 use crate::postgres;
+use crate::types::secret::SecretError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Error;
-use super::patience::Patience;
-use crate::model::secret::{Secret, SecretSource};
+use super::deadline::Patience;
+use crate::types::secret::{Secret, SecretSource};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);

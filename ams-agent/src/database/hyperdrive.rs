@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::http::{Api, MAX_PAGES, segment};
 use super::resource::{Resource, Trace};
 use super::{Error, Label};
-use crate::model::secret::Secret;
-use crate::model::settings::Cloudflare;
 use crate::postgres::Url;
+use crate::types::secret::Secret;
+use crate::types::settings::Cloudflare;
 
 /// Accounts have few configs to share connections among; this is the least that Cloudflare takes.
 const ORIGIN_CONNECTIONS: u32 = 5;

@@ -1,12 +1,13 @@
 //! The mark on everything that ams makes on a server, by which it knows what it may delete.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::{fmt, fs};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::id::{AttemptId, random_hex};
-use crate::model::state::StateDir;
+use crate::types::id::AttemptId;
+use crate::util::random::random_hex;
 
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct Label {
@@ -17,7 +18,7 @@ pub struct Label {
 }
 
 impl Label {
-    pub fn new(attempt: &AttemptId, state: &StateDir) -> io::Result<Self> {
+    pub fn new(attempt: &AttemptId, state: &Path) -> io::Result<Self> {
         Ok(Self {
             attempt: attempt.clone(),
             owner: owner(state)?,
@@ -62,10 +63,10 @@ impl fmt::Display for Label {
 }
 
 /// The state directory's own random name, made on first use.
-pub fn owner(state: &StateDir) -> io::Result<String> {
-    let path = state.root().join("database-owner");
+pub fn owner(state: &Path) -> io::Result<String> {
+    let path = state.join("database-owner");
     if !path.exists() {
-        let mut file = tempfile::NamedTempFile::new_in(state.root())?;
+        let mut file = tempfile::NamedTempFile::new_in(state)?;
         file.write_all(random_hex::<6>()?.as_bytes())?;
         // Of attempts that start together one wins, and all read what it wrote.
         let _ = file.persist_noclobber(&path);
@@ -80,9 +81,9 @@ mod tests {
     #[test]
     fn a_label_reads_back_and_other_names_do_not() {
         let directory = tempfile::tempdir().unwrap();
-        let state = StateDir::at(directory.path()).unwrap();
-        let label = Label::new(&"fix-login-a2".parse().unwrap(), &state).unwrap();
-        assert_eq!(label.owner, owner(&state).unwrap());
+        let state = directory.path();
+        let label = Label::new(&"fix-login-a2".parse().unwrap(), state).unwrap();
+        assert_eq!(label.owner, owner(state).unwrap());
         assert_eq!(Label::parse(&label.to_string()), Some(label));
         for name in [
             "main",

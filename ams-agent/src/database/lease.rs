@@ -6,17 +6,17 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::error::SqlState;
 
+use super::deadline::Patience;
 use super::hyperdrive::Hyperdrive;
 use super::neon::{Choice, Project};
-use super::patience::Patience;
 use super::resource::Trace;
 use super::schema::{self, Catalogue};
 use super::server::Server;
 use super::{Error, Label, Protection, privileges};
-use crate::model::record::SchemaChange;
-use crate::model::settings::{Cloudflare, Database, Mode, Postgres, Provider};
-use crate::model::step;
 use crate::postgres::{self, Url};
+use crate::types::record::SchemaChange;
+use crate::types::settings::{Cloudflare, Database, Mode, Postgres, Provider};
+use crate::util::step;
 
 /// Comparing and discarding each get this long, or `ready_timeout` if that is longer.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(30);

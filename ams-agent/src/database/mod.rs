@@ -1,13 +1,14 @@
 //! The attempt's disposable fork of the database, and the gate that is its only way to it.
 
+mod deadline;
 mod error;
+pub mod fork;
 pub mod gate;
 mod http;
 mod hyperdrive;
 mod label;
 mod lease;
 mod neon;
-mod patience;
 mod privileges;
 mod protect;
 mod resource;

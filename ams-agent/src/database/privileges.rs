@@ -5,7 +5,7 @@ use tokio_postgres::types::Type;
 
 use super::Error;
 use super::sql::{self, ident};
-use crate::model::secret::Secret;
+use crate::types::secret::Secret;
 
 /// Gives every object to `role`, and returns those that the client's role may not give.
 ///

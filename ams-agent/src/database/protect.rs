@@ -10,9 +10,9 @@ use tokio::time::timeout;
 
 use super::Error;
 use super::neon::{Choice, Project};
-use crate::model::settings::{Database, Provider};
 use crate::postgres::Url;
 use crate::rules::{Host, Rules};
+use crate::types::settings::{Database, Provider};
 
 const REASON: &str =
     "this is the protected database; use DATABASE_URL, which leads to the attempt's fork";

@@ -10,9 +10,9 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
 use super::Error;
-use crate::model::id::random_hex;
-use crate::model::secret::Secret;
 use crate::postgres::{self, Url};
+use crate::types::secret::Secret;
+use crate::util::random::random_hex;
 
 /// A transaction locks each table that it alters, and the server's lock table is small.
 const STATEMENTS_PER_TRANSACTION: usize = 200;

@@ -1,23 +1,24 @@
 //! Finding what no lease accounts for: the result of a request that arrived late, or of a ledger
 //! that was lost.
 
+use std::path::Path;
+
+use super::deadline::Patience;
 use super::hyperdrive::Hyperdrive;
 use super::lease::account;
 use super::neon::Project;
-use super::patience::Patience;
 use super::resource::Trace;
 use super::server::Server;
 use super::{Error, Label, label};
-use crate::model::id::AttemptId;
-use crate::model::settings::{Database, Provider};
-use crate::model::state::StateDir;
+use crate::types::id::AttemptId;
+use crate::types::settings::{Database, Provider};
 
 /// Removes what this state directory's attempts made, except for the `wanted` ones, and says what.
 ///
 /// `wanted` is asked after the listing, since an attempt is live before it creates anything.
 pub async fn sweep(
     settings: &Database,
-    state: &StateDir,
+    state: &Path,
     wanted: &dyn Fn(&AttemptId) -> bool,
 ) -> Result<Vec<String>, Error> {
     let (owner, timeout) = (label::owner(state)?, settings.ready_timeout);

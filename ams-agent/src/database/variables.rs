@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 
 use super::http::segment;
 use super::{Access, Lease};
-use crate::model::id::random_hex;
-use crate::model::settings::Database;
+use crate::types::settings::Database;
+use crate::util::random::random_hex;
 
 pub fn variables(
     settings: &Database,

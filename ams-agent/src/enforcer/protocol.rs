@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use ams_ebpf_common::{Action, Event, FlowKey, Origin, RuleKey};
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, UCred, recvmsg, sendmsg,
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
+    SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType, UCred, recvmsg,
+    sendmsg, sockopt,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,8 @@ pub const VERSION: u32 = 1;
 pub const MAX_MESSAGE: usize = 64 * 1024;
 /// So many map entries, or events, always fit in a message.
 pub const BATCH: usize = 900;
+/// How long to wait for a place in a listener's queue, or for sudo's enforcer to be called.
+pub const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 
 /// Each gets one [`Reply`], in order. `Hello` and `Reply::Refused` stay first in every version.
 #[derive(Debug, Deserialize, Serialize)]
@@ -115,7 +118,7 @@ pub struct Token([u8; 12]);
 
 impl Token {
     pub fn random() -> anyhow::Result<Self> {
-        Ok(crate::model::id::random_hex::<12>()?.parse()?)
+        Ok(crate::util::random::random_hex::<12>()?.parse()?)
     }
 }
 
@@ -197,6 +200,19 @@ pub fn hang_up(socket: BorrowedFd) {
     let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Both);
     let discard = || rustix::net::recv(socket, &mut [0_u8; 1], RecvFlags::DONTWAIT);
     while discard().is_ok_and(|(length, _)| length > 0) {}
+}
+
+pub fn new_socket() -> io::Result<OwnedFd> {
+    let (family, kind) = (AddressFamily::UNIX, SocketType::SEQPACKET);
+    let socket = net::socket_with(family, kind, SocketFlags::CLOEXEC, None)?;
+    // Set on both ends, so that even a message sent before `accept` bears credentials.
+    sockopt::set_socket_passcred(&socket, true)?;
+    Ok(socket)
+}
+
+pub fn socket_pair() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (family, kind) = (AddressFamily::UNIX, SocketType::SEQPACKET);
+    Ok(net::socketpair(family, kind, SocketFlags::CLOEXEC, None)?)
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use ams_ebpf_common::{Action, MAX_ENTRIES, RuleKey};
 
 use super::dns::Hosts;
 use super::lock;
-use crate::model::filter::Filter;
+use crate::enforcer::client::Filter;
 use crate::rules::{HostName, Rules};
 
 /// Pairs of a name and an address that lookups may add.

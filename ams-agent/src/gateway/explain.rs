@@ -3,8 +3,8 @@
 use ams_ebpf_common::{TCP, UDP};
 
 use super::addresses::Addresses;
-use crate::model::event::{Event, Protocol, Verdict};
 use crate::rules::{Decision, Host, Rules};
+use crate::types::event::{Event, Protocol, Verdict};
 
 pub fn explain(kernel: &ams_ebpf_common::Event, rules: &Rules, addresses: &Addresses) -> Event {
     let (destination, process) = (kernel.origin.destination, &kernel.origin.process);

@@ -26,11 +26,10 @@ use self::inspect::Inspector;
 use self::proxy::Proxies;
 use self::relay::Pipes;
 pub use self::sockets::Sockets;
-use crate::model::event::{Event, EventSink};
-use crate::model::filter::Filter;
-use crate::model::secret::SecretError;
-use crate::model::settings::BrokeredSecret;
-use crate::rules::Rules;
+use crate::enforcer::client::Filter;
+use crate::rules::{BrokeredSecret, Rules};
+use crate::types::event::{Event, EventSink};
+use crate::types::secret::SecretError;
 
 #[derive(Debug, Default)]
 pub struct Settings {
@@ -176,7 +175,7 @@ impl Shared {
         while rules.changed().await.is_ok() {
             let changed = rules.borrow_and_update().clone();
             if let Err(error) = self.apply(changed).await {
-                crate::model::text::say(format!("changed rules are not all in force: {error}"));
+                crate::util::text::say(format!("changed rules are not all in force: {error}"));
             }
         }
     }

@@ -3,9 +3,8 @@
 use super::caller::variable;
 use super::preset::{Credentials, Following, Preset, Reading};
 use super::{Effective, PresetName, Risk, Sourced, Surroundings};
-use crate::model::secret::SecretSource;
-use crate::model::settings::BrokeredSecret;
-use crate::rules::{Rule, RuleError};
+use crate::rules::{BrokeredSecret, Rule, RuleError};
+use crate::types::secret::SecretSource;
 
 impl Preset {
     pub(super) fn apply(

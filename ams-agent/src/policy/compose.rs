@@ -9,9 +9,9 @@ use super::document::{PathText, Section, VariableName, key_variable, same_parent
 use super::error::{Fault, PolicyError};
 use super::file::Merged;
 use super::{Effective, Policy, Registry, Remote, network};
-use crate::model::secret::SecretSource;
-use crate::model::settings::{BrokeredSecret, Env, Files, HomeFile, Limits, Workspace};
-use crate::rules::{Rule, Rules};
+use crate::rules::{BrokeredSecret, Rule, Rules};
+use crate::types::secret::SecretSource;
+use crate::types::settings::{Env, Files, HomeFile, Limits, Workspace};
 
 const PERMISSIVE: &str = "NOT ENFORCING: --permissive lets through, and records, what no rule allows; \
                           only `deny` and protected databases hold";

@@ -8,10 +8,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::risk::Risk;
-use crate::model::settings::{
-    BrokeredSecret, Database, Env, Files, HomeFile, Ledger, Limits, Server, Workspace,
-};
-use crate::rules::{Rule, Rules};
+use crate::rules::{BrokeredSecret, Rule, Rules};
+use crate::types::settings::{Database, Env, Files, HomeFile, Ledger, Limits, Server, Workspace};
 
 #[derive(Clone, Debug)]
 pub struct Effective {
@@ -141,7 +139,7 @@ impl Effective {
 }
 
 fn describe(database: &Database) -> Value {
-    use crate::model::settings::Provider;
+    use crate::types::settings::Provider;
     let (provider, parent) = match &database.provider {
         Provider::Postgres(postgres) => ("postgres", json!(postgres.url)),
         Provider::Neon(neon) => (

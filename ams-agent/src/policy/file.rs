@@ -14,7 +14,7 @@ use super::document::{
 use super::error::{Fault, PolicyError};
 use super::yaml::{self, MAX_BYTES, Node, Value};
 use super::{Context, loopover};
-use crate::model::settings;
+use crate::types::settings;
 
 const SYSTEM_FILE: &str = "/etc/ams/policy.yaml";
 

@@ -12,8 +12,8 @@ use super::{
     Context, Effect, Effective, Options, Policy, PolicyError, PresetName, Remote, Sourced,
     Surroundings,
 };
-use crate::model::event::Protocol;
 use crate::rules::{Host, Reach, Requests, Rule, Target};
+use crate::types::event::Protocol;
 
 /// Each rule takes up to two of the kernel map's entries, and lookups need room too.
 pub const MAX_RULES: usize = 50_000;

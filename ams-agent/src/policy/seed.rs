@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::caller::{absolute_path_in, in_home};
-use crate::model::settings::HomeFile;
+use crate::types::settings::HomeFile;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

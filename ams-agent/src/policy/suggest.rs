@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{PolicyError, PresetName, Risk, Surroundings};
-use crate::model::event::{Event, Protocol, Verdict};
 use crate::rules::Rule;
+use crate::types::event::{Event, Protocol, Verdict};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Suggestion {

@@ -6,9 +6,9 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::model::event::{Event, Protocol, Verdict};
-use crate::model::secret::SecretSource;
-use crate::model::settings::Provider;
+use crate::types::event::{Event, Protocol, Verdict};
+use crate::types::secret::SecretSource;
+use crate::types::settings::Provider;
 
 const EXAMPLE: &str = include_str!("../../../policies/example.yaml");
 

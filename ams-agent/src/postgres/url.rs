@@ -7,7 +7,7 @@ use std::{env, fmt};
 use percent_encoding::percent_decode_str;
 
 use super::Error;
-use crate::model::secret::Secret;
+use crate::types::secret::Secret;
 
 const DEFAULT_PORT: u16 = 5432;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -2,7 +2,7 @@
 
 use super::Rule;
 use super::index::Listed;
-use crate::model::event::{Event, Verdict};
+use crate::types::event::{Event, Verdict};
 
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Decision {

@@ -10,7 +10,7 @@ use super::host::routed;
 use super::reach::{embedded, scope_opened_by};
 use super::set::name_reaches;
 use super::{HostName, Ports, Reach, Rule, Rules, WEB_PORTS};
-use crate::model::event::Protocol;
+use crate::types::event::Protocol;
 
 type Entries = BTreeMap<RuleKey, Action>;
 

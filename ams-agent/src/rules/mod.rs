@@ -9,6 +9,7 @@ mod parse;
 mod reach;
 mod request;
 mod rule;
+mod secret;
 mod set;
 #[cfg(test)]
 mod tests;
@@ -20,4 +21,5 @@ pub use parse::Destination;
 pub use reach::Reach;
 pub use request::Requests;
 pub use rule::{Ports, Rule, Target, WEB_PORTS};
+pub use secret::BrokeredSecret;
 pub use set::Rules;

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 
 use super::error::{MAX_RULE, RuleError};
 use super::{Host, HostName, Ports, Requests, Rule, Target, request};
-use crate::model::event::Protocol;
+use crate::types::event::Protocol;
 
 /// The pieces of `[METHODS] [SCHEME://][USER@]HOST[:PORT][/PATH] [PATH...]`.
 struct Parts<'a> {

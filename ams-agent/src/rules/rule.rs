@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::host::routed;
 use super::{Host, HostName, Requests, RuleError};
-use crate::model::event::Protocol;
+use crate::types::event::Protocol;
 
 /// What an allow rule without a port opens, and where the relay can check a name.
 pub const WEB_PORTS: [u16; 2] = [443, 80];

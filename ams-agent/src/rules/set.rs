@@ -9,7 +9,7 @@ use super::host::routed;
 use super::index::{Index, Listed};
 use super::reach::{embedded, scope_opened_by};
 use super::{Decision, Host, HostName, Ports, Reach, Requests, Rule, Target};
-use crate::model::event::{Protocol, Verdict};
+use crate::types::event::{Protocol, Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Rules {

@@ -6,7 +6,7 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::model::event::{Protocol, Verdict};
+use crate::types::event::{Protocol, Verdict};
 
 fn rules(allow: &[&str], deny: &[&str]) -> Rules {
     let mut rules = Rules::default();

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::files::{copy_tree, create_parent, remove_tree};
 use super::listing::{Access, Listing, is_git_dir, path_of};
 use super::{At, Result};
-use crate::model::id::random_hex;
+use crate::util::random::random_hex;
 
 /// Puts `name` of the tree that `now` lists into `aside`, and tells whether there was anything.
 pub fn keep(tree: &Path, now: &Listing, name: &[u8], aside: &Path) -> Result<bool> {

@@ -10,8 +10,8 @@ use super::git_dir::STAND_IN;
 use super::history::offline;
 use super::repository::Refs;
 use super::{At, Repository, Result, WorkspaceError};
-use crate::model::id::AttemptId;
-use crate::model::record::Changes;
+use crate::types::id::AttemptId;
+use crate::types::record::Changes;
 
 /// A larger patch is not stored; the branch has the work.
 pub const PATCH_BYTES: u64 = 64 << 20;

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::history::offline;
 use super::{Repository, Result, Saved, side_refs};
-use crate::model::id::AttemptId;
+use crate::types::id::AttemptId;
 
 /// A submodule's work of more commits is kept without a search for their users.
 const SOUGHT_COMMITS: usize = 1000;

@@ -6,7 +6,7 @@ use super::checkout::{Checkout, Start};
 use super::files::{copy_beneath, is_plain_path, remove_tree};
 use super::git::os;
 use super::{At, Result, WorkspaceError};
-use crate::model::text::say;
+use crate::util::text::say;
 
 #[derive(Clone, Default)]
 pub struct Extras {

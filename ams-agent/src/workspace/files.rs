@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{At, Result, WorkspaceError};
-use crate::model::id::random_hex;
+use crate::util::random::random_hex;
 
 /// How much longer than the top's a path may get before its directory is moved up.
 const DEPTH_BYTES: usize = 1024;

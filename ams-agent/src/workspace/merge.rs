@@ -5,7 +5,8 @@ use std::fs::File;
 use serde::{Deserialize, Serialize};
 
 use super::git::text;
-use super::{At, Repository, Result, WorkspaceError, some_of};
+use super::{At, Repository, Result, WorkspaceError};
+use crate::util::text::some_of;
 
 /// Files in the git directory, and the unfinished operation that each stands for.
 const OPERATIONS: [(&str, &str); 5] = [

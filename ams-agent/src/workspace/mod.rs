@@ -16,11 +16,11 @@ mod history;
 mod lfs;
 mod listing;
 mod merge;
+mod pool;
 mod repository;
 mod save;
 mod stores;
 mod watch;
-mod yard;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -30,10 +30,10 @@ pub use discard::Discarded;
 pub use extras::Extras;
 pub use files::remove_tree;
 pub use merge::{Merge, Target};
+pub use pool::{Workspace, Yard};
 pub use repository::{Repository, path_key};
 pub use save::{Destination, Saved};
 pub use watch::HookWatch;
-pub use yard::{Workspace, Yard};
 
 #[derive(Debug, thiserror::Error)]
 pub enum WorkspaceError {
@@ -120,19 +120,5 @@ impl<T, E: Into<io::Error>> At<T> for std::result::Result<T, E> {
             path: path.to_owned(),
             error: error.into(),
         })
-    }
-}
-
-/// Names the first few of `items` in a message.
-pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
-    let mut items = items.into_iter();
-    let named: Vec<_> = items
-        .by_ref()
-        .take(5)
-        .map(|item| item.to_string())
-        .collect();
-    match items.count() {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
     }
 }

@@ -11,8 +11,8 @@ use super::git::{Git, split};
 use super::history::{History, Imported, offline};
 use super::listing::{Access, Listing, Name, is_beneath, is_git_dir, path_of};
 use super::{Result, adding, aside, side_refs};
-use crate::model::id::AttemptId;
-use crate::model::step;
+use crate::types::id::AttemptId;
+use crate::util::step;
 
 #[derive(Clone, Copy)]
 pub struct Destination<'a> {

@@ -7,11 +7,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Chosen, Common};
-use crate::attempt::keeping::{Latest, MergeOptions, with_progress};
-use crate::attempt::review;
+use crate::attempt::{Latest, MergeOptions};
 use crate::cli::table::{BAD, Cell, Table, print_json};
-use crate::model::record::{Outcome, Record};
-use crate::model::text::say;
+use crate::policy;
+use crate::types::record::{Outcome, Record};
+use crate::util::progress::with_progress;
+use crate::util::text::say;
 use crate::workspace::Repository;
 
 fn conclude(chosen: &Chosen, record: &Record, message: &str) -> Result<()> {
@@ -77,14 +78,14 @@ pub fn discard(chosen: &Chosen) -> Result<()> {
 
 pub fn gc(common: &Common, age: Duration, dry_run: bool) -> Result<ExitCode> {
     let archive = common.archive()?;
-    let options = review::Options {
+    let options = policy::Options {
         policy: common.policy.clone(),
         offline: true,
         ..Default::default()
     };
     // A repository's own section may name the database.
     let here = Repository::discover(Path::new(".")).ok().flatten();
-    let policy = review::load(
+    let policy = policy::load(
         &options,
         here.as_ref().map(Repository::root),
         &archive.state,

@@ -10,10 +10,11 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Chosen;
-use crate::attempt::keeping::{Latest, is_live};
+use crate::attempt::Latest;
 use crate::cli::table::{BAD, GOOD, inert_json, print_json, unless_closed};
-use crate::model::event::{Event, Verdict};
-use crate::model::text::{inert, say};
+use crate::store::manifest::is_live;
+use crate::types::event::{Event, Verdict};
+use crate::util::text::{inert, say, tame};
 use crate::workspace::PATCH_BYTES;
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
@@ -136,17 +137,6 @@ fn each_line(
         }
         sleep(FOLLOW_PAUSE);
     }
-}
-
-/// A line without its ending, in which only tabs still move the cursor.
-pub fn tame(line: &[u8]) -> String {
-    let text = String::from_utf8_lossy(line);
-    let parts: Vec<_> = text
-        .trim_end_matches(['\r', '\n'])
-        .split('\t')
-        .map(inert)
-        .collect();
-    parts.join("\t")
 }
 
 fn describe(event: &Event) -> String {

@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::attempt::keeping::{Archive, Latest};
-use crate::model::id::RunId;
-use crate::model::record::Record;
-use crate::model::state::StateDir;
+use crate::attempt::{Archive, Latest};
 use crate::policy::Policy;
+use crate::store::layout::StateDir;
+use crate::types::id::RunId;
+use crate::types::record::Record;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

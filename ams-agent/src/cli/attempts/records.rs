@@ -1,18 +1,17 @@
 //! `ams list` and `ams show`.
 
-use std::time::Duration;
-
 use anstyle::Style;
 use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{Chosen, Common};
-use crate::attempt::keeping::{Archive, Latest, orphans};
+use crate::attempt::{Archive, Latest};
 use crate::cli::table::{BAD, Cell, GOOD, NOTABLE, Table, print_json};
-use crate::ledger::Query;
-use crate::model::id::RunId;
-use crate::model::record::{Record, Status};
-use crate::model::text::say;
+use crate::store::ledger::Query;
+use crate::store::manifest::orphans;
+use crate::types::id::RunId;
+use crate::types::record::{Record, Status};
+use crate::util::text::{say, span};
 
 pub fn list(common: &Common, run: Option<&RunId>, limit: Option<u32>) -> Result<()> {
     let archive = common.archive()?;
@@ -112,19 +111,6 @@ fn status(record: &Record) -> Cell {
         Status::Preparing | Status::Running | Status::Stopped => NOTABLE,
     };
     Cell::styled(record.status, style)
-}
-
-/// In its largest unit alone.
-pub fn span(from: Timestamp, to: Timestamp) -> String {
-    let length = Duration::try_from(to.duration_since(from)).unwrap_or_default();
-    let units = [(86_400, "d"), (3_600, "h"), (60, "m"), (1, "s")];
-    match units
-        .iter()
-        .find(|(seconds, _)| length.as_secs() >= *seconds)
-    {
-        Some((seconds, unit)) => format!("{}{unit}", length.as_secs() / seconds),
-        None => format!("{}ms", length.as_millis()),
-    }
 }
 
 fn tell_of_orphans(archive: &Archive) -> Result<()> {

@@ -8,10 +8,11 @@ use humantime::format_duration;
 use serde_json::json;
 
 use super::table::{Cell, Table, print, print_json};
-use crate::attempt::fork::{self, Snapshot};
-use crate::attempt::review::{Options, load};
-use crate::model::settings::Database;
-use crate::model::state::StateDir;
+use crate::database::fork;
+use crate::database::server::Snapshot;
+use crate::policy::{Options, load};
+use crate::store::layout::StateDir;
+use crate::types::settings::Database;
 use crate::workspace::Repository;
 
 #[derive(clap::Subcommand)]

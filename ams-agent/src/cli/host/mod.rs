@@ -1,12 +1,12 @@
 //! The host agent, and wrappers for a caller that cannot be changed.
 
-mod account;
-mod agent;
 mod serve;
 mod shim;
 mod wrapped;
 
 use std::process::ExitCode;
+
+use crate::enforcer::root::agent;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

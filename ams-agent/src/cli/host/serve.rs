@@ -8,13 +8,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{Gid, geteuid};
 
-use super::account::{Account, find_group};
 use super::agent;
 use crate::api::{self, Api};
-use crate::enforcer::{limits, link};
-use crate::model::text::say;
+use crate::enforcer::client::link;
+use crate::enforcer::root::account::{Account, find_group};
+use crate::enforcer::root::limits;
 use crate::policy::Policy;
-use crate::sys;
+use crate::util::sys;
+use crate::util::text::say;
 
 #[derive(clap::Args)]
 pub struct Args {

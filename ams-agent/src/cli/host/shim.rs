@@ -11,8 +11,8 @@ use shell_words::{join, quote};
 
 use super::wrapped::{MARK, first_on_path, is_wrapper};
 use crate::cli::run;
-use crate::model::text::say;
 use crate::policy::Policy;
+use crate::util::text::say;
 
 /// The programs that get the preset of their name.
 const AGENTS: [&str; 2] = ["claude", "codex"];

@@ -9,9 +9,9 @@ use std::process::{Command, ExitCode};
 
 use rustix::fs::{Access, access};
 
-use crate::attempt;
-use crate::enforcer::is_inside_attempt;
-use crate::model::text::say;
+use crate::enforcer::root::is_inside_attempt;
+use crate::sandbox::process::failure;
+use crate::util::text::say;
 
 /// How every wrapper begins.
 pub const MARK: &str = "#!/bin/sh\n# Written by `ams shim install`. Delete it to undo that.\n";
@@ -52,7 +52,7 @@ impl Args {
             };
             std::env::current_exe().map_or_else(|error| error, run)
         };
-        attempt::failure(anyhow::Error::new(failed).context(format!("cannot start {name}"))).into()
+        failure(anyhow::Error::new(failed).context(format!("cannot start {name}"))).into()
     }
 }
 

@@ -5,12 +5,12 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::Selection;
-use crate::attempt::fork::protect_offline;
 use crate::cli::table::{BAD, GOOD, print, print_json};
-use crate::model::event::Protocol;
-use crate::model::text::inert;
+use crate::database::fork::protect_offline;
 use crate::policy::Effect;
 use crate::rules::{Decision, Destination, Host, Rules};
+use crate::types::event::Protocol;
+use crate::util::text::inert;
 
 #[derive(clap::Args)]
 pub struct Check {

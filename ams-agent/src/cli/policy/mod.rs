@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::table::print_json;
-use crate::attempt::review::{Checkout, Endpoint, Options, add_grants, load};
-use crate::model::state::StateDir;
-use crate::model::text::say;
-use crate::policy::{Effective, json_schema};
+use crate::approvals::Endpoint;
+use crate::policy::{Checkout, Effective, Options, add_grants, json_schema, load};
+use crate::store::layout::StateDir;
+use crate::util::text::say;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

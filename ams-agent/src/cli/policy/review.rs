@@ -10,13 +10,13 @@ use nix::unistd::{Uid, User};
 
 use super::checkout;
 use super::presets::risk_cell;
-use crate::attempt::review::{self, Answer, Endpoint};
+use crate::approvals::{self, Answer, Endpoint};
 use crate::cli::table::{Cell, Table, print, print_json};
-use crate::ledger::{Asker, Ledger, Request, RequestId, RequestStatus, Scope};
-use crate::model::state::StateDir;
-use crate::model::text::say;
 use crate::policy::caller::variable;
 use crate::policy::{Policy, Span};
+use crate::store::layout::StateDir;
+use crate::store::ledger::{Asker, Ledger, Request, RequestId, RequestStatus, Scope};
+use crate::util::text::say;
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -75,7 +75,7 @@ pub struct Ask {
 
 impl Ask {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (_, reason) = review::checked(&self.rule, &self.reason)?;
+        let (_, reason) = approvals::checked(&self.rule, &self.reason)?;
         if let Some(endpoint) = Endpoint::of_this_attempt() {
             let request = endpoint.file(&self.rule, reason)?;
             return self.finish(request, |id| {
@@ -84,7 +84,7 @@ impl Ask {
         }
         let ledger = self.common.ledger()?;
         let checkout = checkout(self.repo.as_deref())?;
-        let request = review::file(&ledger, checkout.asker(), &self.rule, reason)?;
+        let request = approvals::file(&ledger, checkout.asker(), &self.rule, reason)?;
         self.finish(request, |id| Ok(ledger.request(id)?))
     }
 
@@ -207,7 +207,7 @@ impl Decide {
             Endpoint::of_this_attempt().is_none(),
             "an attempt cannot answer requests: the operator does, from outside"
         );
-        let request = review::answer(
+        let request = approvals::answer(
             &self.common.ledger()?,
             self.request,
             answer,

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::Selection;
 use crate::cli::table::{BAD, Cell, GOOD, Table, print, print_json};
-use crate::model::text::{inert, say};
 use crate::policy::{Effect, Effective, Policy};
+use crate::util::text::{inert, say};
 
 const BUILT_IN: &str = "the built-in default";
 

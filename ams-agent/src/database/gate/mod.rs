@@ -14,10 +14,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use route::Router;
+use self::route::Router;
+use self::startup::{Malformed, Packet, Startup};
+use super::{Access, Error, Label};
+use crate::enforcer::client::PrivateListener;
+use crate::postgres::{self, Session, Stream};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
-use startup::{Malformed, Packet, Startup};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
@@ -25,10 +28,6 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
-
-use super::{Access, Error, Label};
-use crate::model::filter::PrivateListener;
-use crate::postgres::{self, Session, Stream};
 
 /// Further clients wait until one leaves.
 const MAX_CONNECTIONS: usize = 256;

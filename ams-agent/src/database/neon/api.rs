@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use crate::database::http::{Api, MAX_PAGES, segment};
 use crate::database::resource::{Resource, Trace};
 use crate::database::{Error, Label};
-use crate::model::secret::Secret;
-use crate::model::settings;
 use crate::postgres::Url;
+use crate::types::secret::Secret;
+use crate::types::settings;
 
 /// The key of the annotation that holds a branch's label.
 const ANNOTATION: &str = "ams";

@@ -4,16 +4,16 @@ mod api;
 
 use std::time::Duration;
 
+use self::api::{Database, NewBranch};
+use super::resource::{Resource, Trace};
+use super::{Access, Error, Label, privileges, sql};
+use crate::postgres::{self, SslMode, Url};
+use crate::types::settings;
+use crate::util::step;
 pub use api::Project;
-use api::{Database, NewBranch};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::Client;
-
-use super::resource::{Resource, Trace};
-use super::{Access, Error, Label, privileges, sql};
-use crate::model::{settings, step};
-use crate::postgres::{self, SslMode, Url};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Neon takes 30 days at most, by its own clock.

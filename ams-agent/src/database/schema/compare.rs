@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Object;
-use crate::model::record::SchemaChange;
+use crate::types::record::SchemaChange;
 
 /// A definition is quoted up to this many characters.
 const MAX_DETAIL: usize = 160;

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use tokio_postgres::{Client, Row};
 
 use super::{Error, sql};
-use crate::model::record::SchemaChange;
 use crate::postgres::{self, Url};
+use crate::types::record::SchemaChange;
 
 /// A record lists this many changes, destructive ones first, and counts the rest.
 const MAX_CHANGES: usize = 1000;

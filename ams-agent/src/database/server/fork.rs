@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use tokio_postgres::error::SqlState;
 
 use super::{Server, Snapshot};
-use crate::database::patience::Patience;
+use crate::database::deadline::Patience;
 use crate::database::sql::{self, ident, literal};
 use crate::database::{Access, Error, Label, privileges};
-use crate::model::secret::Secret;
-use crate::model::step;
 use crate::postgres::{self, Url};
+use crate::types::secret::Secret;
+use crate::util::step;
 
 /// From this size on, copying files beats writing the copy to the WAL, despite two checkpoints.
 const FILE_COPY_FROM: u64 = 32 << 20;

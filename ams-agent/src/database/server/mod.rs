@@ -12,11 +12,11 @@ use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
-use super::patience::Patience;
+use super::deadline::Patience;
 use super::protect::pooler_twin;
 use super::{Error, sql};
-use crate::model::settings::Postgres;
 use crate::postgres::{self, Url};
+use crate::types::settings::Postgres;
 
 /// A pooler refuses these options or drops them, so `ams.direct` tells whether one is in between.
 const SESSION: &str = "-c ams.direct=on -c search_path=pg_catalog -c synchronous_commit=off \

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{Server, dump};
-use crate::database::patience::Patience;
+use crate::database::deadline::Patience;
 use crate::database::sql::{self, ident, literal};
 use crate::database::{Error, privileges};
-use crate::model::id::random_hex;
-use crate::model::step;
 use crate::postgres;
+use crate::util::random::random_hex;
+use crate::util::step;
 
 /// The longest that taking a snapshot, or waiting for another process to take one, may last.
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(60 * 60);

@@ -9,8 +9,8 @@ use hickory_resolver::proto::rr::{DNSClass, Record, RecordType};
 
 use super::resolver::{Found, ResolveError};
 use crate::gateway::Shared;
-use crate::model::event::{Event, Protocol, Verdict};
 use crate::rules::HostName;
+use crate::types::event::{Event, Protocol, Verdict};
 
 /// The largest datagram that crosses any network whole.
 const EDNS_PAYLOAD: u16 = 1232;

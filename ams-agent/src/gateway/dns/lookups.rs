@@ -11,8 +11,8 @@ use hickory_resolver::proto::rr::RecordType;
 use tokio::time::Instant;
 
 use crate::gateway::lock;
-use crate::model::event::{Event, EventSink};
 use crate::rules::HostName;
+use crate::types::event::{Event, EventSink};
 
 const HOLD: Duration = Duration::from_secs(1);
 /// How many lookups are remembered, and how many events are held.

@@ -18,8 +18,8 @@ use super::session::Session;
 use crate::gateway::lock;
 use crate::gateway::parse::path;
 use crate::gateway::relay::{Failure, Lease, Route};
-use crate::model::event::Event;
 use crate::rules::HostName;
+use crate::types::event::Event;
 
 /// How much of a request's path is recorded.
 const MAX_RECORDED: usize = 512;

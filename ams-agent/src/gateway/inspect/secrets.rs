@@ -6,10 +6,9 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
 use super::scrub::Scrubber;
 use crate::gateway::GatewayError;
-use crate::model::id::random_hex;
-use crate::model::secret::Secret;
-use crate::model::settings::BrokeredSecret;
-use crate::rules::HostName;
+use crate::rules::{BrokeredSecret, HostName};
+use crate::types::secret::Secret;
+use crate::util::random::random_hex;
 
 /// A header carries a credential if its name, without `-` and `_`, ends in one of these.
 const CREDENTIAL_HEADERS: [&str; 13] = [
@@ -177,7 +176,7 @@ fn squeezed(name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::secret::SecretSource;
+    use crate::types::secret::SecretSource;
 
     fn sent(header: &'static str, value: &str, uri: &str, over_tls: bool) -> Option<String> {
         let secret = Brokered {

@@ -13,8 +13,8 @@ use tokio::time::{sleep, timeout};
 
 use super::flow::{Failure, Flow, Lease, Route};
 use crate::gateway::proxy::{Proxy, Way};
-use crate::model::event::Event;
 use crate::rules::HostName;
+use crate::types::event::Event;
 
 /// The head start of one address over the next (RFC 8305).
 const STAGGER: Duration = Duration::from_millis(150);

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use ams_ebpf_common::{Origin, Process};
 
 use crate::gateway::Shared;
-use crate::model::event::{Event, Protocol, Verdict};
 use crate::rules::{Decision, Host, HostName, Rules, WEB_PORTS};
+use crate::types::event::{Event, Protocol, Verdict};
 
 pub struct Flow {
     pub(in crate::gateway) shared: Arc<Shared>,

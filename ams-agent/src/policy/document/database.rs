@@ -8,11 +8,11 @@ use serde::Deserialize;
 use super::amounts::Span;
 use super::twins::Twins;
 use super::values::{Anchor, HttpUrl, Identifier, PathText, Text, VariableName};
-use crate::model::secret::SecretSource;
-use crate::model::settings::{self, Mode, SchemaGate};
 use crate::policy::error::Fault;
 use crate::policy::yaml::Located;
 use crate::rules::Destination;
+use crate::types::secret::SecretSource;
+use crate::types::settings::{self, Mode, SchemaGate};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const NEON_API: &str = "https://console.neon.tech/api/v2";

@@ -9,9 +9,9 @@ use serde::Deserialize;
 use super::Section;
 use super::twins::Twins;
 use super::values::{Anchor, Identifier, PathText, VariableName};
-use crate::model::settings;
 use crate::policy::error::Fault;
 use crate::policy::yaml::Located;
+use crate::types::settings;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

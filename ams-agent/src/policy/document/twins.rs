@@ -1,9 +1,9 @@
 //! The two ways to name a secret's place.
 
 use super::values::{Anchor, PathText, VariableName};
-use crate::model::secret::SecretSource;
 use crate::policy::error::Fault;
 use crate::policy::yaml::Located;
+use crate::types::secret::SecretSource;
 
 /// A `*_env` key and its `*_file` twin.
 #[derive(Clone, Copy)]

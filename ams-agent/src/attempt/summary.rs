@@ -1,0 +1,72 @@
+//! The closing lines of a run.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use crate::store::layout::Evidence;
+use crate::types::record::{Record, Status};
+use crate::util::text::some_of;
+use crate::workspace::Saved;
+
+pub fn closing_lines(record: &Record, is_unchanged: bool) -> Vec<String> {
+    let id = &record.attempt_id;
+    let ended = match (record.status, record.exit_code) {
+        (Status::Failed, Some(code)) => format!("failed with status {code}"),
+        (Status::TimedOut, _) => "timed out".to_owned(),
+        (status @ (Status::Stopped | Status::Interrupted), _) => format!("was {status}"),
+        (status, _) => status.to_string(),
+    };
+    let work = match (&record.branch, record.changes) {
+        (Some(branch), Some(changes)) => format!(": {changes} on {branch}"),
+        (Some(branch), None) => format!(": its work is on {branch}"),
+        (None, _) if is_unchanged => ": no changes".to_owned(),
+        (None, _) => String::new(),
+    };
+    let mut lines = vec![format!("{id} {ended}{work}")];
+    let mut next = Vec::new();
+    if record.branch.is_some() {
+        next.extend(["diff", "merge", "discard"].map(|verb| format!("ams {verb} {id}")));
+    }
+    if !record.schema_changes.is_empty() {
+        let mut changes: Vec<_> = record.schema_changes.iter().collect();
+        changes.sort_by_key(|change| !change.destructive);
+        lines.push(format!("schema: {}", some_of(changes)));
+    }
+    if !record.denied.is_empty() {
+        let places: BTreeSet<_> = record.denied.iter().map(ToString::to_string).collect();
+        lines.push(format!("refused: {}", some_of(places)));
+        next.push(format!("ams policy suggest {id}"));
+    }
+    if !next.is_empty() {
+        lines.push(format!("next: {}", next.join("  or  ")));
+    }
+    lines
+}
+
+/// Where the work is that the branch could not take.
+pub fn other_work(saved: &Saved, evidence: &Evidence) -> Vec<String> {
+    let mut lines = Vec::new();
+    if !saved.side_refs.is_empty() {
+        lines.push(format!(
+            "commits that are not on its branch are kept as {}",
+            some_of(&saved.side_refs)
+        ));
+    }
+    if saved.set_aside {
+        lines.push(format!(
+            "what a branch cannot hold, such as another repository's history, is kept in {}",
+            evidence.aside().display()
+        ));
+    }
+    lines
+}
+
+pub fn hook_warning(changed: &BTreeSet<PathBuf>) -> Option<String> {
+    let files = some_of(changed.iter().map(|path| path.display()));
+    (!changed.is_empty()).then(|| {
+        format!(
+            "warning: the attempt changed git hooks or config, which git obeys outside the \
+             sandbox: read {files} before you run git here"
+        )
+    })
+}

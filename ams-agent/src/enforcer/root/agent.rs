@@ -1,0 +1,83 @@
+//! The part of `ams serve` that stays root. It is a fresh image of ams with an empty environment,
+//! so no policy, token or key is in its memory, or in that of the enforcers that it forks.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use nix::unistd::Gid;
+use rustix::net::{SendFlags, Shutdown, send, shutdown};
+use rustix::process::{Pid, WaitOptions, waitpid};
+
+use super::serve::Agent;
+use crate::util::text::say;
+
+/// The one variable that the enforcer reads.
+const DEBUGGING: &str = "AMS_DEBUG";
+
+#[derive(clap::Args)]
+pub struct Args {
+    socket: PathBuf,
+    #[arg(long)]
+    group: Option<u32>,
+    /// A child. stdin is its lifeline: a byte tells it to start, and the end to stop.
+    #[arg(long)]
+    api: Option<i32>,
+}
+
+pub fn replace_this_process(
+    socket: &Path,
+    group: Option<Gid>,
+    api: Option<(Pid, UnixStream)>,
+) -> anyhow::Error {
+    let exec = || -> io::Result<std::convert::Infallible> {
+        let mut agent = Command::new(std::env::current_exe()?);
+        // So that `ps` still shows what was typed.
+        agent.arg0("ams serve");
+        agent.arg("agent").arg(socket).env_clear();
+        agent.args(group.map(|group| format!("--group={group}")));
+        agent.envs(std::env::var_os(DEBUGGING).map(|value| (DEBUGGING, value)));
+        if let Some((pid, lifeline)) = api {
+            agent.arg(format!("--api={}", pid.as_raw_pid()));
+            agent.stdin(OwnedFd::from(lifeline));
+        }
+        Err(agent.exec())
+    };
+    let Err(error) = exec();
+    anyhow::Error::new(error).context("cannot start the host agent")
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let mut agent = Agent::bind(&self.socket, self.group)?;
+        let Some(api) = self.api.and_then(Pid::from_raw) else {
+            say(format_args!("listening on {}", self.socket.display()));
+            return agent.run(|| true);
+        };
+        let lifeline = rustix::stdio::stdin();
+        // If the API is gone already, its status tells below.
+        let _ = send(lifeline, &[1], SendFlags::NOSIGNAL);
+        let mut ended = None;
+        let mut is_running = || {
+            ended = ended.or(waitpid(Some(api), WaitOptions::NOHANG).ok().flatten());
+            ended.is_none()
+        };
+        if is_running() {
+            agent.run(&mut is_running)?;
+        }
+        let _ = shutdown(lifeline, Shutdown::Both);
+        // A request that is under way may still need an enforcer.
+        if is_running() {
+            agent.run(&mut is_running)?;
+        }
+        ensure!(
+            ended.is_none_or(|(_, status)| status.exit_status() == Some(0)),
+            "the API has failed, so the host agent ends too; attempts run on"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,18 @@
+//! All code that runs as root.
+
+pub mod account;
+pub mod agent;
+mod bpf;
+mod caller;
+mod cgroup;
+mod cut;
+mod events;
+mod filter;
+pub mod identity;
+pub mod limits;
+mod loader;
+pub mod serve;
+mod session;
+pub mod spawn;
+
+pub use cgroup::{is_inside_attempt, is_surely_gone};

@@ -1,0 +1,148 @@
+//! A repository's origin, remembered at first sight. An attempt may be able to edit the
+//! repository's own setting, so a change counts only once the operator accepts it.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use sha2::{Digest, Sha256};
+
+use super::checkout::Checkout;
+use super::compose::Options;
+use super::file::Policy;
+use super::remote::Remote;
+use crate::store::layout::StateDir;
+use crate::store::ledger::{Ledger, Request, RequestStatus};
+
+const AREA: &str = "remotes";
+
+pub struct Accepted {
+    pub remote: Option<Remote>,
+    pub notice: Option<String>,
+}
+
+pub fn accepted(
+    checkout: &Checkout,
+    state: &StateDir,
+    policy: &Policy,
+    options: &Options,
+) -> anyhow::Result<Accepted> {
+    let tenants = &policy.server.tenants;
+    let tenant = options.tenant.as_ref().and_then(|name| tenants.get(name));
+    // Anywhere else, the tenant may have made the repository itself.
+    let vouched = tenant.is_none_or(|t| t.repos.values().any(|repo| checkout.is_around(repo)));
+    let current = checkout.origin().filter(|_| vouched);
+    let first = first_sight(checkout, state, &current, !options.offline).with_context(|| {
+        let area = state.root().join(AREA);
+        format!("the origin cannot be noted in {}", area.display())
+    })?;
+    if !vouched {
+        let notice = checkout.origin().map(|origin| {
+            format!(
+                "the origin {origin} is not trusted, since this is none of the tenant's `repos`"
+            )
+        });
+        return Ok(Accepted {
+            remote: None,
+            notice,
+        });
+    }
+    let changed = current.filter(|now| !first.as_ref().is_some_and(|first| first.same(now)));
+    let Some(current) = changed else {
+        return Ok(Accepted {
+            remote: first,
+            notice: None,
+        });
+    };
+
+    let ledger = Ledger::open(state, policy.ledger.url.as_ref())?;
+    let asker = checkout.asker();
+    let was = first
+        .as_ref()
+        .map_or("nothing".to_owned(), Remote::to_string);
+    let change = format!("the repository's origin changed from {was} to {current}");
+    let about_it = |request: &Request| {
+        let remote = request.remote.as_deref().and_then(Remote::parse);
+        remote.is_some_and(|remote| remote.same(&current))
+    };
+    let request = match ledger.requests_of(&asker)?.into_iter().rfind(about_it) {
+        Some(request) => Ok(request),
+        None => crate::approvals::file_remote(&ledger, asker, &current, &change),
+    };
+    let next = match request {
+        Ok(request) if request.status == RequestStatus::Approved => {
+            return Ok(Accepted {
+                remote: Some(current),
+                notice: None,
+            });
+        }
+        Ok(request) => format!("`ams approve {}` accepts it", request.id),
+        Err(error) => error.to_string(),
+    };
+    let notice = format!("{change}, and the new one is not trusted: {next}");
+    Ok(Accepted {
+        remote: first,
+        notice: Some(notice),
+    })
+}
+
+/// The origin that was noted for the checkout, else `current`, which is noted now.
+///
+/// With `attempt_follows`, having no origin is noted too, since the attempt could add one. So is
+/// the directory that it starts in, which it could turn into a repository.
+fn first_sight(
+    checkout: &Checkout,
+    state: &StateDir,
+    current: &Option<Remote>,
+    attempt_follows: bool,
+) -> io::Result<Option<Remote>> {
+    let mut places = checkout.paths();
+    // The nearest note wins: whoever can edit `.git` chooses the places after it.
+    let earlier = places
+        .iter()
+        .find_map(|place| noted(state, place).transpose());
+    let first = earlier.transpose()?.unwrap_or_else(|| current.clone());
+    if first.is_none() && !attempt_follows {
+        return Ok(None);
+    }
+    if attempt_follows && !places.iter().any(|place| place == checkout.start()) {
+        places.push(checkout.start().to_owned());
+    }
+    for place in &places {
+        if noted(state, place)?.is_none() {
+            note(state, place, &first)?;
+        }
+    }
+    Ok(first)
+}
+
+fn file_for(state: &StateDir, place: &Path) -> PathBuf {
+    let name = hex::encode(Sha256::digest(place.as_os_str().as_bytes()));
+    state.root().join(AREA).join(name)
+}
+
+/// `Some(None)` is a note that there was no origin.
+fn noted(state: &StateDir, place: &Path) -> io::Result<Option<Option<Remote>>> {
+    match fs::read_to_string(file_for(state, place)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        text => Ok(Some(Remote::parse(&text?))),
+    }
+}
+
+/// Never replaces a note.
+fn note(state: &StateDir, place: &Path, remote: &Option<Remote>) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(state.area(AREA)?)?;
+    file.write_all(
+        remote
+            .as_ref()
+            .map(Remote::to_string)
+            .unwrap_or_default()
+            .as_bytes(),
+    )?;
+    match file.persist_noclobber(file_for(state, place)) {
+        Err(raced) if raced.error.kind() != io::ErrorKind::AlreadyExists => Err(raced.error),
+        _ => Ok(()),
+    }
+}

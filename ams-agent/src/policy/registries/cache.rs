@@ -1,0 +1,79 @@
+//! Answers that are slow to get, kept in the state directory.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::store::layout::StateDir;
+
+const AREA: &str = "registries";
+const LIFE: SignedDuration = SignedDuration::from_hours(24);
+/// So that a machine without a network does not wait at every start.
+const RETRY: SignedDuration = SignedDuration::from_mins(1);
+
+#[derive(Deserialize, Serialize)]
+struct Kept<T> {
+    good_until: Timestamp,
+    answer: Result<T, String>,
+}
+
+pub struct Cache<'a> {
+    state: &'a StateDir,
+    path: PathBuf,
+}
+
+impl<'a> Cache<'a> {
+    /// `question` holds everything on which the answer depends.
+    pub fn new(state: &'a StateDir, question: &str) -> Self {
+        let path = state
+            .root()
+            .join(AREA)
+            .join(hex::encode(Sha256::digest(question)));
+        Self { state, path }
+    }
+
+    /// The kept answer, however old.
+    pub fn peek<T: DeserializeOwned>(&self) -> Option<T> {
+        self.read()?.answer.ok()
+    }
+
+    /// Asks when the kept answer is old, and falls back on it when asking fails.
+    pub fn get<T: DeserializeOwned + Serialize>(
+        &self,
+        ask: impl FnOnce() -> anyhow::Result<T>,
+    ) -> Result<T, String> {
+        let now = Timestamp::now();
+        let old = match self.read() {
+            Some(kept) if kept.good_until > now => return kept.answer,
+            old => old.and_then(|kept| kept.answer.ok()),
+        };
+        let (life, answer) = match ask() {
+            Ok(answer) => (LIFE, Ok(answer)),
+            Err(error) => (RETRY, old.ok_or(format!("{error:#}"))),
+        };
+        let kept = Kept {
+            good_until: now + life,
+            answer,
+        };
+        // Without the cache, the next start only asks again.
+        let _ = self.write(&kept);
+        kept.answer
+    }
+
+    fn read<T: DeserializeOwned>(&self) -> Option<Kept<T>> {
+        serde_json::from_slice(&fs::read(&self.path).ok()?).ok()
+    }
+
+    fn write(&self, kept: &impl Serialize) -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(self.state.area(AREA)?)?;
+        file.write_all(&serde_json::to_vec(kept)?)?;
+        file.persist(&self.path)
+            .map(drop)
+            .map_err(|failed| failed.error)
+    }
+}

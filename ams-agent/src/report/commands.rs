@@ -1,0 +1,50 @@
+//! What the reviewer can type next.
+
+use serde::Serialize;
+
+use crate::policy::Suggestion;
+use crate::types::record::Record;
+
+/// Longer flags are better read as a policy.
+const FLAG_BYTES: usize = 200;
+
+#[derive(Serialize)]
+pub struct Next {
+    pub purpose: &'static str,
+    pub command: String,
+}
+
+pub fn of(record: &Record, suggestion: &Suggestion) -> Vec<Next> {
+    let mut commands = Vec::new();
+    let mut offer = |purpose, command| commands.push(Next { purpose, command });
+    let id = &record.attempt_id;
+    if !record.status.is_final() {
+        offer("Stop it", format!("ams stop {id}"));
+    } else if record.branch.is_some() && record.outcome.is_none() {
+        match record.schema_changes[..] {
+            [] => offer("Merge", format!("ams merge {id}")),
+            _ => offer(
+                "Merge, schema and all",
+                format!("ams merge {id} --approve-schema"),
+            ),
+        }
+        offer("Discard", format!("ams discard {id}"));
+    }
+    let presets = suggestion
+        .presets
+        .iter()
+        .map(|name| format!("--preset {name}"));
+    // The attempt chose what these rules hold.
+    let rules = suggestion
+        .allow
+        .iter()
+        .map(|rule| format!("--allow {}", shell_words::quote(&rule.to_string())));
+    let flags = presets.chain(rules).collect::<Vec<_>>().join(" ");
+    if (1..=FLAG_BYTES).contains(&flags.len()) {
+        offer("Allow for one run", format!("ams run {flags} -- COMMAND"));
+    }
+    if !flags.is_empty() {
+        offer("Allow in the policy", format!("ams policy suggest {id}"));
+    }
+    commands
+}

@@ -1,0 +1,41 @@
+//! The start and the end of what the command printed.
+
+use std::path::Path;
+
+use anyhow::Result;
+use maud::{Markup, html};
+
+use super::text::{left_out, nothing, read, shown};
+use crate::types::id::AttemptId;
+
+const FIRST_LINES: usize = 200;
+const LAST_LINES: usize = 800;
+
+pub fn render(id: &AttemptId, path: &Path) -> Result<Markup> {
+    let bytes = read(path)?.unwrap_or_default();
+    if bytes.is_empty() {
+        return Ok(nothing("No output is stored."));
+    }
+    let mut lines = bytes.split_inclusive(|byte| *byte == b'\n');
+    let first: Vec<_> = lines.by_ref().take(FIRST_LINES).collect();
+    let mut last: Vec<_> = lines.by_ref().rev().take(LAST_LINES).collect();
+    last.reverse();
+    Ok(html! {
+        .card {
+            @match lines.count() {
+                0 => (block(&[first, last].concat())),
+                between => {
+                    (block(&first))
+                    (left_out(between, "line", &format!("ams log {id}")))
+                    (block(&last))
+                }
+            }
+        }
+    })
+}
+
+/// Stripped line by line, so that an escape sequence that never ends hides no other line.
+fn block(lines: &[&[u8]]) -> Markup {
+    let plain = |line| anstream::adapter::strip_bytes(line).into_vec();
+    html! { pre { @for line in lines { (shown(plain(line))) "\n" } } }
+}

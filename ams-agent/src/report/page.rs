@@ -1,0 +1,122 @@
+//! The document around the sections.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use sha2::{Digest, Sha256};
+
+use super::commands::Next;
+use super::destinations::Destinations;
+use super::text::{counted, left_out, nothing, number, shown};
+use super::verdict::Verdict;
+use crate::types::record::Record;
+use crate::util::text::span;
+
+const STYLE: &str = include_str!("style.css");
+const MAX_SCHEMA_CHANGES: usize = 500;
+
+pub fn render(
+    record: &Record,
+    verdict: &Verdict,
+    destinations: &Destinations,
+    commands: &[Next],
+    sections: &[(&str, Markup)],
+) -> Markup {
+    // Should the escaping ever fail, the browser still runs nothing and fetches nothing.
+    let style = BASE64_STANDARD.encode(Sha256::digest(STYLE));
+    let policy = format!(
+        "default-src 'none'; style-src 'sha256-{style}'; base-uri 'none'; form-action 'none'"
+    );
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(policy);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (record.attempt_id) ": " (verdict.headline) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                nav {
+                    a.name href="#verdict" { b { "ams" } " " (record.attempt_id) }
+                    @for (title, _) in sections { a href={ "#" (title.to_lowercase()) } { (title) } }
+                }
+                main {
+                    header #verdict class={ "card " (verdict.tone.class()) } {
+                        h1 { (verdict.headline) }
+                        ul { @for finding in &verdict.findings {
+                            li class=(finding.tone.class()) { (shown(&finding.text)) }
+                        } }
+                        (figures(record, destinations))
+                    }
+                    @if !commands.is_empty() {
+                        dl #commands { @for next in commands {
+                            div { dt { (next.purpose) } dd { code.copy { (shown(&next.command)) } } }
+                        } }
+                    }
+                    @for (title, content) in sections {
+                        section id=(title.to_lowercase()) { h2 { (title) } (content) }
+                    }
+                    (footer(record))
+                }
+            }
+        }
+    }
+}
+
+fn figures(record: &Record, network: &Destinations) -> Markup {
+    let took = record.finished_at.map(|end| span(record.started_at, end));
+    html! {
+        dl.figures {
+            div { dt { "Program" } dd { (shown(&record.program)) } }
+            @if let Some(took) = took { div { dt { "Took" } dd { (took) } } }
+            @if let Some(changes) = record.changes {
+                div { dt { "Changes" } dd {
+                    (counted(changes.files, "file")) " "
+                    span.good { "+" (number(changes.insertions)) } " "
+                    span.bad { "−" (number(changes.deletions)) }
+                } }
+            }
+            div { dt { "Network decisions" } dd {
+                (number(network.allowed.decisions)) " allowed, "
+                @if network.unlisted.decisions > 0 { (number(network.unlisted.decisions)) " unlisted, " }
+                (number(network.refused.decisions)) " refused"
+            } }
+        }
+    }
+}
+
+pub fn schema(record: &Record) -> Markup {
+    let mut changes: Vec<_> = record.schema_changes.iter().collect();
+    if changes.is_empty() {
+        return nothing("No schema change is recorded.");
+    }
+    changes.sort_by_key(|change| !change.destructive);
+    let more = changes.len().saturating_sub(MAX_SCHEMA_CHANGES);
+    html! {
+        .card.scroll { table { tbody {
+            @for change in changes.iter().take(MAX_SCHEMA_CHANGES) {
+                tr {
+                    td { code { (shown(&change.object)) } }
+                    td { (shown(&change.change)) }
+                    td.number { @if change.destructive { span.tag.bad { "destructive" } } }
+                }
+            }
+        } } }
+        (left_out(more, "change", &format!("ams show {}", record.attempt_id)))
+    }
+}
+
+fn footer(record: &Record) -> Markup {
+    let facts = [
+        ("Started", Some(format!("{:.0}", record.started_at))),
+        ("Base", record.base_commit.clone()),
+        ("Branch", record.branch.clone()),
+        ("Policy", Some(record.policy_digest.clone())),
+    ];
+    html! {
+        footer { @for (label, value) in facts {
+            @if let Some(value) = value { div { (label) " " code { (shown(value)) } } }
+        } }
+    }
+}

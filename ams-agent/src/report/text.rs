@@ -1,0 +1,65 @@
+//! Text and numbers on their way into the page. maud escapes the markup; this does the rest.
+
+use std::io;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use maud::{Markup, html};
+
+use crate::util::text::tame;
+
+const LINE_BYTES: usize = 1000;
+
+/// One line from the attempt. Controls and marks that reorder text are spelled out.
+pub fn shown(text: impl AsRef<[u8]>) -> String {
+    let text = text.as_ref();
+    match text.split_at_checked(LINE_BYTES) {
+        Some((start, rest @ [_, ..])) => {
+            format!(
+                "{} … [{} left out]",
+                tame(start),
+                counted(rest.len() as u64, "byte")
+            )
+        }
+        _ => tame(text),
+    }
+}
+
+/// With its thousands apart.
+pub fn number(value: u64) -> String {
+    match value {
+        ..1000 => value.to_string(),
+        _ => format!("{},{:03}", number(value / 1000), value % 1000),
+    }
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!(
+        "{} {noun}{}",
+        number(count),
+        if count == 1 { "" } else { "s" }
+    )
+}
+
+/// Says what the page leaves out, if anything, and which command shows it.
+pub fn left_out(count: usize, noun: &str, command: &str) -> Markup {
+    html! {
+        @if count > 0 {
+            p.left-out { (counted(count as u64, noun)) " left out here. See " code { (command) } }
+        }
+    }
+}
+
+pub fn nothing(text: &str) -> Markup {
+    html! { p.nothing { (text) } }
+}
+
+/// A file of evidence, whose size its writer has capped. `None` if there is none.
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    match std::fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read
+            .map(Some)
+            .with_context(|| format!("cannot read {}", path.display())),
+    }
+}

@@ -1,0 +1,128 @@
+//! How the attempt ended, and what a reviewer should look at first.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::destinations::{Destinations, Group};
+use super::text::{counted, number};
+use crate::policy::Risk;
+use crate::types::record::{Outcome, Record, Status};
+use crate::util::text::some_of;
+
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    Bad,
+    Warn,
+    Good,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub tone: Tone,
+    pub text: String,
+}
+
+#[derive(Serialize)]
+pub struct Verdict {
+    pub tone: Tone,
+    pub headline: String,
+    /// The worst first.
+    pub findings: Vec<Finding>,
+}
+
+impl Tone {
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Bad => "bad",
+            Self::Warn => "warn",
+            Self::Good => "good",
+        }
+    }
+}
+
+impl Verdict {
+    pub fn of(record: &Record, destinations: &Destinations, warnings: Vec<String>) -> Self {
+        let all = schema(record).into_iter().chain(network(destinations));
+        let all = all.chain(warnings.into_iter().map(|text| (Tone::Warn, text)));
+        let mut findings: Vec<_> = all.map(|(tone, text)| Finding { tone, text }).collect();
+        findings.sort_by_key(|finding| finding.tone);
+        let (tone, ended) = match (record.status, record.exit_code) {
+            (Status::Succeeded, _) => (Tone::Good, "Succeeded".to_owned()),
+            (Status::Failed, Some(code)) => (Tone::Bad, format!("Failed with status {code}")),
+            (Status::Failed, None) => (Tone::Bad, "Failed".to_owned()),
+            (Status::TimedOut, _) => (Tone::Bad, "Timed out".to_owned()),
+            (Status::Interrupted, _) => (Tone::Bad, "Interrupted".to_owned()),
+            (Status::Stopped, _) => (Tone::Warn, "Stopped".to_owned()),
+            (Status::Preparing | Status::Running, _) => (Tone::Warn, "Not finished".to_owned()),
+        };
+        let (tone, rest) = match (record.outcome, findings.len() as u64) {
+            (Some(Outcome::Reverted), _) => (Tone::Bad, ", and was merged and reverted".to_owned()),
+            (Some(outcome), _) => (tone, format!(", and was {outcome}")),
+            (None, 0) if tone == Tone::Good => (tone, ", and nothing was refused".to_owned()),
+            (None, 0) => (tone, String::new()),
+            (None, count) => (tone, format!(", with {} to check", counted(count, "thing"))),
+        };
+        Self {
+            tone: findings.first().map_or(tone, |worst| worst.tone.min(tone)),
+            headline: ended + &rest,
+            findings,
+        }
+    }
+}
+
+fn schema(record: &Record) -> Option<(Tone, String)> {
+    let all = &record.schema_changes;
+    let destructive: Vec<_> = all.iter().filter(|change| change.destructive).collect();
+    let (tone, noun, changes) = match destructive[..] {
+        [] => (Tone::Warn, "schema change", all.iter().collect()),
+        _ => (Tone::Bad, "destructive schema change", destructive),
+    };
+    let objects = some_of(changes.iter().map(|change| &change.object));
+    (!changes.is_empty()).then(|| {
+        (
+            tone,
+            format!("{}: {objects}", counted(changes.len() as u64, noun)),
+        )
+    })
+}
+
+fn network(all: &Destinations) -> Vec<(Tone, String)> {
+    let sum_up = |tone, what: &str, group: &Group| {
+        let count = counted(group.destinations as u64, "destination");
+        let places: BTreeSet<_> = group.rows.iter().map(|row| &row.destination).collect();
+        let which = match group.destinations {
+            0 => return None,
+            1..=3 => format!(": {}", some_of(places)),
+            _ => String::new(),
+        };
+        Some((tone, format!("{count} {what}{which}")))
+    };
+    let risky = all
+        .allowed
+        .rows
+        .iter()
+        .filter(|row| row.risk >= Some(Risk::Upload));
+    let risky: BTreeSet<_> = risky.flat_map(|row| &row.rule).collect();
+    let findings = [
+        sum_up(Tone::Bad, "let through without a rule", &all.unlisted),
+        sum_up(Tone::Warn, "refused", &all.refused),
+        (!risky.is_empty()).then(|| {
+            (
+                Tone::Warn,
+                format!("Data could have left through {}", some_of(&risky)),
+            )
+        }),
+        (all.dropped > 0).then(|| {
+            (
+                Tone::Warn,
+                format!(
+                    "The rules held for {} more decisions, which were not recorded",
+                    number(all.dropped)
+                ),
+            )
+        }),
+    ];
+    findings.into_iter().flatten().collect()
+}

@@ -1,0 +1,169 @@
+//! What no attempt may change, whatever directory it is started in.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Places, caller_home};
+use crate::policy::{Effective, Policy};
+use crate::sandbox::confine::Abi;
+use crate::sandbox::confine::access::{Access, Right, SCRATCH, is_scratch, resolve};
+use crate::store::layout::StateDir;
+
+const HOME: &str = "your home directory";
+
+pub struct Guard {
+    /// Each real path, and what it is in words. The home directory comes first.
+    protected: Vec<(PathBuf, &'static str)>,
+    hidden: Vec<PathBuf>,
+    state: PathBuf,
+    /// Where a repository or an attempt decides what the files are.
+    untrusted: Vec<PathBuf>,
+    is_tenant: bool,
+}
+
+impl Guard {
+    pub fn new(policy: &Effective, state: &StateDir, places: &Places) -> Self {
+        let mut protected = Vec::new();
+        let mut protect =
+            |path: &Path, what| protected.extend(way_to(path).map(|path| (path, what)));
+        caller_home().inspect(|home| protect(home, HOME));
+        protect(state.root(), "ams's state directory");
+        // Also where there is none yet: the next run would obey one that was put there.
+        for path in policy.source.iter().cloned().chain(Policy::locations()) {
+            protect(&path, "the policy");
+        }
+        for path in &policy.secret_files {
+            protect(path, "a secret that the policy names");
+        }
+        places
+            .real_repository
+            .as_ref()
+            .inspect(|path| protect(path, "the real repository"));
+        let untrusted = places
+            .writable
+            .iter()
+            .chain(&places.real_repository)
+            .chain(&policy.files.write);
+        let hidden = policy
+            .secret_files
+            .iter()
+            .chain(&policy.server.workspace_root)
+            .cloned();
+        let holds_home = |path: &PathBuf| {
+            protected
+                .iter()
+                .any(|(p, what)| *what == HOME && p.starts_with(path))
+        };
+        Self {
+            untrusted: untrusted
+                .map(|path| real(path))
+                .filter(|path| !holds_home(path))
+                .collect(),
+            protected,
+            hidden: hidden.chain([state.root().to_owned()]).collect(),
+            state: real(state.root()),
+            is_tenant: policy.tenant.is_some(),
+        }
+    }
+
+    pub fn hidden(&self) -> &[PathBuf] {
+        &self.hidden
+    }
+
+    pub fn shareable_scratch(&self) -> Vec<&'static str> {
+        // Other tenants' temporary files are there.
+        let shareable = |path: &&str| !self.is_tenant && self.held_by(path.as_ref()).is_none();
+        SCRATCH.into_iter().filter(shareable).collect()
+    }
+
+    pub fn holds_home(&self, path: &Path) -> bool {
+        self.held_by(path) == Some(HOME) || path.parent().is_none()
+    }
+
+    /// A link there could point at anything, so nothing is granted on its word.
+    pub fn is_untrusted(&self, path: &Path) -> bool {
+        let within = |path: PathBuf| self.untrusted.iter().any(|root| path.starts_with(root));
+        within(path.to_owned()) || way_to(path).any(within)
+    }
+
+    /// Whether a repository or an attempt could have chosen where `path` leads.
+    pub fn is_redirected(&self, path: &Path) -> bool {
+        let links = resolve(path).into_iter().flat_map(|found| found.links);
+        links
+            .into_iter()
+            .any(|(at, _)| self.untrusted.iter().any(|root| at.starts_with(root)))
+    }
+
+    /// Grants less, and says why, if `path` holds something protected. `own` are the attempt's own
+    /// directories, which may lie in the state directory.
+    pub fn grant_write(&self, access: &mut Access, path: &Path, own: &[PathBuf]) -> Option<String> {
+        let in_state = real(path).starts_with(&self.state) && !own.iter().any(|own| own == path);
+        // Before ABI 9, a socket that can be seen can be reached.
+        let has_sockets = own.iter().any(|own| own == path)
+            && is_scratch(path)
+            && Abi::current() < Abi::SOCKET_PATHS;
+        let reason = match self
+            .held_by(path)
+            .or(has_sockets.then_some("other programs' sockets"))
+        {
+            Some(what) => format!("it holds {what}"),
+            None if in_state => {
+                return Some(format!(
+                    "{} is closed to the attempt: it is in ams's state directory",
+                    path.display()
+                ));
+            }
+            None => {
+                access.grant(path, Right::Write);
+                return None;
+            }
+        };
+        let mut but = "";
+        if has_sockets || self.holds_home(path) {
+            // Keys and other projects lie in its directories and dot files.
+            access.grant(path, Right::Enter);
+            let entries = fs::read_dir(path).into_iter().flatten().flatten();
+            let plain = entries.filter(|entry| {
+                entry.file_type().is_ok_and(|kind| kind.is_file())
+                    && !entry.file_name().as_encoded_bytes().starts_with(b".")
+            });
+            plain
+                .take(256)
+                .for_each(|entry| access.grant(entry.path(), Right::Read));
+            but = ", and can read only its plain files";
+        } else {
+            access.grant(path, Right::Read);
+        }
+        Some(format!(
+            "the attempt cannot write to {}{but}: {reason}. Move that, or work in another directory",
+            path.display()
+        ))
+    }
+
+    fn held_by(&self, directory: &Path) -> Option<&'static str> {
+        let directory = real(directory);
+        let held = self
+            .protected
+            .iter()
+            .find(|(path, _)| path.starts_with(&directory));
+        held.map(|(_, what)| *what)
+    }
+}
+
+/// The real path, also of something that does not exist yet.
+fn real(path: &Path) -> PathBuf {
+    way_to(path).last().unwrap_or_else(|| path.to_owned())
+}
+
+/// Each link on the way to `path`, and last the path itself. Whoever can replace any of them
+/// decides what `path` means.
+fn way_to(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let found = resolve(path).into_iter();
+    found.flat_map(|found| {
+        found
+            .links
+            .into_iter()
+            .map(|(at, _)| at)
+            .chain([found.path])
+    })
+}

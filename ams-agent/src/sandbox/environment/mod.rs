@@ -1,0 +1,131 @@
+//! What an attempt finds around it: files, a home directory and variables.
+
+mod guard;
+mod home;
+mod toolchains;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use self::guard::Guard;
+use self::home::Home;
+use super::confine::access::{Access, Right};
+use crate::policy::Effective;
+use crate::store::layout::StateDir;
+
+/// The directories of one attempt.
+#[derive(Clone, Debug)]
+pub struct Places {
+    /// Where the command starts.
+    pub directory: PathBuf,
+    pub writable: Vec<PathBuf>,
+    pub readable: Vec<PathBuf>,
+    /// The caller's checkout, when the attempt works on a copy.
+    pub real_repository: Option<PathBuf>,
+    pub home: PathBuf,
+    pub tmp: PathBuf,
+    /// Kept between the attempts on one repository.
+    pub cache: PathBuf,
+}
+
+pub struct Surroundings {
+    pub directory: PathBuf,
+    /// Holds `ams`, and the certificates that the attempt is to trust.
+    pub own_directory: PathBuf,
+    pub access: Access,
+    pub variables: BTreeMap<OsString, OsString>,
+    /// Why something is not writable.
+    pub notices: Vec<String>,
+}
+
+impl Surroundings {
+    /// Also furnishes `places.home`. `program` is the command's first word.
+    pub fn build<'a>(
+        policy: &'a Effective,
+        state: &StateDir,
+        places: &Places,
+        program: &OsStr,
+    ) -> Result<Self> {
+        let guard = Guard::new(policy, state, places);
+        let mut variables = variables::passed(policy);
+        let (mut access, mut notices) = (Access::system(), Vec::new());
+        access.any_unix_socket = policy.files.any_unix_socket;
+        access.shared_scratch = guard.shareable_scratch();
+        for path in guard.hidden() {
+            access.grant(path, Right::Hidden);
+        }
+        for path in [&places.home, &places.tmp, &places.cache] {
+            access.grant(path, Right::Write);
+        }
+        let mut listed = |paths: &'a [PathBuf]| -> Vec<&'a PathBuf> {
+            let (redirected, plain): (Vec<_>, _) =
+                paths.iter().partition(|path| guard.is_redirected(path));
+            notices.extend(redirected.iter().map(|path| {
+                format!("{} is not granted: it leads through a link that an attempt could have made. List its target", path.display())
+            }));
+            plain
+        };
+        let files = &policy.files;
+        let (read, write, sockets) = (
+            listed(&files.read),
+            listed(&files.write),
+            listed(&files.unix_sockets),
+        );
+        for path in places.writable.iter().chain(write.iter().copied()) {
+            notices.extend(guard.grant_write(&mut access, path, &places.writable));
+        }
+        access.grant(&places.directory, Right::Enter);
+        for path in places.readable.iter().chain(read.iter().copied()) {
+            access.grant(path, Right::Read);
+        }
+        for path in sockets {
+            access.grant(path, Right::Connect);
+        }
+
+        let mut tools = toolchains::find(&variables, program, |path| guard.is_untrusted(path));
+        tools.extend(variables::trust_files(&variables));
+        tools.extend(home::known_hosts());
+        tools.retain(|path| !guard.holds_home(path) && !guard.is_redirected(path));
+        let ams = std::env::current_exe().context("cannot find ams's own file")?;
+        for path in tools.iter().chain([&ams]) {
+            access.grant(path, Right::Read);
+        }
+
+        for path in caller_home().iter().chain(&places.real_repository) {
+            access.hide_from_system(path);
+        }
+
+        let granted = tools.iter().chain(read).chain(write);
+        let bin = Home::new(places).furnish(&policy.home_files, granted, &ams);
+        let bin = bin.context("cannot furnish the attempt's home directory")?;
+        access.passwd = home::passwd_with_caller(&bin);
+        variables::add_own(&mut variables, policy, places, &bin);
+        Ok(Self {
+            directory: places.directory.clone(),
+            own_directory: bin,
+            access,
+            variables,
+            notices,
+        })
+    }
+
+    /// These win over whatever the policy passes or sets.
+    pub fn set(
+        &mut self,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) {
+        self.variables.extend(
+            variables
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
+    }
+}
+
+fn caller_home() -> Option<PathBuf> {
+    std::env::home_dir().filter(|home| home.is_absolute() && home != Path::new("/"))
+}

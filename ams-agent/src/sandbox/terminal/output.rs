@@ -1,0 +1,116 @@
+//! Copies the command's output to the caller and to the record.
+//!
+//! Threads do it, since the caller's descriptors may block and must not be made non-blocking.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread;
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
+use rustix::io::Errno;
+use rustix::pipe::{PipeFlags, pipe_with};
+use tokio_util::task::TaskTracker;
+
+use crate::store::output::Output as Log;
+
+/// Tells a thread that waits on a descriptor to give up.
+#[derive(Clone)]
+pub struct Halt(Arc<OwnedFd>);
+
+impl Halt {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?)))
+    }
+
+    pub fn raise(&self) {
+        let _ = rustix::io::write(&*self.0, &1_u64.to_ne_bytes());
+    }
+
+    /// Waits for either, and says which hold: `fd` is readable, and this has been raised.
+    pub fn wait(&self, fd: BorrowedFd) -> (bool, bool) {
+        let mut fds = [fd, self.0.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        while poll(&mut fds, None) == Err(Errno::INTR) {}
+        fds.map(|fd| !fd.revents().is_empty()).into()
+    }
+}
+
+pub struct Output {
+    log: Arc<Mutex<Option<Log>>>,
+    halt: Halt,
+    copiers: TaskTracker,
+    /// Why some output did not reach the caller. The record has it all the same.
+    pub failure: Arc<OnceLock<Errno>>,
+}
+
+impl Output {
+    pub fn new(log: Option<Log>) -> io::Result<Self> {
+        Ok(Self {
+            log: Arc::new(Mutex::new(log)),
+            halt: Halt::new()?,
+            copiers: TaskTracker::new(),
+            failure: Arc::default(),
+        })
+    }
+
+    /// The writing end of a pipe that is copied to `to`.
+    pub fn pipe_to(&mut self, to: BorrowedFd) -> io::Result<OwnedFd> {
+        let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
+        self.copy(reader, to)?;
+        Ok(writer)
+    }
+
+    pub fn copy(&mut self, from: OwnedFd, to: BorrowedFd) -> io::Result<()> {
+        let (to, log, halt) = (
+            to.try_clone_to_owned()?,
+            self.log.clone(),
+            self.halt.clone(),
+        );
+        let (running, failure) = (self.copiers.token(), self.failure.clone());
+        thread::Builder::new()
+            .name("ams-output".into())
+            .spawn(move || {
+                let mut buffer = vec![0; 64 * 1024];
+                while halt.wait(from.as_fd()).0 {
+                    let Ok(length @ 1..) = rustix::io::read(&from, &mut buffer) else {
+                        break;
+                    };
+                    if let Ok(Some(log)) = log.lock().as_deref_mut() {
+                        log.record(&buffer[..length]);
+                    }
+                    match write_all(to.as_fd(), &buffer[..length]) {
+                        // Closing the pipe passes SIGPIPE on.
+                        Err(Errno::PIPE) => break,
+                        // A terminal that has been closed.
+                        Ok(()) | Err(Errno::IO) => {}
+                        Err(error) => _ = failure.set(error),
+                    }
+                }
+                drop(running);
+            })?;
+        Ok(())
+    }
+
+    /// Waits until all that has been written so far is out, without waiting for writers to close.
+    pub async fn drain(&self) {
+        self.halt.raise();
+        self.copiers.close();
+        self.copiers.wait().await;
+        // The log writes its tail when it is dropped.
+        drop(self.log.lock().map(|mut log| log.take()));
+    }
+}
+
+/// Also for a descriptor that its owner has made non-blocking, as Node does.
+pub fn write_all(to: BorrowedFd, mut bytes: &[u8]) -> Result<(), Errno> {
+    while !bytes.is_empty() {
+        match rustix::io::write(to, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(Errno::AGAIN | Errno::INTR) => {
+                _ = poll(&mut [PollFd::new(&to, PollFlags::OUT)], None)
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! The state directory, and the layout beneath it.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use crate::types::event::Event;
+use crate::types::id::AttemptId;
+use crate::util::fs::create_private;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StateError {
+    #[error("there is no place for the state, since HOME is not set: set AMS_STATE_DIR")]
+    Nowhere,
+    #[error(
+        "the state directory {0} cannot be made: {1}; set AMS_STATE_DIR to a place you can write"
+    )]
+    Unusable(PathBuf, io::Error),
+}
+
+/// A directory that exists, by its canonical path.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct StateDir(PathBuf);
+
+impl StateDir {
+    /// `AMS_STATE_DIR`, else `$XDG_STATE_HOME/ams`, else `~/.local/state/ams`.
+    pub fn from_env() -> Result<Self, StateError> {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+        let xdg = variable("XDG_STATE_HOME").map(PathBuf::from);
+        let base = xdg
+            .filter(|path| path.is_absolute())
+            .or_else(|| Some(env::home_dir()?.join(".local/state")));
+        let chosen = variable("AMS_STATE_DIR").map(PathBuf::from);
+        let path = chosen.or(base.map(|base| base.join("ams")));
+        Self::at(&path.ok_or(StateError::Nowhere)?)
+    }
+
+    /// Makes the directory if it is missing.
+    pub fn at(path: &Path) -> Result<Self, StateError> {
+        let made = create_private(path).and_then(|()| path.canonicalize());
+        made.map(Self)
+            .map_err(|error| StateError::Unusable(path.to_owned(), error))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    /// A directory for one part's own files, made if it is missing.
+    pub fn area(&self, name: &str) -> io::Result<PathBuf> {
+        let path = self.0.join(name);
+        create_private(&path).map(|()| path)
+    }
+
+    pub fn ledger_file(&self) -> PathBuf {
+        self.0.join("ledger.sqlite")
+    }
+
+    pub fn evidence(&self, id: &AttemptId) -> Evidence {
+        let run = self.0.join("artifacts").join(id.run.as_str());
+        Evidence(run.join(id.to_string()))
+    }
+}
+
+/// `artifacts/{run_id}/{attempt_id}/`: what an attempt leaves besides its branch and its record.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Evidence(PathBuf);
+
+impl Evidence {
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    /// The command's stdout and stderr.
+    pub fn output(&self) -> PathBuf {
+        self.0.join("output.log")
+    }
+
+    pub fn events(&self) -> PathBuf {
+        self.0.join("events.jsonl")
+    }
+
+    /// The events so far. A line that is still being written, or was cut short, is passed over.
+    pub fn read_events(&self) -> impl Iterator<Item = Event> + use<> {
+        let files = File::open(self.events()).into_iter();
+        let lines = files.flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+        lines.filter_map(|line| serde_json::from_slice(&line).ok())
+    }
+
+    pub fn patch(&self) -> PathBuf {
+        self.0.join("changes.patch")
+    }
+
+    /// Work that git cannot hold, such as a nested repository's history.
+    pub fn aside(&self) -> PathBuf {
+        self.0.join("aside")
+    }
+
+    /// `AMS_ARTIFACTS`: the only part that the attempt can write, so trust nothing in it.
+    pub fn files(&self) -> PathBuf {
+        self.0.join("files")
+    }
+}

@@ -1,0 +1,223 @@
+//! Attempts: minting, quotas, updates and listing.
+
+use std::num::NonZeroU32;
+
+use jiff::Timestamp;
+
+use super::store::{Row, Value};
+use super::{Ledger, LedgerError, Result, Run};
+use crate::types::id::{AttemptId, RunId};
+use crate::types::record::{RECORD_VERSION, Record, Status};
+
+/// How many attempts may be unfinished at once.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Quota {
+    pub all: Option<u32>,
+    pub tenant: Option<u32>,
+}
+
+pub struct Mint<'a> {
+    pub run: &'a RunId,
+    pub tenant: Option<&'a str>,
+    /// An opaque key, for finding a repository's latest attempt.
+    pub repository: &'a str,
+    pub base_commit: Option<&'a str>,
+    pub policy_digest: &'a str,
+    pub program: &'a str,
+    pub quota: Quota,
+    /// Ids to pass over, because another ledger gave them out and their traces remain.
+    pub taken: &'a dyn Fn(&AttemptId) -> bool,
+}
+
+/// Records, newest first unless `oldest_first`.
+#[derive(Clone, Copy, Default)]
+pub struct Query<'a> {
+    pub run: Option<&'a RunId>,
+    pub repository: Option<&'a str>,
+    pub oldest_first: bool,
+    /// The `next` of the page before.
+    pub after: Option<i64>,
+    pub limit: Option<u32>,
+}
+
+pub struct Page {
+    pub records: Vec<Record>,
+    pub next: Option<i64>,
+}
+
+impl Ledger {
+    /// Writes the run's next attempt as `preparing`, if the quotas allow it.
+    pub fn mint(&self, mint: &Mint) -> Result<Record> {
+        self.store.transaction(|store| {
+            self.check_quota(mint)?;
+            self.join_run(mint)?;
+            let id = self.next_id(mint)?;
+            let record = Record {
+                version: RECORD_VERSION,
+                run_id: id.run.clone(),
+                workspace_id: id.workspace_id(),
+                attempt_id: id,
+                base_commit: mint.base_commit.map(str::to_owned),
+                branch: None,
+                status: Status::Preparing,
+                outcome: None,
+                exit_code: None,
+                started_at: Timestamp::now(),
+                finished_at: None,
+                policy_digest: mint.policy_digest.to_owned(),
+                denied: Vec::new(),
+                schema_changes: Vec::new(),
+                program: mint.program.to_owned(),
+                changes: None,
+            };
+            let [run, number] = key(&record.attempt_id);
+            store.execute(
+                "INSERT INTO run_attempts
+                     (position, run_id, number, tenant, host, repository, open, record)
+                 VALUES ((SELECT COALESCE(MAX(position), 0) + 1 FROM run_attempts),
+                     $1, $2, $3, $4, $5, 1, $6)",
+                &[
+                    run,
+                    number,
+                    mint.tenant.unwrap_or("").into(),
+                    self.host.as_str().into(),
+                    mint.repository.into(),
+                    serde_json::to_string(&record)?.into(),
+                ],
+            )?;
+            Ok(record)
+        })
+    }
+
+    fn check_quota(&self, mint: &Mint) -> Result<()> {
+        let limits = [
+            (
+                mint.quota.tenant,
+                mint.tenant,
+                "the tenant's concurrent_attempts",
+            ),
+            (mint.quota.all, None, "limits.concurrent_attempts"),
+        ];
+        for (limit, tenant, key) in limits {
+            let Some(limit) = limit else { continue };
+            // SQLite takes the partial index only if the query repeats its condition.
+            let sql = "SELECT COUNT(*) FROM run_attempts
+                       WHERE open > 0 AND open < 2 AND tenant = COALESCE($1, tenant)";
+            if self.store.number(sql, &[tenant.into()])? >= i64::from(limit) {
+                return Err(LedgerError::AtCapacity { limit, key });
+            }
+        }
+        Ok(())
+    }
+
+    fn join_run(&self, mint: &Mint) -> Result<()> {
+        match self.run(mint.run)? {
+            Some(run) if run.tenant.as_deref() == mint.tenant => Ok(()),
+            Some(run) => Err(LedgerError::RunTaken(run.id)),
+            None => self.create_run(&Run {
+                id: mint.run.clone(),
+                tenant: mint.tenant.map(str::to_owned),
+                repo: None,
+                base: None,
+                chain: None,
+            }),
+        }
+    }
+
+    fn next_id(&self, mint: &Mint) -> Result<AttemptId> {
+        let sql = "SELECT MAX(number) FROM run_attempts WHERE run_id = $1";
+        let last = self.store.number(sql, &[mint.run.as_str().into()])?;
+        let numbers = (u32::try_from(last).unwrap_or(u32::MAX)..=u32::MAX).skip(1);
+        let mut ids = numbers.filter_map(NonZeroU32::new).map(|number| AttemptId {
+            run: mint.run.clone(),
+            number,
+        });
+        ids.find(|id| !(mint.taken)(id))
+            .ok_or_else(|| LedgerError::RunTaken(mint.run.clone()))
+    }
+
+    pub fn update(&self, record: &Record) -> Result<()> {
+        let [run, number] = key(&record.attempt_id);
+        let open = i64::from(!record.status.is_final());
+        let json = serde_json::to_string(record)?;
+        match self.store.execute(
+            "UPDATE run_attempts SET open = $3, record = $4 WHERE run_id = $1 AND number = $2",
+            &[run, number, open.into(), json.into()],
+        )? {
+            0 => Err(LedgerError::NoSuchAttempt(record.attempt_id.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Stops counting an attempt whose supervisor is dead against the quotas.
+    pub fn release_quota(&self, id: &AttemptId) -> Result<()> {
+        let sql = "UPDATE run_attempts SET open = 2 WHERE run_id = $1 AND number = $2 AND open = 1";
+        self.store.execute(sql, &key(id)).map(drop)
+    }
+
+    pub fn record(&self, id: &AttemptId) -> Result<Record> {
+        let sql = "SELECT record FROM run_attempts WHERE run_id = $1 AND number = $2";
+        match self.store.query(sql, &key(id))?.first() {
+            Some(row) => parse(row),
+            None => Err(LedgerError::NoSuchAttempt(id.clone())),
+        }
+    }
+
+    /// This host's attempts that have no final status.
+    pub fn unfinished(&self) -> Result<Vec<Record>> {
+        let sql = "SELECT record FROM run_attempts WHERE open > 0 AND host = $1";
+        let rows = self.store.query(sql, &[self.host.as_str().into()])?;
+        rows.iter().map(parse).collect()
+    }
+
+    pub fn list(&self, query: &Query) -> Result<Page> {
+        let (beyond, order, start) = match query.oldest_first {
+            true => (">", "ASC", 0),
+            false => ("<", "DESC", i64::MAX),
+        };
+        let limit = query.limit.unwrap_or(u32::MAX);
+        // One row more than asked for tells whether there is another page.
+        let mut values = vec![
+            query.after.unwrap_or(start).into(),
+            (i64::from(limit) + 1).into(),
+        ];
+        let mut sql =
+            format!("SELECT record, position FROM run_attempts WHERE position {beyond} $1");
+        let filters = [
+            ("run_id", query.run.map(RunId::as_str)),
+            ("repository", query.repository),
+        ];
+        for (column, wanted) in filters {
+            if let Some(wanted) = wanted {
+                values.push(wanted.into());
+                sql += &format!(" AND {column} = ${}", values.len());
+            }
+        }
+        // A run's numbers rise with its positions, and have the better index.
+        let column = if query.run.is_some() {
+            "number"
+        } else {
+            "position"
+        };
+        sql += &format!(" ORDER BY {column} {order} LIMIT $2");
+        let mut rows = self.store.query(&sql, &values)?;
+        let more = rows.len() > limit as usize;
+        rows.truncate(limit as usize);
+        Ok(Page {
+            next: rows
+                .last()
+                .filter(|_| more)
+                .map(|row| row.get(1))
+                .transpose()?,
+            records: rows.iter().map(parse).collect::<Result<_>>()?,
+        })
+    }
+}
+
+fn key(id: &AttemptId) -> [Value; 2] {
+    [id.run.as_str().into(), i64::from(id.number.get()).into()]
+}
+
+fn parse(row: &Row) -> Result<Record> {
+    Ok(serde_json::from_str(&row.get::<String>(0)?)?)
+}

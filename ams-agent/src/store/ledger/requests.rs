@@ -1,0 +1,275 @@
+//! Requests for rules, and what the operator decided about them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::store::{Row, Store, Value};
+use super::{Ledger, LedgerError, Result};
+use crate::rules::Rule;
+use crate::types::id::AttemptId;
+use crate::util::text::say;
+
+/// `r1`, `r2` and so on.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct RequestId(i64);
+
+impl FromStr for RequestId {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let number = text.strip_prefix(['r', 'R']).unwrap_or(text).parse();
+        number.map(Self).map_err(|_| {
+            format!("{text:?} is not a request's id, such as r1: `ams requests` shows them")
+        })
+    }
+}
+
+impl TryFrom<String> for RequestId {
+    type Error = String;
+
+    fn try_from(text: String) -> std::result::Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<RequestId> for String {
+    fn from(id: RequestId) -> Self {
+        id.to_string()
+    }
+}
+
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "r{}", self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RequestStatus {
+    Pending,
+    Approved,
+    Rejected,
+    Revoked,
+    Expired,
+}
+
+impl fmt::Display for RequestStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// Whom a grant is for.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Attempt,
+    Repo,
+    Tenant,
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// Who asks, or whose grants are wanted.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Asker {
+    pub attempt_id: Option<AttemptId>,
+    pub tenant: Option<String>,
+    /// A host path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repo: Option<String>,
+}
+
+impl Asker {
+    /// `None` if the asker has no such scope.
+    pub fn key(&self, scope: Scope) -> Option<String> {
+        let name = match scope {
+            Scope::Attempt => self.attempt_id.as_ref()?.to_string(),
+            Scope::Repo => self.repo.clone()?,
+            Scope::Tenant => self.tenant.clone()?,
+        };
+        Some(format!("{scope}:{name}"))
+    }
+
+    pub fn narrowest_scope(&self) -> Scope {
+        match (&self.attempt_id, &self.tenant) {
+            (Some(_), _) => Scope::Attempt,
+            (None, Some(_)) => Scope::Tenant,
+            (None, None) => Scope::Repo,
+        }
+    }
+
+    fn own_key(&self) -> Value {
+        self.key(self.narrowest_scope()).unwrap_or_default().into()
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Request {
+    pub id: RequestId,
+    pub rule: Rule,
+    /// Set if it asks to accept this as the repository's new origin.
+    pub remote: Option<String>,
+    /// The asker's words: untrusted.
+    pub reason: String,
+    pub risk: String,
+    pub status: RequestStatus,
+    #[serde(flatten)]
+    pub asker: Asker,
+    pub requested_at: Timestamp,
+    pub scope: Option<Scope>,
+    pub expires_at: Option<Timestamp>,
+    /// Those of the last of `decisions`.
+    pub decided_by: Option<String>,
+    pub decided_at: Option<Timestamp>,
+    pub decisions: Vec<Ruling>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Ruling {
+    pub status: RequestStatus,
+    pub by: String,
+    pub at: Timestamp,
+    pub scope: Option<Scope>,
+    pub expires_at: Option<Timestamp>,
+    /// The operator's words to the asker.
+    pub note: Option<String>,
+}
+
+impl Request {
+    /// Expiry is not stored: it follows from the time.
+    pub fn at(mut self, now: Timestamp) -> Self {
+        if self.status == RequestStatus::Approved && self.expires_at.is_some_and(|end| end <= now) {
+            self.status = RequestStatus::Expired;
+        }
+        self
+    }
+
+    /// Fit to show to an attempt or a tenant.
+    pub fn without_host_path(mut self) -> Self {
+        self.asker.repo = None;
+        self
+    }
+
+    fn columns(&self) -> Result<[Value; 4]> {
+        let scope = self
+            .scope
+            .filter(|_| self.status == RequestStatus::Approved);
+        Ok([
+            self.id.0.into(),
+            Value::Text(scope.and_then(|scope| self.asker.key(scope))),
+            i64::from(self.status == RequestStatus::Pending).into(),
+            serde_json::to_string(self)?.into(),
+        ])
+    }
+}
+
+impl Ledger {
+    /// Gives the request its id. If the asker already waits for the same, returns that request;
+    /// if it has `most_pending` others waiting, `None`.
+    pub fn file_request(
+        &self,
+        mut request: Request,
+        most_pending: usize,
+    ) -> Result<Option<Request>> {
+        self.store.transaction(|store| {
+            let asker = request.asker.own_key();
+            let waiting = select(
+                store,
+                "asker = $1 AND pending = 1",
+                std::slice::from_ref(&asker),
+            )?;
+            let same =
+                |other: &&Request| (&other.rule, &other.remote) == (&request.rule, &request.remote);
+            if let Some(earlier) = waiting.iter().find(same) {
+                return Ok(Some(earlier.clone()));
+            }
+            if waiting.len() >= most_pending {
+                return Ok(None);
+            }
+            request.id = RequestId(store.number("SELECT MAX(id) FROM requests", &[])? + 1);
+            let tenant = request.asker.tenant.as_deref().unwrap_or_default().into();
+            let sql = "INSERT INTO requests (id, grantee, pending, entry, asker, tenant) \
+                       VALUES ($1, $2, $3, $4, $5, $6)";
+            store.execute(sql, &[&request.columns()?[..], &[asker, tenant]].concat())?;
+            Ok(Some(request))
+        })
+    }
+
+    /// Stores what `change` makes of the request, with no other change in between.
+    pub fn change_request<E: From<LedgerError>>(
+        &self,
+        id: RequestId,
+        change: impl FnOnce(Option<Request>) -> std::result::Result<Request, E>,
+    ) -> std::result::Result<Request, E> {
+        self.store.transaction(|store| {
+            let request = change(self.request(id)?)?;
+            let sql = "UPDATE requests SET grantee = $2, pending = $3, entry = $4 WHERE id = $1";
+            store.execute(sql, &request.columns()?)?;
+            Ok(request)
+        })
+    }
+
+    pub fn request(&self, id: RequestId) -> Result<Option<Request>> {
+        Ok(select(&self.store, "id = $1", &[id.0.into()])?.pop())
+    }
+
+    /// One tenant's requests, or everyone's; the oldest first.
+    pub fn requests(&self, tenant: Option<&str>) -> Result<Vec<Request>> {
+        let rows = match tenant {
+            Some(tenant) => read(&self.store, "tenant = $1", &[tenant.into()])?,
+            None => read(&self.store, "id > 0", &[])?,
+        };
+        let damaged = rows.iter().filter(|row| row.is_none()).count();
+        if damaged > 0 {
+            say(format_args!(
+                "the ledger has requests that cannot be read, and that grant nothing: {damaged} left out"
+            ));
+        }
+        Ok(rows.into_iter().flatten().collect())
+    }
+
+    pub fn requests_of(&self, asker: &Asker) -> Result<Vec<Request>> {
+        select(&self.store, "asker = $1", &[asker.own_key()])
+    }
+
+    /// The approved rules that apply to `asker` now. A tenant's grant never applies to another.
+    pub fn grants(&self, asker: &Asker) -> Result<Vec<Request>> {
+        let keys =
+            [Scope::Attempt, Scope::Repo, Scope::Tenant].map(|scope| Value::Text(asker.key(scope)));
+        let mut grants = select(&self.store, "grantee IN ($1, $2, $3)", &keys)?;
+        grants.retain(|grant| {
+            let theirs = grant.asker.tenant.is_none() || grant.asker.tenant == asker.tenant;
+            theirs && grant.status == RequestStatus::Approved && grant.remote.is_none()
+        });
+        Ok(grants)
+    }
+}
+
+/// Leaves out what cannot be read, so that one bad row does not stop the whole gate.
+fn select(store: &Store, condition: &str, values: &[Value]) -> Result<Vec<Request>> {
+    let rows = read(store, condition, values)?;
+    Ok(rows.into_iter().flatten().collect())
+}
+
+fn read(store: &Store, condition: &str, values: &[Value]) -> Result<Vec<Option<Request>>> {
+    let rows = store.query(
+        &format!("SELECT entry FROM requests WHERE {condition} ORDER BY id"),
+        values,
+    )?;
+    let now = Timestamp::now();
+    let parse = |row: &Row| {
+        let request = serde_json::from_str::<Request>(&row.get::<String>(0).ok()?);
+        Some(request.ok()?.at(now))
+    };
+    Ok(rows.iter().map(parse).collect())
+}

@@ -1,0 +1,7 @@
+//! Plain types that every module may share.
+
+pub mod event;
+pub mod id;
+pub mod record;
+pub mod secret;
+pub mod settings;

@@ -1,0 +1,86 @@
+//! Text on its way to a terminal.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::Write;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+/// Escapes whatever a terminal would obey or reorder, line breaks included.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    let obeyed = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}')
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(obeyed) {
+        return text.into();
+    }
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if obeyed(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped.into()
+}
+
+/// Writes one of ams's own messages to stderr, each line inert and behind `ams:`.
+///
+/// A closed stderr is ignored: a lost message must not stop the saving of an attempt's work.
+pub fn say(message: impl Display) {
+    let message = message.to_string();
+    let lines = message.lines().map(|l| ["ams: ", &inert(l), "\n"].concat());
+    let _ = std::io::stderr().write_all(lines.collect::<String>().as_bytes());
+}
+
+/// A line without its ending, in which only tabs still move the cursor.
+pub fn tame(line: &[u8]) -> String {
+    let text = String::from_utf8_lossy(line);
+    let parts: Vec<_> = text
+        .trim_end_matches(['\r', '\n'])
+        .split('\t')
+        .map(inert)
+        .collect();
+    parts.join("\t")
+}
+
+/// In its largest unit alone.
+pub fn span(from: Timestamp, to: Timestamp) -> String {
+    let length = Duration::try_from(to.duration_since(from)).unwrap_or_default();
+    let units = [(86_400, "d"), (3_600, "h"), (60, "m"), (1, "s")];
+    match units
+        .iter()
+        .find(|(seconds, _)| length.as_secs() >= *seconds)
+    {
+        Some((seconds, unit)) => format!("{}{unit}", length.as_secs() / seconds),
+        None => format!("{}ms", length.as_millis()),
+    }
+}
+
+/// Names the first few of `items` in a message.
+pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut items = items.into_iter();
+    let named: Vec<_> = items
+        .by_ref()
+        .take(5)
+        .map(|item| item.to_string())
+        .collect();
+    match items.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_are_escaped_and_letters_are_not() {
+        assert_eq!(inert("é\x1b[2J\n\u{202e}"), r"é\u{1b}[2J\n\u{202e}");
+    }
+}

@@ -1,0 +1,230 @@
+//! Where workspaces live: in use, or cleaned and waiting in the pool.
+//!
+//! One moves between the two by a rename, so no lock is needed to claim it.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::checkout::Checkout;
+use super::files::remove_tree;
+use super::listing::{Access, Listing, path_of};
+use super::{At, Destination, Extras, Repository, Result, Saved, WorkspaceError, path_key};
+use crate::util::fs::{create_private, is_older};
+use crate::util::random::random_hex;
+use crate::util::step;
+
+/// The most idle workspaces of one repository.
+const POOL_SIZE: usize = 4;
+/// The version of the private files is in this name.
+const PRIVATE: &str = ".ams-1";
+
+pub struct Yard {
+    active: PathBuf,
+    pool: PathBuf,
+}
+
+impl Yard {
+    /// In `root` if there is one, else in the state directory.
+    pub fn new(state: &Path, root: Option<&Path>) -> Self {
+        let (active, pool) = match root {
+            Some(root) => (root.to_owned(), root.join(".pool")),
+            None => (state.join("workspaces"), state.join("pool")),
+        };
+        Self { active, pool }
+    }
+
+    pub fn slot(&self, name: &str) -> PathBuf {
+        self.active.join(name)
+    }
+
+    /// Names a workspace, which may or may not exist.
+    pub fn workspace(&self, name: &str, repository: Repository, tenant: Option<&str>) -> Workspace {
+        let root = repository.root().to_owned();
+        self.workspace_of(&root, name, repository, tenant)
+    }
+
+    /// One that was made from the worktree at `root`, for which `repository` may stand in.
+    pub fn workspace_of(
+        &self,
+        root: &Path,
+        name: &str,
+        repository: Repository,
+        tenant: Option<&str>,
+    ) -> Workspace {
+        let slot = self.slot(name);
+        // Some tools name things after the directory.
+        let tree = root
+            .file_name()
+            .filter(|name| *name != PRIVATE && *name != ".git");
+        Workspace {
+            pool: self.pool.clone(),
+            reusable: root == repository.root(),
+            kind: path_key(&repository.git_dir, tenant),
+            checkout: Checkout {
+                tree: slot.join(tree.unwrap_or(OsStr::new("tree"))),
+                private: slot.join(PRIVATE),
+                repository,
+            },
+            slot,
+        }
+    }
+
+    /// The pooled workspaces that nobody has used for `age`.
+    pub fn idle(&self, age: Duration) -> Vec<PathBuf> {
+        let entries = fs::read_dir(&self.pool).into_iter().flatten().flatten();
+        entries
+            .map(|entry| entry.path())
+            .filter(|path| is_older(&path.join(PRIVATE), age))
+            .collect()
+    }
+
+    /// Takes it out of the pool first, so that nobody claims it half removed.
+    pub fn evict(&self, idle: &Path) -> Result<()> {
+        let doomed = self.pool.join(random_hex::<8>().at(idle)?);
+        match fs::rename(idle, &doomed) {
+            Ok(()) => remove_tree(&doomed),
+            Err(_) => Ok(()),
+        }
+    }
+}
+
+pub struct Workspace {
+    slot: PathBuf,
+    pool: PathBuf,
+    /// Pooled workspaces serve only the same worktree of the same tenant.
+    kind: String,
+    reusable: bool,
+    checkout: Checkout,
+}
+
+/// What saving saw of the tree, which spares the cleaning another look.
+pub struct Seen {
+    now: Listing,
+    pristine: Listing,
+    submodules: Vec<Vec<u8>>,
+}
+
+impl Workspace {
+    pub fn tree(&self) -> &Path {
+        &self.checkout.tree
+    }
+
+    pub fn repository(&self) -> &Repository {
+        &self.checkout.repository
+    }
+
+    fn pool_places(&self) -> impl Iterator<Item = PathBuf> {
+        (0..POOL_SIZE).map(|number| self.pool.join(format!("{}-{number}", self.kind)))
+    }
+
+    /// Checks out `base`, with HEAD on `branch`.
+    pub fn prepare(&self, base: &str, branch: &str, extras: &Extras) -> Result<()> {
+        if extras.dirty && self.repository().head()?.is_some_and(|head| head != base) {
+            return Err(WorkspaceError::DirtyElsewhere);
+        }
+        if let Some(active) = self.slot.parent() {
+            create_private(active).at(active)?;
+        }
+        if !self
+            .pool_places()
+            .any(|place| fs::rename(place, &self.slot).is_ok())
+        {
+            fs::DirBuilder::new()
+                .mode(0o700)
+                .create(&self.slot)
+                .at(&self.slot)?;
+        }
+        step::reached("workspace-claimed");
+        let mut start = self.checkout.prepare(base, branch)?;
+        self.checkout.bring(extras, &mut start)?;
+        step::reached("workspace-filled");
+        self.checkout.store_start(&start)
+    }
+
+    /// The real repositories' objects, which git in this workspace borrows. It may be asked before
+    /// `prepare`, so it covers every submodule that the caller has checked out.
+    pub fn borrowed(&self) -> Vec<PathBuf> {
+        let mut stores = Vec::new();
+        let mut pending = vec![self.repository().clone()];
+        while let Some(repository) = pending.pop() {
+            stores.extend(repository.object_stores());
+            pending.extend(repository.submodules());
+        }
+        stores
+    }
+
+    /// Leaves what is in the tree now, such as what set-up made, out of the attempt's work.
+    pub fn set_baseline(&self) -> Result<()> {
+        let Some(mut start) = self.checkout.start()? else {
+            return Ok(());
+        };
+        self.checkout.set_baseline(&mut start)?;
+        self.checkout.store_start(&start)
+    }
+
+    /// No process of the attempt may be left. Nothing is seen of a workspace that was never ready.
+    pub fn save(&self, to: Destination) -> Result<(Saved, Option<Seen>)> {
+        let Some(start) = self.checkout.start()? else {
+            return Ok((Saved::default(), None));
+        };
+        let pristine = self.checkout.pristine_listing()?;
+        let (saved, now) = self.checkout.save(&start, &pristine, to)?;
+        Ok((
+            saved,
+            Some(Seen {
+                now,
+                pristine,
+                submodules: start.fenced(),
+            }),
+        ))
+    }
+
+    /// For a workspace whose contents nobody wants. No process may be left in it.
+    pub fn look(&self) -> Result<Seen> {
+        let submodules = self
+            .checkout
+            .start()?
+            .map(|start| start.fenced())
+            .unwrap_or_default();
+        Ok(Seen {
+            now: Listing::scan(self.tree(), &submodules, Access::Repair)?,
+            pristine: self.checkout.pristine_listing()?,
+            submodules,
+        })
+    }
+
+    /// Puts it in the pool if it was `seen` and there is room, and else removes it.
+    pub fn release(&self, seen: Option<Seen>) -> Result<()> {
+        // From here on, a half-cleaned tree cannot be taken for the attempt's work.
+        remove_tree(&self.checkout.private.join("start"))?;
+        step::reached("workspace-disowned");
+        let has_room = self.reusable && self.pool_places().any(|place| !place.exists());
+        let pooled = seen.is_some_and(|seen| has_room && self.clean(&seen).is_ok())
+            && self
+                .pool_places()
+                .any(|place| fs::rename(&self.slot, place).is_ok());
+        if pooled {
+            Ok(())
+        } else {
+            remove_tree(&self.slot)
+        }
+    }
+
+    fn clean(&self, seen: &Seen) -> Result<()> {
+        for name in seen
+            .submodules
+            .iter()
+            .filter(|name| seen.now.is_directory(name))
+        {
+            remove_tree(&path_of(self.tree(), name))?;
+        }
+        for name in ["submodules", "saving", "pack"] {
+            remove_tree(&self.checkout.private.join(name))?;
+        }
+        self.checkout.clean(&seen.now, &seen.pristine)?;
+        create_private(&self.pool).at(&self.pool)
+    }
+}
