@@ -3,7 +3,7 @@
 
 use std::fmt::Debug;
 
-use ams::enforcer::protocol::{Events, Reply, Request, Token, decode};
+use ams::enforcer::protocol::{Events, Reply, Call, Token, decode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -11,8 +11,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     round_trip::<Reply>(bytes);
     round_trip::<Events>(bytes);
     match round_trip(bytes) {
-        Some(Request::Open(open)) => is_one_file_name(open.token),
-        Some(Request::Reclaim(token)) => is_one_file_name(token),
+        Some(Call::Open(open)) => is_one_file_name(open.token),
+        Some(Call::Reclaim(token)) => is_one_file_name(token),
         _ => {}
     }
 });

@@ -7,7 +7,7 @@ use axum::extract::{FromRequestParts, State};
 use axum::response::Response;
 use http::request::Parts;
 
-use super::error::{Code, Refusal, Result, no_such_attempt};
+use super::error::{ApiError, Code, Result, no_such_attempt};
 use super::input::{Paging, Query, path_part};
 use super::runs::OwnRun;
 use super::service::{Service, blocking};
@@ -21,7 +21,7 @@ use crate::types::record::Record;
 pub struct OwnAttempt(pub Record);
 
 impl FromRequestParts<Arc<Service>> for OwnAttempt {
-    type Rejection = Refusal;
+    type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self> {
         let OwnRun(_, run) = OwnRun::from_request_parts(parts, service).await?;

@@ -19,7 +19,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::error::{Code, Refusal};
+use super::error::{ApiError, Code};
 use super::service::Service;
 
 /// For the TLS handshake, for a request's head, and between requests.
@@ -115,7 +115,7 @@ impl Drop for Connection {
     }
 }
 
-fn explain(error: &hyper::Error) -> Option<Refusal> {
+fn explain(error: &hyper::Error) -> Option<ApiError> {
     if error.is_timeout() {
         let problem = format!("send the request line and headers within {HEAD_WITHIN:?}");
         Some(Code::RequestTimeout.because(problem))
@@ -133,7 +133,7 @@ fn explain(error: &hyper::Error) -> Option<Refusal> {
     }
 }
 
-fn as_http(refusal: &Refusal) -> String {
+fn as_http(refusal: &ApiError) -> String {
     let (status, body) = (refusal.error.status(), json!(refusal).to_string());
     format!(
         "HTTP/1.1 {status}\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\

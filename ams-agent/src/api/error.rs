@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::store::ledger::LedgerError;
 
-pub type Result<T> = std::result::Result<T, Refusal>;
+pub type Result<T> = std::result::Result<T, ApiError>;
 
 #[derive(Clone, Copy, Debug, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,15 +55,15 @@ impl Code {
         }
     }
 
-    pub fn because(self, message: impl Display) -> Refusal {
-        Refusal {
+    pub fn because(self, message: impl Display) -> ApiError {
+        ApiError {
             error: self,
             message: message.to_string(),
         }
     }
 
     /// For a fault of the server's, whose `cause` only the operator may read.
-    pub fn logged(self, what: &str, cause: impl Display) -> Refusal {
+    pub fn logged(self, what: &str, cause: impl Display) -> ApiError {
         tracing::error!(cause = format!("{cause:#}"), "{what}");
         self.because(format_args!(
             "{what}: try again, or ask the operator, whose log says why"
@@ -73,12 +73,12 @@ impl Code {
 
 #[derive(Debug, JsonSchema, Serialize)]
 #[schemars(rename = "Error")]
-pub struct Refusal {
+pub struct ApiError {
     pub error: Code,
     pub message: String,
 }
 
-impl From<LedgerError> for Refusal {
+impl From<LedgerError> for ApiError {
     fn from(error: LedgerError) -> Self {
         match error {
             LedgerError::NoSuchAttempt(_) => no_such_attempt(),
@@ -87,11 +87,11 @@ impl From<LedgerError> for Refusal {
     }
 }
 
-pub fn no_such_attempt() -> Refusal {
+pub fn no_such_attempt() -> ApiError {
     Code::NotFound.because("this run has no such attempt: GET /runs/{id}/attempts lists them")
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let advice = match self.error {
             Code::Unauthorized => Some((header::WWW_AUTHENTICATE, "Bearer")),

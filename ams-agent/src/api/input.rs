@@ -15,7 +15,7 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use super::error::{Code, Refusal, Result};
+use super::error::{ApiError, Code, Result};
 
 /// A step is handed to `ams run` as one argument, and the kernel allows that 128 KiB.
 const MAX_BODY: usize = 120 << 10;
@@ -36,7 +36,7 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Object<T> {
 
 /// Whatever the `Content-Type`. No body counts as `{}`.
 impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Object<T> {
-    type Rejection = Refusal;
+    type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         let bytes = read(request.into_body()).await?;
@@ -70,7 +70,7 @@ async fn read(body: axum::body::Body) -> Result<bytes::Bytes> {
 pub struct Query<T>(pub T);
 
 impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
-    type Rejection = Refusal;
+    type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let query = axum::extract::Query::try_from_uri(&parts.uri);

@@ -10,7 +10,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::error::{Code, Refusal};
+use super::error::{ApiError, Code};
 use super::service::Service;
 
 type Describe = fn(&mut SchemaGenerator) -> Schema;
@@ -161,7 +161,7 @@ impl Route {
             of_status.push(json!(code).to_string());
         }
         for (status, names) in codes {
-            let refusal = schemas.subschema_for::<Refusal>();
+            let refusal = schemas.subschema_for::<ApiError>();
             responses.insert(status, of_json(&names.join(" or "), refusal));
         }
         responses

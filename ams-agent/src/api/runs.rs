@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::error::{Code, Refusal, Result};
+use super::error::{ApiError, Code, Result};
 use super::input::{Object, Query, path_part};
 use super::service::{Service, blocking};
 use super::supervisor::{self, Job, Place};
@@ -73,7 +73,7 @@ pub struct Waiting {
 pub struct OwnRun(pub Arc<Tenant>, pub Run);
 
 impl FromRequestParts<Arc<Service>> for OwnRun {
-    type Rejection = Refusal;
+    type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self> {
         let Caller(tenant) = Caller::from_request_parts(parts, service).await?;

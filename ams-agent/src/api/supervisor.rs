@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, field, info, warn};
 
 use super::attempts;
-use super::error::{Code, Refusal, Result};
+use super::error::{ApiError, Code, Result};
 use super::service::Service;
 use super::tenant::Tenant;
 use crate::types::id::{AttemptId, RunId};
@@ -140,10 +140,10 @@ async fn each_line(pipe: Option<impl AsyncRead + Unpin>, mut take: impl FnMut(&s
     }
 }
 
-fn at_capacity() -> Refusal {
+fn at_capacity() -> ApiError {
     Code::AtCapacity.because("no more attempts may run at once: wait for one to end, or stop one")
 }
 
-fn not_started(cause: impl std::fmt::Display) -> Refusal {
+fn not_started(cause: impl std::fmt::Display) -> ApiError {
     Code::Unavailable.logged("the attempt could not be started", cause)
 }

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 
-use super::error::{Code, Refusal};
+use super::error::{ApiError, Code};
 use crate::types::settings;
 
 /// How many attempts one server runs at once for a tenant that has no quota of its own.
@@ -75,9 +75,9 @@ impl Tenants {
 pub struct Caller(pub Arc<Tenant>);
 
 impl<S: Sync> FromRequestParts<S> for Caller {
-    type Rejection = Refusal;
+    type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
         let tenant = parts.extensions.get().cloned().map(Self);
         tenant.ok_or_else(|| {
             Code::Unauthorized.because("send `Authorization: Bearer TOKEN` with a tenant's token")

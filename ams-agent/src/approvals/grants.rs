@@ -24,12 +24,12 @@ const POLL: Duration = Duration::from_millis(200);
 const LEDGER_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Dropping it stops it.
-pub struct Gate {
+pub struct Grants {
     endpoint: String,
     _tasks: JoinSet<()>,
 }
 
-impl Gate {
+impl Grants {
     /// Grants are added to the rules that `rules` holds now. Standing ones are in when it returns.
     pub async fn open(
         effective: &Effective,

@@ -6,5 +6,5 @@ mod grants;
 mod requests;
 
 pub use client::Endpoint;
-pub use grants::Gate;
+pub use grants::Grants;
 pub use requests::{Answer, RequestError, answer, checked, file, file_remote};

@@ -9,8 +9,8 @@ use crate::store::layout::StateDir;
 use crate::store::ledger::Ledger;
 use crate::store::manifest::{Dossier, Origin};
 use crate::types::record::{Denied, Record, SchemaChange, Status};
+use crate::util::failpoint;
 use crate::util::progress::with_progress;
-use crate::util::step;
 use crate::workspace::{Destination, HookWatch, Saved, Workspace, remove_tree};
 
 pub struct Ending {
@@ -84,7 +84,7 @@ impl Closing<'_> {
         let mut record = ending.applied_to(record);
         // Only `ams gc` reads this, so a failure is no reason not to save.
         let _ = self.dossier.note("ended", &record);
-        step::reached("ending-noted");
+        failpoint::reached("ending-noted");
 
         let saved =
             workspace.and_then(|workspace| self.save(&mut record, workspace, reuse, &mut troubles));
@@ -96,7 +96,7 @@ impl Closing<'_> {
                 .context("the record waits in the state directory for `ams gc`")
                 .err(),
         );
-        step::reached("recorded");
+        failpoint::reached("recorded");
         if troubles.is_empty() && cgroup_removed {
             troubles.extend(
                 remove_tree(&scratch::marker(self.state, &id))
@@ -141,7 +141,7 @@ impl Closing<'_> {
     fn where_the_work_is(&self, record: &Record) -> String {
         let slot = self
             .origin()
-            .map(|origin| origin.yard(self.state).slot(&record.workspace_id));
+            .map(|origin| origin.pool(self.state).slot(&record.workspace_id));
         let place = slot.unwrap_or_else(|| self.state.root().to_owned());
         format!(
             "the work could not be saved, so it stays in {}; `ams gc` tries again",
@@ -176,7 +176,7 @@ impl Closing<'_> {
                 (saved, seen)
             }
         };
-        step::reached("saved");
+        failpoint::reached("saved");
         record.branch = saved.commit.as_ref().map(|_| id.branch());
         let Some(workspace) = workspace else {
             return Ok(saved);
@@ -190,7 +190,7 @@ impl Closing<'_> {
                 .context("the work is saved, but its workspace stays")
                 .err(),
         );
-        step::reached("workspace-released");
+        failpoint::reached("workspace-released");
         if let (Some(base), Some(commit)) = (&record.base_commit, &saved.commit) {
             // The branch is the work; these only describe it.
             let repository = workspace.repository();

@@ -19,7 +19,7 @@ use crate::types::id::AttemptId;
 use crate::types::record::{Outcome, Record, Status};
 use crate::types::settings::Database;
 use crate::util::fs::is_older;
-use crate::workspace::{Yard, remove_tree};
+use crate::workspace::{Pool, remove_tree};
 
 #[derive(Serialize)]
 pub struct Chore {
@@ -169,11 +169,11 @@ impl Collector<'_> {
             .server
             .workspace_root
             .as_deref()
-            .map(|root| Yard::new(state.root(), Some(root)));
-        for yard in [Yard::new(state.root(), None)].into_iter().chain(shared) {
-            for idle in yard.idle(self.age) {
+            .map(|root| Pool::new(state.root(), Some(root)));
+        for pool in [Pool::new(state.root(), None)].into_iter().chain(shared) {
+            for idle in pool.idle(self.age) {
                 self.chore(None, "remove an idle workspace from the pool", || {
-                    Ok(yard.evict(&idle)?)
+                    Ok(pool.evict(&idle)?)
                 });
             }
         }

@@ -11,8 +11,8 @@ use super::recover::{Archive, Past};
 use crate::types::id::AttemptId;
 use crate::types::record::{Outcome, Record};
 use crate::types::settings::SchemaGate;
+use crate::util::failpoint;
 use crate::util::progress::with_progress;
-use crate::util::step;
 use crate::util::text::say;
 use crate::workspace::{Merge, Repository, Target, WorkspaceError};
 
@@ -109,7 +109,7 @@ fn pass_gates(past: &Past, options: MergeOptions) -> Result<(Outcome, String)> {
             }
             past.dossier.note("landing", &merge)?;
             with_progress("updating the checkout", false, || target.land(&merge))?;
-            step::reached("landed");
+            failpoint::reached("landed");
             merge
         }
     };

@@ -146,10 +146,10 @@ impl Past<'_> {
             events.for_each(|event| Denied::tally(&mut ending.denied, &event));
         }
         let workspace = origin.as_ref().map_or(Ok(None), |origin| {
-            let yard = origin.yard(state);
-            remove_tree(&yard.slot(&self.gate_name()))?;
+            let pool = origin.pool(state);
+            remove_tree(&pool.slot(&self.gate_name()))?;
             match origin.reopen_workspace(state, &record.workspace_id) {
-                Err(_) if !yard.slot(&record.workspace_id).exists() => Ok(None),
+                Err(_) if !pool.slot(&record.workspace_id).exists() => Ok(None),
                 opened => opened,
             }
         });
@@ -215,7 +215,7 @@ impl Past<'_> {
         if self.finish_if_needed().is_err() {
             self.end_processes()?;
             if let Some(origin) = &self.origin {
-                let slot = origin.yard(self.state).slot(&self.record.workspace_id);
+                let slot = origin.pool(self.state).slot(&self.record.workspace_id);
                 with_progress("removing the workspace", false, || remove_tree(&slot))?;
             }
             self.dossier.note("saved", &self.saved()?)?;

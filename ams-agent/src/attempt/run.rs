@@ -15,22 +15,22 @@ use super::finish::Ending;
 use super::recover::FORK;
 use super::result::{self, ResultFile};
 use super::start::{Kept, Plan, begin};
-use crate::approvals::Gate;
+use crate::approvals::Grants;
 use crate::database::fork::{self, Fork};
 use crate::enforcer::client::{Greeted, greet, link};
 use crate::enforcer::protocol::Token;
 use crate::policy::{Checkout, Effective, Options, load_for};
 use crate::sandbox::builder::{Sandbox, rules_of};
-use crate::sandbox::environment::Surroundings;
+use crate::sandbox::environment::Environment;
 use crate::sandbox::process::{End, FAILED, Watcher, failure};
 use crate::sandbox::script;
 use crate::sandbox::terminal::{self, Front, Streams};
-use crate::store::events::{Journal, Telling};
+use crate::store::events::{Journal, ReportMode};
 use crate::store::layout::StateDir;
 use crate::store::output::Output;
 use crate::types::id::RunId;
 use crate::types::record::{SchemaChange, Status};
-use crate::util::step;
+use crate::util::failpoint;
 use crate::util::text::say;
 use crate::workspace::Repository;
 
@@ -172,7 +172,7 @@ impl<'a> Attempt<'a> {
             File::create(&kept.paths().events).context("cannot start the record of events")?;
         let journal = parts
             .journal
-            .insert(Journal::new(events, request.telling(), true));
+            .insert(Journal::new(events, request.report_mode(), true));
 
         // Side by side. Neither is abandoned half-way, so that what it made can be taken down.
         let (network, files) = tokio::join!(
@@ -187,12 +187,12 @@ impl<'a> Attempt<'a> {
             },
             self.prepare_files(),
         );
-        let ((sandbox, rules), mut surroundings) = match (network?, files?) {
+        let ((sandbox, rules), mut environment) = match (network?, files?) {
             (Ok(network), files) => (network, files),
             (Err(end), _) => return Ok(end),
         };
         let (granting, rules) = watch::channel(Arc::new(rules));
-        let gate = Gate::open(
+        let gate = Grants::open(
             policy,
             kept.id(),
             &self.state,
@@ -201,12 +201,12 @@ impl<'a> Attempt<'a> {
         )
         .await?;
         sandbox
-            .serve(policy, rules, journal, &mut surroundings)
+            .serve(policy, rules, journal, &mut environment)
             .await?
             .iter()
             .for_each(say);
-        surroundings.set(parts.fork.iter().flat_map(Fork::variables));
-        surroundings.set([
+        environment.set(parts.fork.iter().flat_map(Fork::variables));
+        environment.set([
             ("AMS_ATTEMPT_ID", OsString::from(kept.id().to_string())),
             ("AMS_RUN_ID", kept.id().run.as_str().into()),
             ("AMS_ARTIFACTS", kept.paths().artifacts.clone().into()),
@@ -219,7 +219,7 @@ impl<'a> Attempt<'a> {
         watcher.limit(request.timeout.or(policy.limits.timeout));
 
         if let Some(end) = self
-            .set_up(sandbox, &surroundings, &mut parts.setup_streams, watcher)
+            .set_up(sandbox, &environment, &mut parts.setup_streams, watcher)
             .await?
         {
             return Ok(end);
@@ -228,12 +228,10 @@ impl<'a> Attempt<'a> {
         let mut end = End::with_code(0);
         for command in &request.commands {
             if end.status == Status::Succeeded {
-                end = sandbox
-                    .run(command, &surroundings, streams, watcher)
-                    .await?;
+                end = sandbox.run(command, &environment, streams, watcher).await?;
             }
         }
-        step::reached("command-ended");
+        failpoint::reached("command-ended");
         Ok(end)
     }
 
@@ -246,7 +244,7 @@ impl<'a> Attempt<'a> {
         })
     }
 
-    async fn prepare_files(&self) -> Result<Surroundings> {
+    async fn prepare_files(&self) -> Result<Environment> {
         let paths = self.kept.paths();
         if paths.workspace.is_some() {
             let kept = self.kept.clone();
@@ -257,10 +255,10 @@ impl<'a> Attempt<'a> {
         }
         let mut places = paths.places();
         places.writable.push(paths.artifacts.clone());
-        let surroundings =
-            Surroundings::build(&self.policy, &self.state, &places, self.request.program())?;
-        surroundings.notices.iter().for_each(say);
-        Ok(surroundings)
+        let environment =
+            Environment::build(&self.policy, &self.state, &places, self.request.program())?;
+        environment.notices.iter().for_each(say);
+        Ok(environment)
     }
 
     /// Returns the rules with the parent database closed, as it is under `--no-db` too.
@@ -297,7 +295,7 @@ impl<'a> Attempt<'a> {
     async fn set_up(
         &self,
         sandbox: &mut Sandbox,
-        surroundings: &Surroundings,
+        environment: &Environment,
         slot: &mut Option<Streams>,
         watcher: &mut Watcher,
     ) -> Result<Option<End>> {
@@ -308,11 +306,11 @@ impl<'a> Attempt<'a> {
         let streams =
             slot.insert(self.streams(|log| Streams::unattended(std::io::stderr(), Some(log)))?);
         let end = sandbox
-            .run(&script::shell(script), surroundings, streams, watcher)
+            .run(&script::shell(script), environment, streams, watcher)
             .await;
         let kept = self.kept.clone();
         spawn_blocking(move || kept.after_setup()).await??;
-        step::reached("set-up");
+        failpoint::reached("set-up");
         match end? {
             End {
                 status: Status::Succeeded,
@@ -338,7 +336,7 @@ impl<'a> Attempt<'a> {
             // An enforcer may have died after making it.
             None => crate::enforcer::root::is_surely_gone(self.token),
         };
-        step::reached("cgroup-removed");
+        failpoint::reached("cgroup-removed");
         for streams in parts.setup_streams.iter_mut().chain(&mut parts.streams) {
             let _ = tokio::time::timeout(DRAIN_BEFORE_SAVING, streams.output.drain()).await;
             streams.give_back_keyboard();
@@ -395,11 +393,11 @@ impl Request {
             .map_or("".as_ref(), OsString::as_os_str)
     }
 
-    fn telling(&self) -> Telling {
+    fn report_mode(&self) -> ReportMode {
         match (self.quiet, std::io::stderr().is_terminal()) {
-            (true, _) => Telling::Never,
-            (false, true) => Telling::AtExit,
-            (false, false) => Telling::AtOnce,
+            (true, _) => ReportMode::Never,
+            (false, true) => ReportMode::AtExit,
+            (false, false) => ReportMode::AtOnce,
         }
     }
 }

@@ -15,8 +15,8 @@ use crate::store::manifest::{Dossier, Gates, Origin, Process, orphans, starting_
 use crate::store::output::Output;
 use crate::types::id::{AttemptId, RunId};
 use crate::types::record::{Record, Status};
+use crate::util::failpoint;
 use crate::util::progress::with_progress;
-use crate::util::step;
 use crate::workspace::{At, Extras, HookWatch, Repository, Workspace};
 
 pub struct Plan<'a> {
@@ -71,7 +71,7 @@ pub fn begin(plan: Plan) -> Result<Kept> {
     };
     let ledger = Ledger::open(state, policy.ledger.url.as_ref())?;
     let (record, starting) = mint(&plan, &ledger, base.as_deref())?;
-    step::reached("minted");
+    failpoint::reached("minted");
     let furnished = Dossier::create(state, &record.attempt_id).and_then(|dossier| {
         ensure!(
             dossier.try_lock()?,
@@ -83,7 +83,7 @@ pub fn begin(plan: Plan) -> Result<Kept> {
     let failed = Ending::bare(Status::Failed, Some(125));
     match furnished {
         Ok((Ok((paths, workspace)), dossier)) => {
-            step::reached("begun");
+            failpoint::reached("begun");
             let (state, ledger, quiet) = (state.clone(), Mutex::new(ledger), plan.quiet);
             Ok(Kept {
                 state,
@@ -222,7 +222,7 @@ impl Kept {
             let prepare = || workspace.prepare(base, &self.id().branch(), extras);
             with_progress("preparing the workspace", self.quiet, prepare)?;
         }
-        step::reached("workspace-ready");
+        failpoint::reached("workspace-ready");
         Ok(())
     }
 
@@ -247,7 +247,7 @@ impl Kept {
             status: Status::Running,
             ..self.record.clone()
         })?;
-        step::reached("marked-running");
+        failpoint::reached("marked-running");
         Ok(())
     }
 

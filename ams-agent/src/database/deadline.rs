@@ -10,26 +10,26 @@ use super::Error;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
-/// A deadline. Each copy backs off by itself, so pass a copy to each loop.
+/// Each copy backs off by itself, so pass a copy to each loop.
 #[derive(Clone, Copy)]
-pub struct Patience {
+pub struct Deadline {
     limit: Duration,
-    deadline: Instant,
+    at: Instant,
     pause: Duration,
 }
 
-impl Patience {
+impl Deadline {
     pub fn new(limit: Duration) -> Self {
         let limit = limit.min(Duration::from_secs(24 * 60 * 60));
         Self {
             limit,
-            deadline: Instant::now() + limit,
+            at: Instant::now() + limit,
             pause: FIRST_PAUSE,
         }
     }
 
     pub fn left(&self) -> Duration {
-        self.deadline.saturating_duration_since(Instant::now())
+        self.at.saturating_duration_since(Instant::now())
     }
 
     /// Waits before the next try, or fails with `cause` if no time would be left for one.
@@ -51,6 +51,6 @@ impl Patience {
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         let late = |_| Error::NotReady(self.limit, format!("still {doing}"));
-        timeout_at(self.deadline, work).await.map_err(late)?
+        timeout_at(self.at, work).await.map_err(late)?
     }
 }

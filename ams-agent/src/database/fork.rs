@@ -19,7 +19,7 @@ use crate::rules::Rules;
 use crate::types::id::AttemptId;
 use crate::types::record::SchemaChange;
 use crate::types::settings::{Database, Provider};
-use crate::util::step;
+use crate::util::failpoint;
 
 /// How long an attempt that makes no fork waits to learn the parent's address.
 const LEARN_TIMEOUT: Duration = Duration::from_secs(15);
@@ -80,7 +80,7 @@ impl Fork {
                 anyhow::bail!("cannot fork the database: {error}{left}");
             }
         };
-        step::reached("database-ready");
+        failpoint::reached("database-ready");
         Ok(Self {
             variables: super::variables(settings, &lease, &access, listener.address())?,
             notices: std::mem::take(&mut access.notices),

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Error;
-use super::deadline::Patience;
+use super::deadline::Deadline;
 use crate::types::secret::{Secret, SecretSource};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,7 +28,7 @@ pub struct Api {
     /// Removed from messages, in case the service quotes a request.
     hidden: Vec<Secret>,
     client: Client,
-    pub patience: Patience,
+    pub deadline: Deadline,
 }
 
 struct Answer {
@@ -70,7 +70,7 @@ impl Api {
             hidden: vec![token.clone()],
             token,
             client,
-            patience: Patience::new(timeout),
+            deadline: Deadline::new(timeout),
         })
     }
 
@@ -111,7 +111,7 @@ impl Api {
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.client.request(method, format!("{}{path}", self.base));
-        let timeout = REQUEST_TIMEOUT.min(self.patience.left());
+        let timeout = REQUEST_TIMEOUT.min(self.deadline.left());
         request.bearer_auth(self.token.expose()).timeout(timeout)
     }
 
@@ -120,7 +120,7 @@ impl Api {
         request: impl Fn() -> RequestBuilder,
         repeatable: bool,
     ) -> Result<Vec<u8>, Error> {
-        let (mut patience, mut failures) = (self.patience, 0);
+        let (mut deadline, mut failures) = (self.deadline, 0);
         loop {
             let error = match fetch(request()).await {
                 Ok(answer) => match answer.status {
@@ -128,7 +128,7 @@ impl Api {
                     423 | 429 | 503 => {
                         let (service, message) = (self.service, self.message(&answer));
                         let busy = format!("the {service} API says {}: {message}", answer.status);
-                        patience.pause(answer.retry_after, busy).await?;
+                        deadline.pause(answer.retry_after, busy).await?;
                         continue;
                     }
                     500.. => {
@@ -144,7 +144,7 @@ impl Api {
             };
             failures += 1;
             let safe = repeatable || matches!(error, Error::Unreachable(..));
-            if !safe || failures == TRIES || patience.pause(Duration::ZERO, "").await.is_err() {
+            if !safe || failures == TRIES || deadline.pause(Duration::ZERO, "").await.is_err() {
                 return Err(error);
             }
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::error::SqlState;
 
-use super::deadline::Patience;
+use super::deadline::Deadline;
 use super::hyperdrive::Hyperdrive;
 use super::neon::{Choice, Project};
 use super::resource::Trace;
@@ -16,7 +16,7 @@ use super::{Error, Label, Protection, privileges};
 use crate::postgres::{self, Url};
 use crate::types::record::SchemaChange;
 use crate::types::settings::{Cloudflare, Database, Mode, Postgres, Provider};
-use crate::util::step;
+use crate::util::failpoint;
 
 /// Comparing and discarding each get this long, or `ready_timeout` if that is longer.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -103,9 +103,9 @@ impl Lease {
             postgres::connect(&access.login).await?;
             Ok(None)
         };
-        let patience = Patience::new(timeout);
+        let deadline = Deadline::new(timeout);
         let (before, ()) = tokio::try_join!(
-            patience.bound("reading its schema", prepare),
+            deadline.bound("reading its schema", prepare),
             protection.learn(&self.settings, self.choice.as_ref(), timeout),
         )?;
 
@@ -114,7 +114,7 @@ impl Lease {
             self.config = Trace::Unknown;
             self.save(save)?;
             (hyperdrive.create(&self.label, &access.login, &mut self.config)).await?;
-            step::reached("database-hyperdrive");
+            failpoint::reached("database-hyperdrive");
         }
         // Until the comparison is made, the merge gate must assume the worst.
         let pending = schema::unknown("the attempt was interrupted");
@@ -133,7 +133,7 @@ impl Lease {
                 self.save(save)?;
                 let snapshot = server.recent_snapshot(settings.snapshot_max_age).await?;
                 let fork = server.fork(&self.label, snapshot);
-                Patience::new(timeout)
+                Deadline::new(timeout)
                     .bound("cloning the snapshot", fork)
                     .await
             }
@@ -164,7 +164,7 @@ impl Lease {
         let timeout = self.settings.ready_timeout.max(CLEAN_UP_TIMEOUT);
         if let Some(before) = self.before.as_ref().filter(|_| !settled) {
             let compare = async { before.changes(&self.login(timeout).await?).await };
-            self.changes = match Patience::new(timeout).bound("comparing", compare).await {
+            self.changes = match Deadline::new(timeout).bound("comparing", compare).await {
                 Ok(changes) => changes,
                 // Whoever has the secret can still compare.
                 Err(error @ (Error::Secret(_) | Error::Moved(..))) => return Err(error),
@@ -178,11 +178,11 @@ impl Lease {
         }
         self.before = None;
         self.save(save)?;
-        step::reached("database-compared");
+        failpoint::reached("database-compared");
         if self.keep && !settled {
             return Ok(false);
         }
-        let discarded = Patience::new(timeout)
+        let discarded = Deadline::new(timeout)
             .bound("removing it", self.discard(timeout))
             .await;
         self.save(save)?;
@@ -238,7 +238,7 @@ impl Lease {
             }
         };
         let (config, fork) = tokio::join!(config, fork);
-        step::reached("database-discarded");
+        failpoint::reached("database-discarded");
         if config.is_ok() {
             self.config = Trace::Absent;
         }

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::deadline::Patience;
+use super::deadline::Deadline;
 use super::hyperdrive::Hyperdrive;
 use super::lease::account;
 use super::neon::Project;
@@ -66,10 +66,10 @@ pub async fn sweep(
         Ok(removed)
     };
     // Both run to their end, so that one service that is down does not keep the other's orphans.
-    let patience = Patience::new(timeout);
+    let deadline = Deadline::new(timeout);
     let (configs, forks) = tokio::join!(
-        patience.bound("looking for configs", configs),
-        patience.bound("looking for forks", forks),
+        deadline.bound("looking for configs", configs),
+        deadline.bound("looking for forks", forks),
     );
     Ok([configs?, forks?].concat())
 }

@@ -24,7 +24,7 @@ pub const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 
 /// Each gets one [`Reply`], in order. `Hello` and `Reply::Refused` stay first in every version.
 #[derive(Debug, Deserialize, Serialize)]
-pub enum Request {
+pub enum Call {
     /// With `load`, the programs are verified next, while the caller does other work.
     Hello {
         version: u32,
@@ -66,7 +66,7 @@ pub struct Limits {
 
 #[derive(Debug, Deserialize, Serialize)]
 pub enum Reply {
-    Refused(Refusal),
+    Refused(EnforcerError),
     /// After `Open` it brings descriptors: the event socket, `cgroup.kill` and, from an enforcer
     /// that the caller forked, the cgroup's directory.
     Done,
@@ -75,7 +75,7 @@ pub enum Reply {
 }
 
 #[derive(Debug, Deserialize, Serialize, thiserror::Error)]
-pub enum Refusal {
+pub enum EnforcerError {
     #[error(
         "the host agent speaks protocol {0} and this ams speaks {VERSION}: \
          use the same release for both"
@@ -98,7 +98,7 @@ pub enum Refusal {
     System(String),
 }
 
-impl From<anyhow::Error> for Refusal {
+impl From<anyhow::Error> for EnforcerError {
     fn from(error: anyhow::Error) -> Self {
         Self::System(format!("{error:#}"))
     }
@@ -230,11 +230,11 @@ mod tests {
         /// Small bytes, since those are the tags and lengths that get anywhere.
         #[test]
         fn a_request_is_refused_or_survives_a_round_trip(bytes in proptest::collection::vec(0_u8..9, 0..24)) {
-            let found = (1..=bytes.len()).filter_map(|end| decode::<Request>(&bytes[..end]).ok());
+            let found = (1..=bytes.len()).filter_map(|end| decode::<Call>(&bytes[..end]).ok());
             let found: Vec<_> = found.collect();
             assert!(found.len() <= 1, "trailing bytes were accepted");
             for request in found {
-                let again: Request = decode(&postcard::to_stdvec(&request).unwrap()).unwrap();
+                let again: Call = decode(&postcard::to_stdvec(&request).unwrap()).unwrap();
                 assert_eq!(format!("{again:?}"), format!("{request:?}"));
             }
         }
@@ -243,7 +243,7 @@ mod tests {
     #[test]
     fn the_largest_batches_fit_in_a_message() {
         let key: RuleKey = bytemuck::cast([u32::MAX; 6]);
-        let update = Request::Update {
+        let update = Call::Update {
             set: vec![(key, Action::Relay); BATCH],
             remove: vec![key; BATCH],
         };

@@ -24,7 +24,7 @@ pub fn load(options: &Options, repo: Option<&Path>, state: &StateDir) -> anyhow:
     )
 }
 
-/// It leaves out grants: [`Gate`] adds those to a running attempt, and [`add_grants`] to a query.
+/// It leaves out grants: `approvals` adds those to a running attempt, and [`add_grants`] to a query.
 pub fn load_for(
     options: &Options,
     checkout: &Checkout,

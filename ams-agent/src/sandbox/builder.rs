@@ -13,7 +13,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
 use super::confine::{Confinement, Launch, StartError};
-use super::environment::Surroundings;
+use super::environment::Environment;
 use super::process::{End, GRACE, Watcher, reap};
 use super::terminal::Streams;
 use crate::enforcer::client::{Client, EventStream, Filter, Greeted, Kill};
@@ -22,7 +22,7 @@ use crate::gateway::{self, Gateway, Sockets};
 use crate::policy::Effective;
 use crate::rules::Rules;
 use crate::store::events::Journal;
-use crate::util::step;
+use crate::util::failpoint;
 use crate::util::text::say;
 
 /// The supervisor ends a command at its limit, politely at first. The enforcer acts this much later.
@@ -67,7 +67,7 @@ impl Sandbox {
                 udp_port,
             })
             .await?;
-        step::reached("cgroup");
+        failpoint::reached("cgroup");
         Ok(Self {
             enforcer,
             kill: opened.kill,
@@ -84,7 +84,7 @@ impl Sandbox {
         policy: &Effective,
         rules: watch::Receiver<Arc<Rules>>,
         journal: &Journal,
-        surroundings: &mut Surroundings,
+        environment: &mut Environment,
     ) -> Result<Vec<String>> {
         let Some((sockets, mut events)) = self.unserved.take() else {
             return Ok(vec![]);
@@ -102,7 +102,7 @@ impl Sandbox {
         let settings = gateway::Settings {
             proxy: policy.proxy.clone(),
             secrets: policy.secrets.clone(),
-            directory: surroundings.own_directory.clone(),
+            directory: environment.own_directory.clone(),
         };
         self.enforcer.update(doors.collect(), vec![]).await?;
         let gateway = Gateway::start(
@@ -113,7 +113,7 @@ impl Sandbox {
             journal.sink(),
         )
         .await?;
-        surroundings.set(gateway.variables());
+        environment.set(gateway.variables());
         let notices = gateway
             .notices()
             .iter()
@@ -131,7 +131,7 @@ impl Sandbox {
                 }
             }
         }));
-        step::reached("gateway");
+        failpoint::reached("gateway");
         Ok(notices)
     }
 
@@ -139,11 +139,11 @@ impl Sandbox {
     pub async fn run(
         &mut self,
         command: &[OsString],
-        surroundings: &Surroundings,
+        environment: &Environment,
         streams: &mut Streams,
         watcher: &mut Watcher,
     ) -> Result<End> {
-        let started = self.start(command, surroundings, streams, watcher).await;
+        let started = self.start(command, environment, streams, watcher).await;
         let end = match started {
             Ok(pid) => return Ok(watcher.wait(pid, self, &mut streams.terminal).await),
             Err(StartError::NotFound(_)) => End::with_code(127),
@@ -158,15 +158,15 @@ impl Sandbox {
     async fn start(
         &mut self,
         command: &[OsString],
-        surroundings: &Surroundings,
+        environment: &Environment,
         streams: &mut Streams,
         watcher: &Watcher,
     ) -> Result<Pid, StartError> {
         let launch = Launch {
             command,
-            variables: &surroundings.variables,
-            directory: &surroundings.directory,
-            access: &surroundings.access,
+            variables: &environment.variables,
+            directory: &environment.directory,
+            access: &environment.access,
             streams: streams.fds(),
             terminal: streams.terminal.as_ref().map(|terminal| terminal.inner()),
             spared: &watcher.own_processes(),
@@ -175,7 +175,7 @@ impl Sandbox {
         let child = launch.prepare().await?;
         if self.confinement.replace(child.confinement).is_none()
             && child.confinement.refuses_unix_sockets
-            && surroundings.access.lists_sockets()
+            && environment.access.lists_sockets()
         {
             say(
                 "files.unix_sockets has no effect here: without a mount namespace this kernel cannot tell \
@@ -188,7 +188,7 @@ impl Sandbox {
         self.enforcer
             .admit(child.pidfd.as_fd(), left.map(|left| left + ENFORCER_SLACK))
             .await?;
-        step::reached("admitted");
+        failpoint::reached("admitted");
         watcher.take_keyboard(&mut streams.terminal);
         child.release().await
     }

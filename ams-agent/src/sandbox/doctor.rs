@@ -14,7 +14,7 @@ use super::script::{self, Gate, Ran};
 use crate::enforcer::client::link;
 use crate::policy::{Effective, Options, load};
 use crate::rules::Rules;
-use crate::store::events::Telling;
+use crate::store::events::ReportMode;
 use crate::store::layout::StateDir;
 
 /// Both are reserved for documentation and tests, should the filter let them out.
@@ -125,7 +125,7 @@ fn try_sandbox(mut policy: Effective, state: &StateDir) -> Result<Ran> {
         token: &script::new_token()?,
         variables: vec![],
     };
-    let ran = script::run(&policy, state, &gate, Telling::Never)?;
+    let ran = script::run(&policy, state, &gate, ReportMode::Never)?;
     let code = ran.end.code;
     ensure!(
         code & !(REACHED_NETWORK | WROTE_OUTSIDE) == PROBE_RAN,

@@ -9,14 +9,14 @@ use tokio::sync::watch;
 
 use super::builder::{Sandbox, rules_of};
 use super::confine::Confinement;
-use super::environment::{Places, Surroundings};
+use super::environment::{Environment, Places};
 use super::process::{End, Watcher};
 use super::terminal::Streams;
 use crate::database::fork;
 use crate::enforcer::client::{Client, greet, link};
 use crate::enforcer::protocol::Token;
 use crate::policy::Effective;
-use crate::store::events::{Journal, Telling};
+use crate::store::events::{Journal, ReportMode};
 use crate::store::layout::StateDir;
 use crate::types::record::{Denied, Status};
 use crate::util::runtime::runtime;
@@ -59,7 +59,7 @@ pub fn reclaim_cgroup(token: &str) -> Result<bool> {
 
 /// Returns the script's exit code, as `ams run` would. Its output goes to stderr.
 pub fn run_gate(policy: &Effective, state: &StateDir, gate: Gate) -> Result<u8> {
-    let End { status, code } = run(policy, state, &gate, Telling::AtOnce)?.end;
+    let End { status, code } = run(policy, state, &gate, ReportMode::AtOnce)?.end;
     ensure!(
         status != Status::Interrupted,
         "the sandbox failed before the script had ended"
@@ -75,11 +75,11 @@ pub(super) fn run(
     policy: &Effective,
     state: &StateDir,
     gate: &Gate,
-    telling: Telling,
+    report_mode: ReportMode,
 ) -> Result<Ran> {
     let (greeted, command) = (greet(link::take()?, true), shell(gate.script));
-    let mut surroundings = Surroundings::build(policy, state, &gate.places, &command[0])?;
-    surroundings.set(gate.variables.iter().cloned());
+    let mut environment = Environment::build(policy, state, &gate.places, &command[0])?;
+    environment.set(gate.variables.iter().cloned());
     runtime()?.block_on(async {
         let mut rules = rules_of(policy);
         if let Some(database) = &policy.database {
@@ -89,7 +89,7 @@ pub(super) fn run(
                 .for_each(say);
         }
         let (_unchanging, rules) = watch::channel(Arc::new(rules));
-        let journal = Journal::new(std::io::sink(), telling, false);
+        let journal = Journal::new(std::io::sink(), report_mode, false);
         let (mut streams, mut watcher) = (
             Streams::unattended(std::io::stderr(), None)?,
             Watcher::new(None)?,
@@ -97,11 +97,11 @@ pub(super) fn run(
         let mut sandbox = Sandbox::open(greeted, gate.token.parse()?, policy).await?;
         let ran = async {
             sandbox
-                .serve(policy, rules, &journal, &mut surroundings)
+                .serve(policy, rules, &journal, &mut environment)
                 .await?;
             watcher.limit(policy.limits.timeout);
             sandbox
-                .run(&command, &surroundings, &mut streams, &mut watcher)
+                .run(&command, &environment, &mut streams, &mut watcher)
                 .await
         };
         let (end, confinement) = (ran.await, sandbox.confinement);

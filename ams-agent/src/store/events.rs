@@ -15,7 +15,7 @@ const MAX_DESTINATIONS: usize = 1000;
 const MAX_EXPLAINED: usize = 50;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Telling {
+pub enum ReportMode {
     AtOnce,
     /// So that a full-screen program is not garbled.
     AtExit,
@@ -28,7 +28,7 @@ pub struct Journal(Arc<Mutex<State>>);
 struct State {
     file: Box<dyn Write + Send>,
     written: usize,
-    telling: Telling,
+    report_mode: ReportMode,
     /// Each destination's place in `denied`; those that `--permissive` let through have none.
     seen: HashMap<(String, Option<u16>, Protocol), Option<usize>>,
     denied: Vec<Denied>,
@@ -47,11 +47,11 @@ pub struct Account {
 
 impl Journal {
     /// Only an attempt that has a review gate `can_ask` for a rule.
-    pub fn new(file: impl Write + Send + 'static, telling: Telling, can_ask: bool) -> Self {
+    pub fn new(file: impl Write + Send + 'static, report_mode: ReportMode, can_ask: bool) -> Self {
         Self(Arc::new(Mutex::new(State {
             file: Box::new(file),
             written: 0,
-            telling,
+            report_mode,
             seen: HashMap::new(),
             denied: Vec::new(),
             overflow: 0,
@@ -152,10 +152,10 @@ impl State {
     }
 
     fn tell(&mut self, line: String) {
-        match self.telling {
-            Telling::AtOnce => say(line),
-            Telling::AtExit => self.held.push(line),
-            Telling::Never => {}
+        match self.report_mode {
+            ReportMode::AtOnce => say(line),
+            ReportMode::AtExit => self.held.push(line),
+            ReportMode::Never => {}
         }
     }
 
@@ -241,7 +241,7 @@ mod tests {
 
     #[test]
     fn a_destination_is_explained_once_and_counted_each_time() {
-        let journal = Journal::new(std::io::sink(), Telling::AtExit, false);
+        let journal = Journal::new(std::io::sink(), ReportMode::AtExit, false);
         let mut event = refusal("2001:db8::1");
         (event.program, event.remedy) = (Some("a\nb".into()), Some("[2001:db8::1]:22".into()));
         (0..3).for_each(|_| journal.sink()(event.clone()));
@@ -257,7 +257,7 @@ mod tests {
 
     #[test]
     fn a_flood_stays_bounded_and_its_total_stays_true() {
-        let journal = Journal::new(std::io::sink(), Telling::AtExit, false);
+        let journal = Journal::new(std::io::sink(), ReportMode::AtExit, false);
         (0..5000).for_each(|n| journal.sink()(refusal(&format!("{n}.test"))));
         let account = journal.close();
         assert_eq!(account.denied.len(), MAX_DESTINATIONS + 1);

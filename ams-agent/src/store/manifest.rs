@@ -17,7 +17,7 @@ use super::ledger::Ledger;
 use crate::types::id::AttemptId;
 use crate::types::secret::SecretSource;
 use crate::types::settings::SchemaGate;
-use crate::workspace::{At, Repository, Workspace, Yard};
+use crate::workspace::{At, Pool, Repository, Workspace};
 
 /// The version of the format is in this name.
 pub const DOSSIERS: &str = "dossiers-1";
@@ -37,8 +37,8 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn yard(&self, state: &StateDir) -> Yard {
-        Yard::new(
+    pub fn pool(&self, state: &StateDir) -> Pool {
+        Pool::new(
             state.root(),
             self.workspace_root
                 .as_ref()
@@ -71,13 +71,13 @@ impl Origin {
     pub fn reopen_workspace(&self, state: &StateDir, name: &str) -> Result<Option<Workspace>> {
         let found = self.open_repository()?.zip(self.repository.as_ref());
         Ok(found.map(|(repository, root)| {
-            self.yard(state)
+            self.pool(state)
                 .workspace_of(&root.path(), name, repository, self.tenant.as_deref())
         }))
     }
 
     pub fn workspace(&self, state: &StateDir, name: &str, repository: Repository) -> Workspace {
-        self.yard(state)
+        self.pool(state)
             .workspace(name, repository, self.tenant.as_deref())
     }
 }

@@ -1,9 +1,9 @@
 //! Small helpers that know nothing of attempts.
 
+pub mod failpoint;
 pub mod fs;
 pub mod progress;
 pub mod random;
 pub mod runtime;
-pub mod step;
 pub mod sys;
 pub mod text;

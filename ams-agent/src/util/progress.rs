@@ -1,4 +1,4 @@
-//! Telling the user about slow steps.
+//! ReportMode the user about slow steps.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;

@@ -30,7 +30,7 @@ pub use discard::Discarded;
 pub use extras::Extras;
 pub use files::remove_tree;
 pub use merge::{Merge, Target};
-pub use pool::{Workspace, Yard};
+pub use pool::{Pool, Workspace};
 pub use repository::{Repository, path_key};
 pub use save::{Destination, Saved};
 pub use watch::HookWatch;

@@ -12,28 +12,28 @@ use super::checkout::Checkout;
 use super::files::remove_tree;
 use super::listing::{Access, Listing, path_of};
 use super::{At, Destination, Extras, Repository, Result, Saved, WorkspaceError, path_key};
+use crate::util::failpoint;
 use crate::util::fs::{create_private, is_older};
 use crate::util::random::random_hex;
-use crate::util::step;
 
 /// The most idle workspaces of one repository.
 const POOL_SIZE: usize = 4;
 /// The version of the private files is in this name.
 const PRIVATE: &str = ".ams-1";
 
-pub struct Yard {
+pub struct Pool {
     active: PathBuf,
-    pool: PathBuf,
+    idle: PathBuf,
 }
 
-impl Yard {
+impl Pool {
     /// In `root` if there is one, else in the state directory.
     pub fn new(state: &Path, root: Option<&Path>) -> Self {
-        let (active, pool) = match root {
+        let (active, idle) = match root {
             Some(root) => (root.to_owned(), root.join(".pool")),
             None => (state.join("workspaces"), state.join("pool")),
         };
-        Self { active, pool }
+        Self { active, idle }
     }
 
     pub fn slot(&self, name: &str) -> PathBuf {
@@ -60,7 +60,7 @@ impl Yard {
             .file_name()
             .filter(|name| *name != PRIVATE && *name != ".git");
         Workspace {
-            pool: self.pool.clone(),
+            pool: self.idle.clone(),
             reusable: root == repository.root(),
             kind: path_key(&repository.git_dir, tenant),
             checkout: Checkout {
@@ -74,7 +74,7 @@ impl Yard {
 
     /// The pooled workspaces that nobody has used for `age`.
     pub fn idle(&self, age: Duration) -> Vec<PathBuf> {
-        let entries = fs::read_dir(&self.pool).into_iter().flatten().flatten();
+        let entries = fs::read_dir(&self.idle).into_iter().flatten().flatten();
         entries
             .map(|entry| entry.path())
             .filter(|path| is_older(&path.join(PRIVATE), age))
@@ -83,7 +83,7 @@ impl Yard {
 
     /// Takes it out of the pool first, so that nobody claims it half removed.
     pub fn evict(&self, idle: &Path) -> Result<()> {
-        let doomed = self.pool.join(random_hex::<8>().at(idle)?);
+        let doomed = self.idle.join(random_hex::<8>().at(idle)?);
         match fs::rename(idle, &doomed) {
             Ok(()) => remove_tree(&doomed),
             Err(_) => Ok(()),
@@ -137,10 +137,10 @@ impl Workspace {
                 .create(&self.slot)
                 .at(&self.slot)?;
         }
-        step::reached("workspace-claimed");
+        failpoint::reached("workspace-claimed");
         let mut start = self.checkout.prepare(base, branch)?;
         self.checkout.bring(extras, &mut start)?;
-        step::reached("workspace-filled");
+        failpoint::reached("workspace-filled");
         self.checkout.store_start(&start)
     }
 
@@ -200,7 +200,7 @@ impl Workspace {
     pub fn release(&self, seen: Option<Seen>) -> Result<()> {
         // From here on, a half-cleaned tree cannot be taken for the attempt's work.
         remove_tree(&self.checkout.private.join("start"))?;
-        step::reached("workspace-disowned");
+        failpoint::reached("workspace-disowned");
         let has_room = self.reusable && self.pool_places().any(|place| !place.exists());
         let pooled = seen.is_some_and(|seen| has_room && self.clean(&seen).is_ok())
             && self

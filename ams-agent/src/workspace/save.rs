@@ -12,7 +12,7 @@ use super::history::{History, Imported, offline};
 use super::listing::{Access, Listing, Name, is_beneath, is_git_dir, path_of};
 use super::{Result, adding, aside, side_refs};
 use crate::types::id::AttemptId;
-use crate::util::step;
+use crate::util::failpoint;
 
 #[derive(Clone, Copy)]
 pub struct Destination<'a> {
@@ -173,7 +173,7 @@ impl<'a> Saving<'a> {
                 }
             }
         };
-        step::reached("objects-imported");
+        failpoint::reached("objects-imported");
         let mut tip = head.clone();
         if self.has_files
             && let Some(tree) = self.write_tree(history, &head, touched, links)?
@@ -218,7 +218,7 @@ impl<'a> Saving<'a> {
         if tip != *base {
             self.saved.commit = Some(repository.create_branch(&id.branch(), &tip)?);
         }
-        step::reached("branch-made");
+        failpoint::reached("branch-made");
         Ok(())
     }
 

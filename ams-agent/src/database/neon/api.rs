@@ -106,8 +106,8 @@ impl Project {
             operation: Operation,
         }
         for mut operation in operations {
-            let (mut patience, path) = (
-                self.0.patience,
+            let (mut deadline, path) = (
+                self.0.deadline,
                 format!("/operations/{}", segment(&operation.id)),
             );
             loop {
@@ -118,7 +118,7 @@ impl Project {
                         let why = operation.error.as_deref().unwrap_or("no reason given");
                         return Err(Error::Operation(format!("{state}: {why}")));
                     }
-                    _ => (patience.pause(Duration::ZERO, format!("Neon's {state}"))).await?,
+                    _ => (deadline.pause(Duration::ZERO, format!("Neon's {state}"))).await?,
                 }
                 operation = self.0.get::<Answer>(&path, &[]).await?.operation;
             }

@@ -9,7 +9,7 @@ use super::resource::{Resource, Trace};
 use super::{Access, Error, Label, privileges, sql};
 use crate::postgres::{self, SslMode, Url};
 use crate::types::settings;
-use crate::util::step;
+use crate::util::failpoint;
 pub use api::Project;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -46,12 +46,12 @@ impl Project {
             expires_at: (Timestamp::now().checked_add(life)).unwrap_or(Timestamp::MAX),
         };
         let created = branch.create(trace).await?;
-        step::reached("database-branched");
+        failpoint::reached("database-branched");
         let (id, choice) = (&created.branch.id, choose(settings, &created.databases)?);
         self.wait_for(created.operations).await?;
         // The branch's roles have the parent's passwords, and Hyperdrive is about to be given one.
         let password = self.reset_password(id, &choice.role).await?;
-        step::reached("database-rotated");
+        failpoint::reached("database-rotated");
         let mut login = self.login(id, &choice).await?;
         login.password = Some(password);
 
@@ -66,7 +66,7 @@ impl Project {
             }
             sql::texts(&client, "SELECT oid::text FROM pg_catalog.pg_database", &[]).await
         };
-        let inherited = self.0.patience.bound("reading the branch", inspect).await?;
+        let inherited = self.0.deadline.bound("reading the branch", inspect).await?;
         let access = Access {
             keeper: login.clone(),
             owner: login.user.clone(),
@@ -125,13 +125,13 @@ impl Project {
 
     /// A compute may refuse connections, or the new password, after its operations have finished.
     async fn first_answer(&self, login: &Url) -> Result<Client, Error> {
-        let mut patience = self.0.patience;
+        let mut deadline = self.0.deadline;
         loop {
             let connect = async { Ok(postgres::connect(login).await) };
-            match patience.bound("connecting to the branch", connect).await? {
+            match deadline.bound("connecting to the branch", connect).await? {
                 Ok(client) => return Ok(client),
                 Err(error) if is_about_the_certificate(&error) => return Err(error.into()),
-                Err(error) => patience.pause(Duration::ZERO, error).await?,
+                Err(error) => deadline.pause(Duration::ZERO, error).await?,
             }
         }
     }

@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use tokio_postgres::error::SqlState;
 
 use super::{Server, Snapshot};
-use crate::database::deadline::Patience;
+use crate::database::deadline::Deadline;
 use crate::database::sql::{self, ident, literal};
 use crate::database::{Access, Error, Label, privileges};
 use crate::postgres::{self, Url};
 use crate::types::secret::Secret;
-use crate::util::step;
+use crate::util::failpoint;
 
 /// From this size on, copying files beats writing the copy to the WAL, despite two checkpoints.
 const FILE_COPY_FROM: u64 = 32 << 20;
@@ -34,10 +34,10 @@ impl Server {
              GRANT {role} TO CURRENT_USER"
         );
         let password = sql::set_password(&self.client, &create, &name).await?;
-        step::reached("database-role");
+        failpoint::reached("database-role");
 
         let snapshot = self.clone_snapshot(&name, snapshot).await?;
-        step::reached("database-cloned");
+        failpoint::reached("database-cloned");
         let inside = self.url(&name);
         let (inside, ()) = tokio::try_join!(
             async { Ok(postgres::connect(&inside).await?) },
@@ -124,11 +124,11 @@ impl Server {
             return Ok(false);
         }
         // A session that has been told to end may still finish its CREATE DATABASE.
-        let mut patience = Patience::new(self.timeout);
+        let mut deadline = Deadline::new(self.timeout);
         for _ in 1..DROP_TRIES {
             match self.drop_all(label).await {
                 Ok(()) => return Ok(true),
-                Err(error) => patience.pause(Duration::ZERO, error).await?,
+                Err(error) => deadline.pause(Duration::ZERO, error).await?,
             }
         }
         self.drop_all(label).await.map(|()| true)
@@ -143,7 +143,7 @@ impl Server {
         for database in sql::texts(&self.client, owned, &[&name]).await? {
             self.drop_database(&database).await?;
         }
-        step::reached("database-dropped");
+        failpoint::reached("database-dropped");
         let (name, reader) = (ident(&name), ident(&reader));
         // The session's commits are not flushed, and this one is about to be recorded as done.
         self.run(&format!(

@@ -12,7 +12,7 @@ use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
-use super::deadline::Patience;
+use super::deadline::Deadline;
 use super::protect::pooler_twin;
 use super::{Error, sql};
 use crate::postgres::{self, Url};
@@ -42,7 +42,7 @@ impl Server {
             }
         };
         let doing = format!("connecting to {}", url.server());
-        Patience::new(timeout).bound(&doing, open).await
+        Deadline::new(timeout).bound(&doing, open).await
     }
 
     /// `None` if `parent` leads to a pooler, where session locks and new roles do not work.

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{Server, dump};
-use crate::database::deadline::Patience;
+use crate::database::deadline::Deadline;
 use crate::database::sql::{self, ident, literal};
 use crate::database::{Error, privileges};
 use crate::postgres;
+use crate::util::failpoint;
 use crate::util::random::random_hex;
-use crate::util::step;
 
 /// The longest that taking a snapshot, or waiting for another process to take one, may last.
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -59,7 +59,7 @@ impl Server {
     /// The snapshot, taken now unless there is one from after `since`.
     pub async fn snapshot_since(&self, since: Timestamp) -> Result<Snapshot, Error> {
         let fresh = async || Ok::<_, Error>(self.snapshot().await?.filter(|s| s.taken_at >= since));
-        let looking = Patience::new(self.timeout);
+        let looking = Deadline::new(self.timeout);
         if let Some(snapshot) = looking.bound("looking for a snapshot", fresh()).await? {
             return Ok(snapshot);
         }
@@ -74,15 +74,15 @@ impl Server {
             self.lock("pg_advisory_unlock", &self.family()).await?;
             taken
         };
-        let patience = Patience::new(SNAPSHOT_TIMEOUT.max(self.timeout));
-        patience.bound("taking a snapshot", take).await
+        let deadline = Deadline::new(SNAPSHOT_TIMEOUT.max(self.timeout));
+        deadline.bound("taking a snapshot", take).await
     }
 
     /// Drops replaced and half-made snapshots, and with `all` the current one. Returns their names.
     pub async fn drop_snapshots(&self, all: bool) -> Result<Vec<String>, Error> {
-        let mut patience = Patience::new(IDLE_WAIT);
+        let mut deadline = Deadline::new(IDLE_WAIT);
         while !self.lock("pg_try_advisory_lock", &self.family()).await? {
-            if patience.pause(Duration::ZERO, "").await.is_err() {
+            if deadline.pause(Duration::ZERO, "").await.is_err() {
                 // Whoever is taking a snapshot prunes when it is done.
                 return Ok(Vec::new());
             }
@@ -134,7 +134,7 @@ impl Server {
             let template = format!("TEMPLATE {}", ident(&self.parent.database));
             sql::create_database(&self.client, &name, &template).await?;
         }
-        step::reached("database-copied");
+        failpoint::reached("database-copied");
 
         let inside = postgres::connect(&self.url(&name)).await?;
         privileges::cut_links(&inside).await?;
@@ -181,10 +181,10 @@ impl Server {
                  WHEN EXISTS (SELECT FROM pg_stat_activity
                               WHERE datid = d.oid AND usesysid IS NOT NULL AND pid <> pg_backend_pid())
                  THEN 'it is in use' ELSE '' END";
-        let mut patience = Patience::new(IDLE_WAIT);
+        let mut deadline = Deadline::new(IDLE_WAIT);
         loop {
             let found = self.about_parent(obstacle).await?;
-            if found.is_empty() || patience.pause(Duration::ZERO, "").await.is_err() {
+            if found.is_empty() || deadline.pause(Duration::ZERO, "").await.is_err() {
                 return Ok(Some(found).filter(|found| !found.is_empty()));
             }
         }

@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::filter::Filter;
 use super::link;
 use crate::enforcer::protocol::{
-    self, BATCH, Events, MAX_MESSAGE, Open, Received, Reply, Request, Token,
+    self, BATCH, Call, Events, MAX_MESSAGE, Open, Received, Reply, Token,
 };
 
 /// Longer than the enforcer waits for a cgroup to empty.
@@ -73,7 +73,7 @@ impl EventStream {
 pub fn greet(socket: OwnedFd, load: bool) -> Greeted {
     let version = protocol::VERSION;
     // If the agent has already refused and hung up, its reason is still there to be read.
-    let _ = protocol::send(socket.as_fd(), &Request::Hello { version, load }, &[]);
+    let _ = protocol::send(socket.as_fd(), &Call::Hello { version, load }, &[]);
     Greeted(socket)
 }
 
@@ -95,7 +95,7 @@ impl Client {
     }
 
     pub async fn open(&self, open: Open) -> Result<Opened> {
-        let mut fds = self.ask(&Request::Open(open), &[]).await?.fds.into_iter();
+        let mut fds = self.ask(&Call::Open(open), &[]).await?.fds.into_iter();
         let mut next = || fds.next().context("the enforcer sent too few descriptors");
         Ok(Opened {
             events: EventStream(crate::util::sys::watch(next()?)?, vec![0; MAX_MESSAGE]),
@@ -105,21 +105,21 @@ impl Client {
     }
 
     pub async fn admit(&self, pidfd: BorrowedFd<'_>, kill_after: Option<Duration>) -> Result<()> {
-        self.ask(&Request::Admit { kill_after }, &[pidfd])
+        self.ask(&Call::Admit { kill_after }, &[pidfd])
             .await
             .map(drop)
     }
 
     /// Returns once the attempt's processes and cgroup are gone. The connection is held for reuse.
     pub async fn close(&self) -> Result<()> {
-        self.ask(&Request::Close, &[]).await?;
+        self.ask(&Call::Close, &[]).await?;
         self.shared.lost.cancel();
         link::hold(self.shared.socket.get_ref().try_clone()?);
         Ok(())
     }
 
     pub async fn reclaim(&self, token: Token) -> Result<bool> {
-        let reply = self.ask(&Request::Reclaim(token), &[]).await?.message;
+        let reply = self.ask(&Call::Reclaim(token), &[]).await?.message;
         Ok(matches!(reply, Reply::Reclaimed(true)))
     }
 
@@ -128,7 +128,7 @@ impl Client {
         self.shared.lost.cancelled().await;
     }
 
-    async fn ask(&self, request: &Request, fds: &[BorrowedFd<'_>]) -> Result<Received<Reply>> {
+    async fn ask(&self, request: &Call, fds: &[BorrowedFd<'_>]) -> Result<Received<Reply>> {
         let shared = &self.shared;
         let exchange = async {
             let _permit = self.in_flight.acquire().await.ok()?;
@@ -171,10 +171,10 @@ impl Client {
             .chain(allows.chunks(BATCH).map(setting))
             .chain(remove.chunks(BATCH).map(|remove| (vec![], remove.to_vec())));
         for (set, remove) in batches.collect::<Vec<_>>() {
-            self.ask(&Request::Update { set, remove }, &[]).await?;
+            self.ask(&Call::Update { set, remove }, &[]).await?;
         }
         if !remove.is_empty() || !denies.is_empty() {
-            self.ask(&Request::Cut, &[]).await?;
+            self.ask(&Call::Cut, &[]).await?;
         }
         Ok(())
     }
@@ -191,7 +191,7 @@ impl Filter for Client {
 
     fn origin(&self, flow: FlowKey) -> BoxFuture<'_, Option<Origin>> {
         Box::pin(async move {
-            match self.ask(&Request::Origin(flow), &[]).await.ok()?.message {
+            match self.ask(&Call::Origin(flow), &[]).await.ok()?.message {
                 Reply::Origin(origin) => origin,
                 _ => None,
             }

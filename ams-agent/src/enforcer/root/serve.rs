@@ -18,8 +18,8 @@ use rustix::net::{self, SocketAddrUnix, SocketFlags, sockopt};
 use rustix::process::{Pid, WaitOptions, geteuid, umask, waitpid};
 
 use super::session::{self, Peer};
-use super::{filter, spawn};
-use crate::enforcer::protocol::{self, Refusal, Reply};
+use super::{programs, spawn};
+use crate::enforcer::protocol::{self, EnforcerError, Reply};
 use crate::util::sys;
 
 pub const MAX_PER_USER: usize = 256;
@@ -39,7 +39,7 @@ impl Agent {
     /// the process must stay without threads.
     pub fn bind(path: &Path, group: Option<u32>) -> Result<Self> {
         ensure!(geteuid().is_root(), "the host agent must run as root");
-        filter::Filter::load()?;
+        programs::Programs::load()?;
         let describe = || format!("cannot listen on {}", path.display());
         let (listener, lock) = listen(path, group).with_context(describe)?;
         let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGCHLD]);
@@ -79,16 +79,16 @@ impl Agent {
         }
     }
 
-    fn start_session(&mut self, socket: &OwnedFd) -> Result<(), Refusal> {
+    fn start_session(&mut self, socket: &OwnedFd) -> Result<(), EnforcerError> {
         let user = sockopt::socket_peercred(socket)
             .context(super::caller::UNSEEN)?
             .uid
             .as_raw();
         if self.sessions.values().filter(|uid| **uid == user).count() >= MAX_PER_USER {
-            return Err(Refusal::Busy(MAX_PER_USER));
+            return Err(EnforcerError::Busy(MAX_PER_USER));
         }
         if self.sessions.len() >= MAX_IN_ALL {
-            return Err(Refusal::Busy(MAX_IN_ALL));
+            return Err(EnforcerError::Busy(MAX_IN_ALL));
         }
         let Some(pid) = sys::fork().context("the host agent cannot fork")? else {
             sys::live_on_with(socket.as_fd(), || {

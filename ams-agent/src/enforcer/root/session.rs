@@ -12,10 +12,10 @@ use rustix::net::UCred;
 
 use super::caller::{self, Caller};
 use super::cgroup::{self, Cgroup};
-use super::filter::Filter;
+use super::programs::Programs;
 use super::{cut, limits};
 use crate::enforcer::protocol::{
-    self, MAX_MESSAGE, Open, Received, Refusal, Reply, Request, VERSION,
+    self, Call, EnforcerError, MAX_MESSAGE, Open, Received, Reply, VERSION,
 };
 
 /// How long a stranger may take over its first message, and stay without an attempt.
@@ -38,7 +38,7 @@ pub enum Peer {
 struct Attempt {
     caller: Caller,
     cgroup: Cgroup,
-    filter: Filter,
+    programs: Programs,
     events: OwnedFd,
     deadline: Option<Instant>,
     gather_until: Option<Instant>,
@@ -48,7 +48,7 @@ struct Session<'a> {
     socket: BorrowedFd<'a>,
     peer: Peer,
     greeted: bool,
-    loaded: Option<Result<Filter>>,
+    loaded: Option<Result<Programs>>,
     attempt: Option<Attempt>,
 }
 
@@ -70,29 +70,32 @@ pub fn serve(socket: BorrowedFd, peer: Peer) {
 }
 
 impl Session<'_> {
-    fn converse(&mut self) -> Option<Refusal> {
+    fn converse(&mut self) -> Option<EnforcerError> {
         let mut buffer = vec![0; MAX_MESSAGE];
         loop {
             if !self.wait() {
-                return Some(Refusal::Slow);
+                return Some(EnforcerError::Slow);
             }
             let received = match protocol::receive(self.socket, &mut buffer) {
                 Ok(received) => received,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
                 Err(error) => {
-                    return (error.kind() == ErrorKind::InvalidData).then_some(Refusal::Malformed);
+                    return (error.kind() == ErrorKind::InvalidData)
+                        .then_some(EnforcerError::Malformed);
                 }
             };
-            let load = matches!(received.message, Request::Hello { load: true, .. });
+            let load = matches!(received.message, Call::Hello { load: true, .. });
             let (reply, fds) = match self.answer(received) {
                 Ok(answer) => answer,
-                Err(refusal @ (Refusal::Malformed | Refusal::Version(_))) => return Some(refusal),
+                Err(refusal @ (EnforcerError::Malformed | EnforcerError::Version(_))) => {
+                    return Some(refusal);
+                }
                 Err(refusal) => (Reply::Refused(refusal), vec![]),
             };
             let fds: Vec<_> = fds.iter().map(AsFd::as_fd).collect();
             protocol::send(self.socket, &reply, &fds).ok()?;
             if load {
-                self.loaded.get_or_insert_with(Filter::load);
+                self.loaded.get_or_insert_with(Programs::load);
             }
         }
     }
@@ -101,15 +104,15 @@ impl Session<'_> {
     fn wait(&mut self) -> bool {
         let mut fds = vec![PollFd::new(&self.socket, PollFlags::IN)];
         let Some(attempt) = &mut self.attempt else {
-            let patience = if self.greeted {
+            let limit = if self.greeted {
                 OPEN_WITHIN
             } else {
                 GREET_WITHIN
             };
-            return wait_for(&mut fds, (self.peer == Peer::Stranger).then_some(patience));
+            return wait_for(&mut fds, (self.peer == Peer::Stranger).then_some(limit));
         };
         if attempt.gather_until.is_none() {
-            fds.push(PollFd::new(&attempt.filter.ring, PollFlags::IN));
+            fds.push(PollFd::new(&attempt.programs.ring, PollFlags::IN));
         }
         let next = attempt
             .deadline
@@ -133,39 +136,45 @@ impl Session<'_> {
         true
     }
 
-    fn answer(&mut self, received: Received<Request>) -> Result<(Reply, Vec<OwnedFd>), Refusal> {
+    fn answer(&mut self, received: Received<Call>) -> Result<(Reply, Vec<OwnedFd>), EnforcerError> {
         let mut reply = Reply::Done;
         match (received.message, &mut self.attempt) {
             (
-                Request::Hello {
+                Call::Hello {
                     version: VERSION, ..
                 },
                 None,
             ) => self.greeted = true,
-            (Request::Hello { .. }, None) => return Err(Refusal::Version(VERSION)),
-            _ if !self.greeted => return Err(Refusal::Malformed),
-            (Request::Open(open), None) => return Ok((reply, self.open(&open, received.sender)?)),
-            (Request::Admit { kill_after }, Some(attempt)) => {
-                attempt.admit(received.fds.first().ok_or(Refusal::Malformed)?.as_fd())?;
+            (Call::Hello { .. }, None) => return Err(EnforcerError::Version(VERSION)),
+            _ if !self.greeted => return Err(EnforcerError::Malformed),
+            (Call::Open(open), None) => return Ok((reply, self.open(&open, received.sender)?)),
+            (Call::Admit { kill_after }, Some(attempt)) => {
+                attempt.admit(
+                    received
+                        .fds
+                        .first()
+                        .ok_or(EnforcerError::Malformed)?
+                        .as_fd(),
+                )?;
                 let deadline = kill_after.and_then(|after| Instant::now().checked_add(after));
                 attempt.deadline = attempt.deadline.or(deadline);
             }
-            (Request::Update { set, remove }, Some(attempt)) => {
-                attempt.filter.update(&set, &remove)?
+            (Call::Update { set, remove }, Some(attempt)) => {
+                attempt.programs.update(&set, &remove)?
             }
-            (Request::Cut, Some(attempt)) => attempt.cut()?,
-            (Request::Origin(flow), Some(attempt)) => {
-                reply = Reply::Origin(attempt.filter.take_origin(flow));
+            (Call::Cut, Some(attempt)) => attempt.cut()?,
+            (Call::Origin(flow), Some(attempt)) => {
+                reply = Reply::Origin(attempt.programs.take_origin(flow));
             }
-            (Request::Close, _) => self.close()?,
-            (Request::Reclaim(token), _) => {
+            (Call::Close, _) => self.close()?,
+            (Call::Reclaim(token), _) => {
                 let orphan = Cgroup::orphan(token)?;
                 reply = Reply::Reclaimed(orphan.map(|c| c.remove()).transpose()?.is_some());
             }
             // An answer to a flow or a name may still be on its way when the attempt is closed.
-            (Request::Origin(_), None) => reply = Reply::Origin(None),
-            (Request::Update { .. } | Request::Cut, None) => {}
-            _ => return Err(Refusal::Malformed),
+            (Call::Origin(_), None) => reply = Reply::Origin(None),
+            (Call::Update { .. } | Call::Cut, None) => {}
+            _ => return Err(EnforcerError::Malformed),
         }
         Ok((reply, vec![]))
     }
@@ -173,13 +182,13 @@ impl Session<'_> {
     /// The whole privileged set-up. Nothing can enter the cgroup until all of it has succeeded.
     fn open(&mut self, open: &Open, sender: Option<UCred>) -> Result<Vec<OwnedFd>> {
         let caller = Caller::identify(sender)?;
-        let mut filter = self.loaded.take().unwrap_or_else(Filter::load)?;
+        let mut programs = self.loaded.take().unwrap_or_else(Programs::load)?;
         let parent = limits::parent_for(&caller.cgroup, &open.limits)?;
         let (events, their_events) = protocol::socket_pair()?;
         let cgroup = Cgroup::create(&parent, open.token)?;
         let mut finish = || {
             limits::apply(&cgroup.path, &open.limits)?;
-            filter.attach(cgroup.as_fd(), open.tcp_port, open.udp_port)?;
+            programs.attach(cgroup.as_fd(), open.tcp_port, open.udp_port)?;
             // Opened anew: a duplicate would keep the lock alive after this process.
             let kill = File::options()
                 .write(true)
@@ -190,7 +199,7 @@ impl Session<'_> {
         self.attempt = Some(Attempt {
             caller,
             cgroup,
-            filter,
+            programs,
             events,
             deadline: None,
             gather_until: None,
@@ -211,8 +220,11 @@ impl Session<'_> {
 }
 
 impl Attempt {
-    fn admit(&self, pidfd: BorrowedFd) -> Result<(), Refusal> {
-        let pid = self.caller.own_child(pidfd).ok_or(Refusal::NotOwnChild)?;
+    fn admit(&self, pidfd: BorrowedFd) -> Result<(), EnforcerError> {
+        let pid = self
+            .caller
+            .own_child(pidfd)
+            .ok_or(EnforcerError::NotOwnChild)?;
         let present = cgroup::of_process(pid)?;
         if present == self.cgroup.path {
             return Ok(());
@@ -224,7 +236,7 @@ impl Attempt {
             .parent()
             .context("the cgroup has no parent")?;
         if present != self.caller.cgroup && present != parent.join(limits::LEAF) {
-            return Err(Refusal::NotOwnChild);
+            return Err(EnforcerError::NotOwnChild);
         }
         let before: HashSet<_> = cgroup::processes(&self.cgroup.path).into_iter().collect();
         self.cgroup.admit(pid)?;
@@ -233,7 +245,7 @@ impl Attempt {
             if !before.contains(&pid) && cgroup::processes(&self.cgroup.path).contains(&pid) {
                 let _ = cgroup::write(&present, "cgroup.procs", pid);
             }
-            return Err(Refusal::NotOwnChild);
+            return Err(EnforcerError::NotOwnChild);
         }
         Ok(())
     }
@@ -241,14 +253,14 @@ impl Attempt {
     fn cut(&mut self) -> Result<()> {
         // First, while the resets can still leave.
         cut::connections(&self.cgroup.path, |socket| {
-            self.filter.lost_its_rule(socket)
+            self.programs.lost_its_rule(socket)
         });
-        self.filter.judge_again()
+        self.programs.judge_again()
     }
 
     fn forward_events(&mut self) {
-        self.filter.ring.forward(self.events.as_fd());
-        if let Some(log) = &mut self.filter.log {
+        self.programs.ring.forward(self.events.as_fd());
+        if let Some(log) = &mut self.programs.log {
             log.flush();
         }
     }

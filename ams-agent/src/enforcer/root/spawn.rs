@@ -34,7 +34,7 @@ pub(super) fn detach() -> io::Result<()> {
     let null = File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&null)?;
     rustix::stdio::dup2_stdout(&null)?;
-    if !super::filter::debugging() {
+    if !super::programs::debugging() {
         rustix::stdio::dup2_stderr(&null)?;
     }
     std::env::set_current_dir("/")

@@ -32,7 +32,7 @@ pub struct Places {
     pub cache: PathBuf,
 }
 
-pub struct Surroundings {
+pub struct Environment {
     pub directory: PathBuf,
     /// Holds `ams`, and the certificates that the attempt is to trust.
     pub own_directory: PathBuf,
@@ -42,7 +42,7 @@ pub struct Surroundings {
     pub notices: Vec<String>,
 }
 
-impl Surroundings {
+impl Environment {
     /// Also furnishes `places.home`. `program` is the command's first word.
     pub fn build<'a>(
         policy: &'a Effective,

@@ -14,9 +14,9 @@ use bytemuck::cast;
 
 use super::events::{self, Ring};
 use super::{bpf, loader};
-use crate::enforcer::protocol::Refusal;
+use crate::enforcer::protocol::EnforcerError;
 
-pub struct Filter {
+pub struct Programs {
     programs: Vec<(OwnedFd, bpf_attach_type)>,
     rules: LpmTrie<MapData, [u32; 5], u8>,
     flows: HashMap<MapData, [u32; 6], [u32; 10]>,
@@ -27,7 +27,7 @@ pub struct Filter {
     pub log: Option<EbpfLogger<Stderr>>,
 }
 
-impl Filter {
+impl Programs {
     pub fn load() -> Result<Self> {
         let debug = debugging();
         let loader::Loaded { mut maps, programs } = loader::load(debug)?;
@@ -68,7 +68,11 @@ impl Filter {
         Ok(())
     }
 
-    pub fn update(&mut self, set: &[(RuleKey, Action)], remove: &[RuleKey]) -> Result<(), Refusal> {
+    pub fn update(
+        &mut self,
+        set: &[(RuleKey, Action)],
+        remove: &[RuleKey],
+    ) -> Result<(), EnforcerError> {
         for key in remove {
             // Only an absent key fails, and then the map is already as wanted.
             let _ = self.rules.remove(&trie_key(key));
@@ -79,7 +83,7 @@ impl Filter {
                 Err(MapError::SyscallError(e))
                     if e.io_error.raw_os_error() == Some(libc::ENOSPC) =>
                 {
-                    return Err(Refusal::MapFull);
+                    return Err(EnforcerError::MapFull);
                 }
                 Err(error) => return Err(anyhow::Error::from(error).into()),
             }
@@ -155,7 +159,7 @@ mod tests {
 
     #[test]
     fn the_programs_verify_and_a_full_map_says_so() {
-        let mut filter = Filter::load().unwrap();
+        let mut filter = Programs::load().unwrap();
         let entry = |n: u32| {
             let key = RuleKey::new(Table::AllowOrdinary, TCP, 443, Address::from_v4(n), 128);
             (key, Action::Direct)
@@ -164,6 +168,6 @@ mod tests {
         let all: Vec<_> = (0..room).map(entry).collect();
         filter.update(&all, &[]).unwrap();
         let one_more = filter.update(&[entry(room)], &[]);
-        assert!(matches!(one_more, Err(Refusal::MapFull)));
+        assert!(matches!(one_more, Err(EnforcerError::MapFull)));
     }
 }
