@@ -17,7 +17,6 @@ use crate::store::layout::StateDir;
 use crate::store::ledger::{Asker, Ledger, LedgerError, Request, RequestId};
 use crate::types::id::AttemptId;
 use crate::types::secret::SecretSource;
-use crate::util::text::say;
 
 /// A decision must reach the attempt within a second, also from another machine.
 const POLL: Duration = Duration::from_millis(200);
@@ -148,7 +147,9 @@ async fn follow(
             // A revocation could go unseen, so no grant stands meanwhile.
             _ if published.is_empty() => continue,
             _ => {
-                say("the ledger does not answer, so approved requests are suspended until it does");
+                log::warn!(
+                    "the ledger does not answer, so approved requests are suspended until it does"
+                );
                 Vec::new()
             }
         };

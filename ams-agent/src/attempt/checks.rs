@@ -11,7 +11,6 @@ use crate::sandbox::scratch::{self, Scratch};
 use crate::sandbox::script::{Gate, new_token, reclaim_cgroup, run_gate};
 use crate::store::manifest::{Gates, Origin};
 use crate::util::progress::with_progress;
-use crate::util::text::say;
 use crate::workspace::{Extras, Repository, remove_tree};
 
 #[derive(Clone, Copy)]
@@ -99,7 +98,7 @@ impl<'a> Checks<'a> {
             if passed.as_ref() == Some(&script) {
                 continue;
             }
-            say(format_args!("running {}: {command}", check.key()));
+            log::warn!("running {}: {command}", check.key());
             match self.run_script(&gates, policy, &script, commit)? {
                 0 => passed = Some(script),
                 code => return Ok(Some(format!("{} failed with status {code}", check.key()))),

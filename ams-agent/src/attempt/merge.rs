@@ -13,7 +13,6 @@ use crate::types::record::{Outcome, Record};
 use crate::types::settings::SchemaGate;
 use crate::util::failpoint;
 use crate::util::progress::with_progress;
-use crate::util::text::say;
 use crate::workspace::{Merge, Repository, Target, WorkspaceError};
 
 #[derive(Clone, Copy)]
@@ -48,7 +47,7 @@ impl Archive {
                 // A schema that could not be compared counts as changed, so the gate stays shut.
                 let reclaim = || past.reclaim_fork();
                 if let Err(error) = with_progress("looking at the database fork", false, reclaim) {
-                    say(format_args!("{error:#}"));
+                    log::warn!("{error:#}");
                 }
                 match pass_gates(&past, options) {
                     Ok((outcome, message)) => past.settle(outcome).map(|()| message)?,
@@ -159,13 +158,10 @@ fn review_schema(past: &Past, checks: &Checks, approved: bool) -> Result<()> {
     if changes.is_empty() || gate == SchemaGate::Allow {
         return Ok(());
     }
-    say(format_args!("{id} changed the schema of its database:"));
+    log::warn!("{id} changed the schema of its database:");
     for change in changes {
         // One line each, whatever an object is called.
-        say(format_args!(
-            "  {}",
-            crate::util::text::inert(&change.to_string())
-        ));
+        log::warn!("  {}", crate::util::text::inert(&change.to_string()));
     }
     match gate {
         SchemaGate::Review if approved => Ok(()),

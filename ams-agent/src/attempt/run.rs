@@ -31,7 +31,6 @@ use crate::store::output::Output;
 use crate::types::id::RunId;
 use crate::types::record::{SchemaChange, Status};
 use crate::util::failpoint;
-use crate::util::text::say;
 use crate::workspace::Repository;
 
 /// How long the saving of the work waits for a slow reader to take the last of the output.
@@ -167,7 +166,7 @@ impl<'a> Attempt<'a> {
             kept,
             ..
         } = self;
-        policy.notices.iter().for_each(say);
+        policy.notices.iter().for_each(|line| log::warn!("{line}"));
         let events =
             File::create(&kept.paths().events).context("cannot start the record of events")?;
         let journal = parts
@@ -204,7 +203,7 @@ impl<'a> Attempt<'a> {
             .serve(policy, rules, journal, &mut environment)
             .await?
             .iter()
-            .for_each(say);
+            .for_each(|line| log::warn!("{line}"));
         environment.set(parts.fork.iter().flat_map(Fork::variables));
         environment.set([
             ("AMS_ATTEMPT_ID", OsString::from(kept.id().to_string())),
@@ -257,7 +256,10 @@ impl<'a> Attempt<'a> {
         places.writable.push(paths.artifacts.clone());
         let environment =
             Environment::build(&self.policy, &self.state, &places, self.request.program())?;
-        environment.notices.iter().for_each(say);
+        environment
+            .notices
+            .iter()
+            .for_each(|line| log::warn!("{line}"));
         Ok(environment)
     }
 
@@ -275,7 +277,7 @@ impl<'a> Attempt<'a> {
             fork::protect(database, &mut rules)
                 .await
                 .iter()
-                .for_each(say);
+                .for_each(|line| log::warn!("{line}"));
             return Ok(rules);
         }
         let note = |value| self.kept.note(FORK, &value);
@@ -287,7 +289,7 @@ impl<'a> Attempt<'a> {
         fork.notices()
             .iter()
             .filter(|_| !self.request.quiet)
-            .for_each(say);
+            .for_each(|line| log::warn!("{line}"));
         Ok(rules)
     }
 
@@ -363,9 +365,16 @@ impl<'a> Attempt<'a> {
             tokio::select! { () = streams.output.drain() => {}, _ = watcher.cancelled() => {} }
         }
         if !self.request.quiet {
-            account.lines.iter().chain(&finished.summary).for_each(say);
+            account
+                .lines
+                .iter()
+                .chain(&finished.summary)
+                .for_each(|line| log::warn!("{line}"));
         }
-        finished.warnings.iter().for_each(say);
+        finished
+            .warnings
+            .iter()
+            .for_each(|line| log::warn!("{line}"));
         if let Some(error) = parts
             .streams
             .as_ref()
@@ -379,7 +388,10 @@ impl<'a> Attempt<'a> {
     async fn discard_fork(&self, fork: Option<Fork>) -> Vec<SchemaChange> {
         let Some(fork) = fork else { return vec![] };
         let finished = fork.finish(&|value| self.kept.note(FORK, &value)).await;
-        finished.notices.iter().for_each(say);
+        finished
+            .notices
+            .iter()
+            .for_each(|line| log::warn!("{line}"));
         finished.changes
     }
 }

@@ -5,6 +5,7 @@ mod database;
 mod doctor;
 mod host;
 mod manual;
+mod messages;
 mod policy;
 mod report;
 mod run;
@@ -14,10 +15,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
+use self::messages::say;
 use crate::enforcer::client::link;
 use crate::enforcer::root::{identity, spawn};
 use crate::sandbox::process::FAILED;
-use crate::util::text::say;
 
 const BAD_INPUT: u8 = 2;
 
@@ -55,6 +56,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     crate::util::sys::avoid_foreign_name_modules();
+    messages::start();
     // In `ams run`, every other code could be the command's own.
     let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
     let code = parse().and_then(Command::run).unwrap_or_else(|error| {
@@ -70,6 +72,7 @@ pub fn main() -> ExitCode {
         if is_run { FAILED } else { BAD_INPUT }.into()
     });
     link::release();
+    log::logger().flush();
     code
 }
 

@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::attempts::Chosen;
+use super::messages::say;
 use super::table::{print, print_json};
 use crate::attempt::Latest;
 use crate::policy::suggest;
 use crate::report::{Destinations, Verdict, commands, diff, output, page, timeline};
-use crate::util::text::say;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -175,7 +175,7 @@ impl Shared {
         while rules.changed().await.is_ok() {
             let changed = rules.borrow_and_update().clone();
             if let Err(error) = self.apply(changed).await {
-                crate::util::text::say(format!("changed rules are not all in force: {error}"));
+                log::warn!("changed rules are not all in force: {error}");
             }
         }
     }

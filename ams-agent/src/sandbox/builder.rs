@@ -23,7 +23,6 @@ use crate::policy::Effective;
 use crate::rules::Rules;
 use crate::store::events::Journal;
 use crate::util::failpoint;
-use crate::util::text::say;
 
 /// The supervisor ends a command at its limit, politely at first. The enforcer acts this much later.
 const ENFORCER_SLACK: Duration = GRACE.saturating_add(Duration::from_secs(1));
@@ -151,7 +150,7 @@ impl Sandbox {
             Err(StartError::Other(error)) => return Err(error),
         };
         streams.give_back_keyboard();
-        started.err().inspect(|error| say(error));
+        started.err().inspect(|error| log::warn!("{error}"));
         Ok(end)
     }
 
@@ -177,7 +176,7 @@ impl Sandbox {
             && child.confinement.refuses_unix_sockets
             && environment.access.lists_sockets()
         {
-            say(
+            log::warn!(
                 "files.unix_sockets has no effect here: without a mount namespace this kernel cannot tell \
                  sockets apart, so all are refused. `files.any_unix_socket: true` opens all of them",
             );
@@ -198,9 +197,7 @@ impl Sandbox {
         let closed = self.enforcer.close().await;
         if let Err(error) = &closed {
             self.kill.all();
-            say(format_args!(
-                "the attempt's cgroup is left for `ams gc`: {error:#}"
-            ));
+            log::warn!("the attempt's cgroup is left for `ams gc`: {error:#}");
             // Nothing tells when the processes are gone, and they must be before the work is saved.
             super::process::reap_all(GRACE).await;
         }

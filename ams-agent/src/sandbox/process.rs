@@ -13,7 +13,6 @@ use tokio::time::{Instant, sleep_until};
 use super::builder::Sandbox;
 use super::terminal::{Front, Notice, Terminal, own_group};
 use crate::types::record::Status;
-use crate::util::text::say;
 
 /// Between the request to end and SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(2);
@@ -186,7 +185,7 @@ impl Watcher {
                 () = sandbox.enforcer.lost(), if !killed => {
                     sandbox.kill.all();
                     terminal.iter_mut().for_each(Terminal::give_back_keyboard);
-                    say("the enforcer has gone, so the attempt is ended; the network stayed closed");
+                    log::warn!("the enforcer has gone, so the attempt is ended; the network stayed closed");
                     return End { status: Status::Interrupted, code: FAILED };
                 }
             }
@@ -301,6 +300,6 @@ pub async fn reap_all(limit: Duration) {
 
 /// Says why ams itself failed, and gives the exit code for that.
 pub fn failure(error: anyhow::Error) -> u8 {
-    say(format_args!("{error:#}"));
+    log::warn!("{error:#}");
     FAILED
 }

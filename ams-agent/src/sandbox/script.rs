@@ -20,7 +20,6 @@ use crate::store::events::{Journal, ReportMode};
 use crate::store::layout::StateDir;
 use crate::types::record::{Denied, Status};
 use crate::util::runtime::runtime;
-use crate::util::text::say;
 
 pub struct Gate<'a> {
     pub places: Places,
@@ -86,7 +85,7 @@ pub(super) fn run(
             fork::protect(database, &mut rules)
                 .await
                 .iter()
-                .for_each(say);
+                .for_each(|line| log::warn!("{line}"));
         }
         let (_unchanging, rules) = watch::channel(Arc::new(rules));
         let journal = Journal::new(std::io::sink(), report_mode, false);

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::types::event::{Event, EventSink, Protocol, Verdict};
 use crate::types::record::Denied;
-use crate::util::text::{inert, say};
+use crate::util::text::inert;
 
 /// Past this, decisions are only counted. Allowed ones stop at half, to leave room for refusals.
 const MAX_FILE_BYTES: usize = 64 << 20;
@@ -153,7 +153,7 @@ impl State {
 
     fn tell(&mut self, line: String) {
         match self.report_mode {
-            ReportMode::AtOnce => say(line),
+            ReportMode::AtOnce => log::warn!("{line}"),
             ReportMode::AtExit => self.held.push(line),
             ReportMode::Never => {}
         }

@@ -4,8 +4,6 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::text::say;
-
 const FIRST: Duration = Duration::from_secs(1);
 const THEN_EVERY: Duration = Duration::from_secs(10);
 
@@ -21,10 +19,7 @@ pub fn with_progress<T>(doing: &str, quiet: bool, work: impl FnOnce() -> T) -> T
         let _ = thread::Builder::new().spawn_scoped(scope, move || {
             let mut pause = FIRST;
             while done.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                say(format_args!(
-                    "{doing} ({}s so far)",
-                    started.elapsed().as_secs()
-                ));
+                log::info!("{doing} ({}s so far)", started.elapsed().as_secs());
                 pause = THEN_EVERY;
             }
         });

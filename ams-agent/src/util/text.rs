@@ -1,8 +1,6 @@
 //! Text on its way to a terminal.
 
 use std::borrow::Cow;
-use std::fmt::Display;
-use std::io::Write;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -26,15 +24,6 @@ pub fn inert(text: &str) -> Cow<'_, str> {
         }
     }
     escaped.into()
-}
-
-/// Writes one of ams's own messages to stderr, each line inert and behind `ams:`.
-///
-/// A closed stderr is ignored: a lost message must not stop the saving of an attempt's work.
-pub fn say(message: impl Display) {
-    let message = message.to_string();
-    let lines = message.lines().map(|l| ["ams: ", &inert(l), "\n"].concat());
-    let _ = std::io::stderr().write_all(lines.collect::<String>().as_bytes());
 }
 
 /// A line without its ending, in which only tabs still move the cursor.

@@ -6,7 +6,6 @@ use super::checkout::{Checkout, Start};
 use super::files::{copy_beneath, is_plain_path, remove_tree};
 use super::git::os;
 use super::{At, Result, WorkspaceError};
-use crate::util::text::say;
 
 #[derive(Clone, Default)]
 pub struct Extras {
@@ -72,11 +71,11 @@ impl Checkout {
         self.update_submodules(start, |inner, start| match inner.repository.head()? {
             Some(head) if head == start.base => inner.bring_edits(start),
             _ => {
-                say(format_args!(
+                log::warn!(
                     "warning: --dirty leaves out the submodule {} and its edits, since it is not at \
                      the commit that HEAD records: `git add` it and commit to bring it",
                     inner.repository.root().display()
-                ));
+                );
                 Ok(())
             }
         })

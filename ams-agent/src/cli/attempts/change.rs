@@ -8,11 +8,11 @@ use anyhow::Result;
 
 use super::{Chosen, Common};
 use crate::attempt::{Latest, MergeOptions};
+use crate::cli::messages::say;
 use crate::cli::table::{BAD, Cell, Table, print_json};
 use crate::policy;
 use crate::types::record::{Outcome, Record};
 use crate::util::progress::with_progress;
-use crate::util::text::say;
 use crate::workspace::Repository;
 
 fn conclude(chosen: &Chosen, record: &Record, message: &str) -> Result<()> {

@@ -11,10 +11,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Chosen;
 use crate::attempt::Latest;
+use crate::cli::messages::say;
 use crate::cli::table::{BAD, GOOD, inert_json, print_json, unless_closed};
 use crate::store::manifest::is_live;
 use crate::types::event::{Event, Verdict};
-use crate::util::text::{inert, say, tame};
+use crate::util::text::{inert, tame};
 use crate::workspace::PATCH_BYTES;
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(50);

@@ -6,12 +6,13 @@ use jiff::Timestamp;
 
 use super::{Chosen, Common};
 use crate::attempt::{Archive, Latest};
+use crate::cli::messages::say;
 use crate::cli::table::{BAD, Cell, GOOD, NOTABLE, Table, print_json};
 use crate::store::ledger::Query;
 use crate::store::manifest::orphans;
 use crate::types::id::RunId;
 use crate::types::record::{Record, Status};
-use crate::util::text::{say, span};
+use crate::util::text::span;
 
 pub fn list(common: &Common, run: Option<&RunId>, limit: Option<u32>) -> Result<()> {
     let archive = common.archive()?;

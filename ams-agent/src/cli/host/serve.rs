@@ -10,12 +10,12 @@ use nix::unistd::{Gid, geteuid};
 
 use super::agent;
 use crate::api::{self, Api};
+use crate::cli::messages::say;
 use crate::enforcer::client::link;
 use crate::enforcer::root::account::{Account, find_group};
 use crate::enforcer::root::limits;
 use crate::policy::Policy;
 use crate::util::sys;
-use crate::util::text::say;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,9 +10,9 @@ use clap::Args as _;
 use shell_words::{join, quote};
 
 use super::wrapped::{MARK, first_on_path, is_wrapper};
+use crate::cli::messages::say;
 use crate::cli::run;
 use crate::policy::Policy;
-use crate::util::text::say;
 
 /// The programs that get the preset of their name.
 const AGENTS: [&str; 2] = ["claude", "codex"];

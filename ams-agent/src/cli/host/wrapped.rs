@@ -9,9 +9,9 @@ use std::process::{Command, ExitCode};
 
 use rustix::fs::{Access, access};
 
+use crate::cli::messages::say;
 use crate::enforcer::root::is_inside_attempt;
 use crate::sandbox::process::failure;
-use crate::util::text::say;
 
 /// How every wrapper begins.
 pub const MARK: &str = "#!/bin/sh\n# Written by `ams shim install`. Delete it to undo that.\n";

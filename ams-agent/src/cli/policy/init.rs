@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 
 use super::checkout;
+use crate::cli::messages::say;
 use crate::cli::table::print_json;
 use crate::policy::{Policy, Preset, PresetName, starter};
-use crate::util::text::say;
 
 #[derive(clap::Args)]
 pub struct Init {

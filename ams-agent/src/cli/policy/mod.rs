@@ -10,11 +10,11 @@ mod suggest;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use super::messages::say;
 use super::table::print_json;
 use crate::approvals::Endpoint;
 use crate::policy::{Checkout, Effective, Options, add_grants, json_schema, load};
 use crate::store::layout::StateDir;
-use crate::util::text::say;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

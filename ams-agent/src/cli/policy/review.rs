@@ -11,12 +11,12 @@ use nix::unistd::{Uid, User};
 use super::checkout;
 use super::presets::risk_cell;
 use crate::approvals::{self, Answer, Endpoint};
+use crate::cli::messages::say;
 use crate::cli::table::{Cell, Table, print, print_json};
 use crate::policy::caller::variable;
 use crate::policy::{Policy, Span};
 use crate::store::layout::StateDir;
 use crate::store::ledger::{Asker, Ledger, Request, RequestId, RequestStatus, Scope};
-use crate::util::text::say;
 
 const POLL: Duration = Duration::from_millis(100);
 

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::Selection;
+use crate::cli::messages::say;
 use crate::cli::table::{BAD, Cell, GOOD, Table, print, print_json};
 use crate::policy::{Effect, Effective, Policy};
-use crate::util::text::{inert, say};
+use crate::util::text::inert;
 
 const BUILT_IN: &str = "the built-in default";
 

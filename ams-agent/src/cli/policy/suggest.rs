@@ -2,11 +2,11 @@
 
 use anyhow::ensure;
 
+use crate::cli::messages::say;
 use crate::cli::table::{print, print_json};
 use crate::policy::suggest;
 use crate::store::layout::StateDir;
 use crate::types::id::AttemptId;
-use crate::util::text::say;
 
 #[derive(clap::Args)]
 pub struct Suggest {

@@ -14,7 +14,6 @@ use rustix::net::{SendFlags, Shutdown, send, shutdown};
 use rustix::process::{Pid, WaitOptions, waitpid};
 
 use super::serve::Agent;
-use crate::util::text::say;
 
 /// The one variable that the enforcer reads.
 const DEBUGGING: &str = "AMS_DEBUG";
@@ -55,7 +54,7 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let mut agent = Agent::bind(&self.socket, self.group)?;
         let Some(api) = self.api.and_then(Pid::from_raw) else {
-            say(format_args!("listening on {}", self.socket.display()));
+            log::warn!("listening on {}", self.socket.display());
             return agent.run(|| true);
         };
         let lifeline = rustix::stdio::stdin();

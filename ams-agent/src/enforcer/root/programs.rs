@@ -145,7 +145,7 @@ impl log::Log for Stderr {
     }
 
     fn log(&self, record: &log::Record) {
-        crate::util::text::say(format_args!("kernel: {}", record.args()));
+        log::warn!("kernel: {}", record.args());
     }
 
     fn flush(&self) {}

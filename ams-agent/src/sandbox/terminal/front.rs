@@ -113,6 +113,7 @@ pub fn split(supervise: impl AsyncFnOnce(Front) -> u8) -> Result<u8> {
                     .await,
                 )
             })?;
+            log::logger().flush();
             sys::exit(code)
         };
         sys::exit(start().unwrap_or_else(crate::sandbox::process::failure))

@@ -10,7 +10,6 @@ use super::store::{Row, Store, Value};
 use super::{Ledger, LedgerError, Result};
 use crate::rules::Rule;
 use crate::types::id::AttemptId;
-use crate::util::text::say;
 
 /// `r1`, `r2` and so on.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -231,9 +230,9 @@ impl Ledger {
         };
         let damaged = rows.iter().filter(|row| row.is_none()).count();
         if damaged > 0 {
-            say(format_args!(
+            log::warn!(
                 "the ledger has requests that cannot be read, and that grant nothing: {damaged} left out"
-            ));
+            );
         }
         Ok(rows.into_iter().flatten().collect())
     }
