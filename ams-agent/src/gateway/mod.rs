@@ -85,11 +85,11 @@ impl Gateway {
         Sockets::bind()
     }
 
-    /// Fills the kernel's map before it returns, and keeps it in step with `rules`.
+    /// Fills the kernel's map before it returns.
     pub async fn start(
         sockets: Sockets,
         settings: Settings,
-        rules: watch::Receiver<Arc<Rules>>,
+        rules: Arc<Rules>,
         filter: Arc<dyn Filter>,
         sink: EventSink,
     ) -> Result<Self, GatewayError> {
@@ -102,16 +102,15 @@ impl Gateway {
         (resolver, mut proxies): (Resolver, Proxies),
         sockets: Sockets,
         settings: Settings,
-        mut rules: watch::Receiver<Arc<Rules>>,
+        rules: Arc<Rules>,
         filter: Arc<dyn Filter>,
         sink: EventSink,
     ) -> Result<Self, GatewayError> {
-        let first = rules.borrow_and_update().clone();
-        let (inspector, variables) = Inspector::new(&first, &settings)?;
+        let (inspector, variables) = Inspector::new(&rules, &settings)?;
         let notices = proxies.locate(&resolver).await;
         let shared = Arc::new(Shared {
             addresses: Addresses::new(filter.clone(), resolver.hosts()),
-            rules: watch::Sender::new(first.clone()),
+            rules: watch::Sender::new(rules.clone()),
             lookups: Lookups::new(sink.clone()),
             pipes: Pipes::new(),
             stop: CancellationToken::new(),
@@ -121,7 +120,7 @@ impl Gateway {
             proxies,
             inspector,
         });
-        shared.apply(first).await?;
+        shared.apply(rules).await?;
         let gateway = Self {
             shared: shared.clone(),
             variables,
@@ -129,8 +128,12 @@ impl Gateway {
         };
         dns::listen(&shared, sockets.udp)?;
         relay::listen(&shared, sockets.tcp)?;
-        shared.spawn(shared.clone().follow(rules));
         Ok(gateway)
+    }
+
+    /// Returns once the kernel has `rules`, and has cut the connections that they do not allow.
+    pub async fn set_rules(&self, rules: Arc<Rules>) -> Result<(), GatewayError> {
+        Ok(self.shared.apply(rules).await?)
     }
 
     /// The placeholders of secrets, and what makes clients trust the attempt's CA.
@@ -169,15 +172,6 @@ impl Shared {
         let rules = self.proxies.close_in(rules);
         self.rules.send_replace(rules.clone());
         self.addresses.apply(rules).await
-    }
-
-    async fn follow(self: Arc<Self>, mut rules: watch::Receiver<Arc<Rules>>) {
-        while rules.changed().await.is_ok() {
-            let changed = rules.borrow_and_update().clone();
-            if let Err(error) = self.apply(changed).await {
-                log::warn!("changed rules are not all in force: {error}");
-            }
-        }
     }
 }
 

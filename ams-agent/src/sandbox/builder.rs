@@ -81,7 +81,7 @@ impl Sandbox {
     pub async fn serve(
         &mut self,
         policy: &Effective,
-        rules: watch::Receiver<Arc<Rules>>,
+        mut rules: watch::Receiver<Arc<Rules>>,
         journal: &Journal,
         environment: &mut Environment,
     ) -> Result<Vec<String>> {
@@ -104,10 +104,11 @@ impl Sandbox {
             directory: environment.own_directory.clone(),
         };
         self.enforcer.update(doors.collect(), vec![]).await?;
+        let first = rules.borrow_and_update().clone();
         let gateway = Gateway::start(
             sockets,
             settings,
-            rules,
+            first,
             self.enforcer.clone(),
             journal.sink(),
         )
@@ -121,7 +122,18 @@ impl Sandbox {
             .collect();
         let (journal, sink) = (journal.clone(), journal.sink());
         self.recorder = Some(tokio::spawn(async move {
-            while let Some(batch) = events.next().await {
+            loop {
+                let batch = tokio::select! {
+                    batch = events.next() => batch,
+                    Ok(()) = rules.changed() => {
+                        let changed = rules.borrow_and_update().clone();
+                        if let Err(error) = gateway.set_rules(changed).await {
+                            log::warn!("changed rules are not all in force: {error}");
+                        }
+                        continue;
+                    }
+                };
+                let Some(batch) = batch else { return };
                 journal.note_dropped(batch.dropped);
                 for (decision, count) in batch.counted {
                     let mut event = gateway.explain(&decision);

@@ -81,10 +81,9 @@ async fn an_answer_is_in_the_map_before_it_arrives_and_leaves_with_its_rule() {
     assert_eq!(reply.answers[0].data.ip_addr(), Some(SHARED.into()));
     assert_eq!(rig.verdict(SHARED.into(), 443), Verdict::Relay);
 
-    rig.rules.send_replace(allowing(&["alias.test:22"]).into());
-    while rig.verdict(SHARED.into(), 22) != Verdict::Direct {
-        tokio::task::yield_now().await;
-    }
+    let changed = allowing(&["alias.test:22"]);
+    rig.gateway.set_rules(changed.into()).await.unwrap();
+    assert_eq!(rig.verdict(SHARED.into(), 22), Verdict::Direct);
     assert_eq!(rig.verdict(SHARED.into(), 443), Verdict::Unlisted);
 }
 

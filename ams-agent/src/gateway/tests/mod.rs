@@ -50,7 +50,6 @@ impl Filter for Table {
 struct Rig {
     gateway: Gateway,
     table: Arc<Table>,
-    rules: watch::Sender<Arc<Rules>>,
     events: Arc<Mutex<Vec<Event>>>,
     tcp_port: u16,
     udp_port: u16,
@@ -74,15 +73,20 @@ impl Rig {
         let (tcp_port, udp_port) = (sockets.tcp_port(), sockets.udp_port());
         let (table, events) = (Arc::<Table>::default(), Arc::<Mutex<Vec<_>>>::default());
         *lock(&table.destination) = Some((SHARED, 53).into());
-        let (rules, watched) = watch::channel(Arc::new(rules));
         let recorded = events.clone();
         let sink = Arc::new(move |event| lock(&recorded).push(event));
         let settings = Settings::default();
-        let gateway = Gateway::start_with(outside, sockets, settings, watched, table.clone(), sink);
+        let gateway = Gateway::start_with(
+            outside,
+            sockets,
+            settings,
+            rules.into(),
+            table.clone(),
+            sink,
+        );
         Self {
             gateway: gateway.await.unwrap(),
             table,
-            rules,
             events,
             tcp_port,
             udp_port,

@@ -152,7 +152,7 @@ async fn a_connection_is_reset_when_its_rule_goes() {
     say(&mut client, hello_for("a.test")).await;
     let (mut peer, _) = server.accept().await.unwrap();
     hear(&mut peer, hello_for("a.test")).await;
-    rig.rules.send_replace(Arc::default());
+    rig.gateway.set_rules(Arc::default()).await.unwrap();
     for end in [&mut client, &mut peer] {
         let error = end.read_u8().await.unwrap_err();
         assert_eq!(error.kind(), io::ErrorKind::ConnectionReset);
