@@ -77,6 +77,9 @@ fn parse_words(json: &str) -> serde_json::Result<Words> {
 
 impl Args {
     pub fn run(self) -> u8 {
+        if self.quiet {
+            super::messages::be_quiet();
+        }
         let later = self.then.into_iter().map(|words| words.0);
         attempt::run(Request {
             commands: [self.command].into_iter().chain(later).collect(),

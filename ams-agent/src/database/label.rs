@@ -1,12 +1,12 @@
 //! The mark on everything that ams makes on a server, by which it knows what it may delete.
 
-use std::io::{self, Write};
 use std::path::Path;
-use std::{fmt, fs};
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
 use crate::types::id::AttemptId;
+use crate::util::fs::stored_name;
 use crate::util::random::random_hex;
 
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -64,14 +64,7 @@ impl fmt::Display for Label {
 
 /// The state directory's own random name, made on first use.
 pub fn owner(state: &Path) -> io::Result<String> {
-    let path = state.join("database-owner");
-    if !path.exists() {
-        let mut file = tempfile::NamedTempFile::new_in(state)?;
-        file.write_all(random_hex::<6>()?.as_bytes())?;
-        // Of attempts that start together one wins, and all read what it wrote.
-        let _ = file.persist_noclobber(&path);
-    }
-    Ok(fs::read_to_string(path)?.trim().to_owned())
+    stored_name::<6>(&state.join("database-owner"))
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 //! repository's own setting, so a change counts only once the operator accepts it.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +15,7 @@ use super::file::Policy;
 use super::remote::Remote;
 use crate::store::layout::StateDir;
 use crate::store::ledger::{Ledger, Request, RequestStatus};
+use crate::util::fs::create_once;
 
 const AREA: &str = "remotes";
 
@@ -133,16 +134,7 @@ fn noted(state: &StateDir, place: &Path) -> io::Result<Option<Option<Remote>>> {
 
 /// Never replaces a note.
 fn note(state: &StateDir, place: &Path, remote: &Option<Remote>) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(state.area(AREA)?)?;
-    file.write_all(
-        remote
-            .as_ref()
-            .map(Remote::to_string)
-            .unwrap_or_default()
-            .as_bytes(),
-    )?;
-    match file.persist_noclobber(file_for(state, place)) {
-        Err(raced) if raced.error.kind() != io::ErrorKind::AlreadyExists => Err(raced.error),
-        _ => Ok(()),
-    }
+    let text = remote.as_ref().map(Remote::to_string).unwrap_or_default();
+    state.area(AREA)?;
+    create_once(&file_for(state, place), &text)
 }

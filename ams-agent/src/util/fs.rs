@@ -1,10 +1,14 @@
 //! Files and directories.
 
-use std::fs::DirBuilder;
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
+
+use tempfile::NamedTempFile;
+
+use super::random::random_hex;
 
 /// Makes a directory and its missing parents, for the owner alone.
 pub fn create_private(path: &Path) -> io::Result<()> {
@@ -15,4 +19,49 @@ pub fn create_private(path: &Path) -> io::Result<()> {
 pub fn is_older(path: &Path, age: Duration) -> bool {
     let modified = path.symlink_metadata().and_then(|found| found.modified());
     modified.map_or(true, |time| time.elapsed().unwrap_or_default() >= age)
+}
+
+/// `None` for a file that is not there.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Puts a file at `path` that is whole, or leaves what was there. The umask applies to `mode`.
+pub fn replace(
+    path: &Path,
+    mode: u32,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut draft = draft_beside(path, mode)?;
+    write(draft.as_file_mut())?;
+    Ok(draft.into_temp_path().persist(path)?)
+}
+
+/// Makes a private file that is whole and on disk, unless one is there already.
+pub fn create_once(path: &Path, contents: &str) -> io::Result<()> {
+    let mut draft = draft_beside(path, 0o600)?;
+    draft.write_all(contents.as_bytes())?;
+    draft.as_file().sync_all()?;
+    match draft.persist_noclobber(path) {
+        Err(raced) if raced.error.kind() != ErrorKind::AlreadyExists => Err(raced.error),
+        _ => Ok(()),
+    }
+}
+
+/// The random name in the file at `path`, made on first use. Of processes that race, one wins.
+pub fn stored_name<const BYTES: usize>(path: &Path) -> io::Result<String> {
+    if !path.exists() {
+        create_once(path, &random_hex::<BYTES>()?)?;
+    }
+    Ok(fs::read_to_string(path)?.trim().to_owned())
+}
+
+fn draft_beside(path: &Path, mode: u32) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new()
+        .prefix(".draft-")
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(path.parent().unwrap_or(path))
 }

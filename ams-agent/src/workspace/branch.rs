@@ -1,6 +1,6 @@
 //! Commits, branches and patches in the real repository.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::process::Stdio;
@@ -12,6 +12,7 @@ use super::repository::Refs;
 use super::{At, Repository, Result, WorkspaceError};
 use crate::types::id::AttemptId;
 use crate::types::record::Changes;
+use crate::util::fs::replace;
 
 /// A larger patch is not stored; the branch has the work.
 pub const PATCH_BYTES: u64 = 64 << 20;
@@ -148,21 +149,20 @@ impl Repository {
 
     /// Leaves either the whole patch at `path`, or none.
     pub fn write_patch(&self, base: &str, commit: &str, path: &Path) -> Result<()> {
-        let draft = path.with_extension("draft");
-        let mut file = File::create(&draft).at(&draft)?;
-        let mut git = self
-            .diff(&["--patch", "--binary"], base, commit)
-            .stdin(Stdio::null());
-        let mut child = git.spawn()?;
-        let copy = |stdout: std::process::ChildStdout| {
-            io::copy(&mut stdout.take(PATCH_BYTES + 1), &mut file)
+        let git = self.diff(&["--patch", "--binary"], base, commit);
+        let mut child = git.stdin(Stdio::null()).spawn()?;
+        let write = |file: &mut File| {
+            let stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+            let size = io::copy(&mut stdout.take(PATCH_BYTES + 1), file);
+            let ended = child.wait_with_output()?;
+            let problem = match size? {
+                size if size > PATCH_BYTES => format!("it is over {} MiB", PATCH_BYTES >> 20),
+                _ if ended.status.success() => return Ok(()),
+                _ => String::from_utf8_lossy(&ended.stderr).trim().to_owned(),
+            };
+            Err(io::Error::other(problem))
         };
-        let copied = child.stdout.take().map(copy);
-        let succeeded = child.wait_with_output().at(path)?.status.success();
-        match copied {
-            Some(Ok(size)) if succeeded && size <= PATCH_BYTES => fs::rename(draft, path).at(path),
-            _ => fs::remove_file(&draft).at(&draft),
-        }
+        replace(path, 0o666, write).at(path)
     }
 
     /// The paths with uncommitted changes in the caller's checkout.

@@ -1,7 +1,7 @@
 //! Copying, removing and storing, for trees that an attempt may have made awkward.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;
 
@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{At, Result, WorkspaceError};
+use crate::util::fs::{if_present, replace};
 use crate::util::random::random_hex;
 
 /// How much longer than the top's a path may get before its directory is moved up.
@@ -16,14 +17,6 @@ const DEPTH_BYTES: usize = 1024;
 
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(mode & 0o7777))
-}
-
-/// `None` for a file that is not there.
-pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        other => other.map(Some),
-    }
 }
 
 /// Removes a file, a link or a tree, whatever its modes and its depth. It may be missing.
@@ -137,10 +130,7 @@ pub fn store(path: &Path, value: &impl Serialize) -> Result<()> {
     let bytes = postcard::to_stdvec(value)
         .map_err(io::Error::other)
         .at(path)?;
-    let draft = path.with_extension("draft");
-    fs::write(&draft, bytes)
-        .and_then(|()| fs::rename(draft, path))
-        .at(path)
+    replace(path, 0o600, |file| file.write_all(&bytes)).at(path)
 }
 
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {

@@ -1,6 +1,6 @@
 //! Git LFS: the one filter that runs on a workspace, and only against the local store.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
@@ -11,6 +11,7 @@ use super::files::{self, create_parent};
 use super::git::Git;
 use super::listing::{Listing, is_beneath, path_of};
 use super::{At, Repository, Result};
+use crate::util::fs::replace;
 
 /// The private file that lists the contents which a checkout had to leave as pointers.
 const POINTERS: &str = "pointers";
@@ -95,11 +96,8 @@ pub fn import(git_dir: &Path, listing: &Listing, repository: &Repository) -> Res
             continue;
         };
         create_parent(&target)?;
-        let draft = target.with_extension("draft");
-        let copy = || io::copy(&mut File::open(&source)?, &mut File::create(&draft)?);
-        copy()
-            .and_then(|_| fs::rename(&draft, &target))
-            .at(&target)?;
+        let copy = |file: &mut File| io::copy(&mut File::open(&source)?, file).map(drop);
+        replace(&target, 0o666, copy).at(&target)?;
     }
     Ok(())
 }

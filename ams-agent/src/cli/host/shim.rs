@@ -13,6 +13,7 @@ use super::wrapped::{MARK, first_on_path, is_wrapper};
 use crate::cli::messages::say;
 use crate::cli::run;
 use crate::policy::Policy;
+use crate::util::fs::replace;
 
 /// The programs that get the preset of their name.
 const AGENTS: [&str; 2] = ["claude", "codex"];
@@ -119,12 +120,11 @@ impl Args {
     /// A caller that starts it meanwhile gets the old wrapper or the new, never half of one.
     fn write(&self, path: &Path, script: &str) -> std::io::Result<()> {
         fs::create_dir_all(&self.directory)?;
-        let mut draft = tempfile::NamedTempFile::new_in(&self.directory)?;
-        draft.write_all(script.as_bytes())?;
-        draft
-            .as_file()
-            .set_permissions(Permissions::from_mode(0o755))?;
-        Ok(draft.into_temp_path().persist(path)?)
+        replace(path, 0o755, |file| {
+            // Whatever the umask, the caller may be another user.
+            file.set_permissions(Permissions::from_mode(0o755))?;
+            file.write_all(script.as_bytes())
+        })
     }
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::store::layout::StateDir;
+use crate::util::fs::replace;
 
 const AREA: &str = "registries";
 const LIFE: SignedDuration = SignedDuration::from_hours(24);
@@ -70,10 +71,8 @@ impl<'a> Cache<'a> {
     }
 
     fn write(&self, kept: &impl Serialize) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(self.state.area(AREA)?)?;
-        file.write_all(&serde_json::to_vec(kept)?)?;
-        file.persist(&self.path)
-            .map(drop)
-            .map_err(|failed| failed.error)
+        let text = serde_json::to_vec(kept)?;
+        self.state.area(AREA)?;
+        replace(&self.path, 0o600, |file| file.write_all(&text))
     }
 }

@@ -11,15 +11,13 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::fs;
-use std::io::Write;
 use std::path::PathBuf;
 
 use self::store::Store;
 use super::layout::StateDir;
 use crate::types::id::{AttemptId, RunId};
 use crate::types::secret::{SecretError, SecretSource};
-use crate::util::random::random_hex;
+use crate::util::fs::stored_name;
 pub use attempts::{Mint, Page, Query, Quota};
 pub use requests::{Asker, Request, RequestId, RequestStatus, Ruling, Scope};
 pub use runs::Run;
@@ -89,15 +87,6 @@ impl Ledger {
 /// A random name that stays with the state directory, which the machine's own name may not.
 fn host_name(state: &StateDir) -> Result<String> {
     let path = state.root().join("host-id");
-    let read = || {
-        if !path.exists() {
-            let mut draft = tempfile::NamedTempFile::new_in(state.root())?;
-            draft.write_all(random_hex::<8>()?.as_bytes())?;
-            draft.as_file().sync_all()?;
-            // If another process was first, its name holds.
-            let _ = draft.persist_noclobber(&path);
-        }
-        fs::read_to_string(&path)
-    };
-    read().map_err(|error| LedgerError::Unwritable(path.clone(), error.to_string()))
+    stored_name::<8>(&path)
+        .map_err(|error| LedgerError::Unwritable(path.clone(), error.to_string()))
 }
