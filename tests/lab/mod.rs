@@ -18,6 +18,7 @@ mod network;
 mod output;
 pub mod postgres;
 mod registries;
+pub mod release;
 mod running;
 mod sys;
 mod system;

@@ -4,6 +4,7 @@ mod apt;
 mod bench;
 mod demo;
 mod ebpf;
+mod freeze;
 mod fuzz;
 mod kernels;
 mod lint;
@@ -42,6 +43,8 @@ enum Task {
     Fuzz(fuzz::Options),
     /// Build the static binary and the .deb
     Package(package::Options),
+    /// Keep what a release stores and promises, for the compatibility tests
+    Freeze(freeze::Options),
 }
 
 fn main() -> ExitCode {
@@ -56,6 +59,7 @@ fn main() -> ExitCode {
         Task::Stress(options) => stress::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Package(options) => package::run(&options),
+        Task::Freeze(options) => freeze::run(&options),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

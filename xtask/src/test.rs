@@ -85,6 +85,7 @@ pub fn run(options: &Options) -> Result<()> {
             .join()
             .map_err(|_| anyhow!("the installation panicked"))?
     })?;
+    crate::freeze::install_releases()?;
     let runner = format!(
         "target.'cfg(unix)'.runner={}",
         serde_json::json!(shell::root_prefix())

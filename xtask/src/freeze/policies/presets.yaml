@@ -1,0 +1,3 @@
+network:
+  git_remote: false
+  presets: [github, gitlab, "bitbucket:read", claude, codex, "npm:read"]

@@ -1,0 +1,2 @@
+network:
+  presets: [go, "rubygems:read", packagist, maven, gradle, nuget, rustup]
