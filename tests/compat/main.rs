@@ -1,0 +1,7 @@
+//! End-to-end tests: today's binary against every frozen release. See docs/compatibility.md.
+
+mod interface;
+mod losses;
+mod running;
+mod stored;
+mod support;
