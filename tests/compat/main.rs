@@ -1,5 +1,6 @@
 //! End-to-end tests: today's binary against every frozen release. See docs/compatibility.md.
 
+mod damaged;
 mod interface;
 mod losses;
 mod running;
