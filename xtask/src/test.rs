@@ -1,5 +1,7 @@
 //! `cargo xtask test`: from a fresh machine to a result.
 
+use std::process::Command;
+
 use anyhow::{Result, anyhow};
 
 use crate::needs::{self, Need, need};
@@ -66,11 +68,59 @@ const NEWER_PROGRAMS: &[Need] = &[
     .at_least(&[20]),
 ];
 
+/// The unit tests, and the suites, which cargo builds only when they are named. Not `--tests`:
+/// it overrides `--test`, and would leave every suite out.
+const EVERY_TARGET: &[&str] = &["--lib", "--bins", "--test", "*"];
+
+/// ams-agent ignores the unit tests that need PostgreSQL or root, so that anyone can run a plain
+/// `cargo test`. This runs them. The suites' ignored tests need a guest or a live account, and stay out.
+const WITH_IGNORED_UNIT_TESTS: &str =
+    r#"if [ "$CARGO_PKG_NAME" = ams-agent ]; then set -- "$@" --include-ignored; fi; exec "$@""#;
+
 #[derive(clap::Args)]
 pub struct Options {
     /// For `cargo test`, such as `--test egress` or part of a test's name
     #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
     arguments: Vec<String>,
+}
+
+impl Options {
+    /// `cargo test`, with `words` and then the caller's arguments.
+    fn cargo_test(&self, words: &[&str]) -> Command {
+        let mut test = shell::cargo("test --locked --workspace");
+        if !self.names_targets() {
+            test.args(EVERY_TARGET);
+        }
+        test.args(words).args(&self.arguments);
+        test
+    }
+
+    fn names_targets(&self) -> bool {
+        let selectors = [
+            "--test",
+            "--tests",
+            "--lib",
+            "--bin",
+            "--bins",
+            "--doc",
+            "--all-targets",
+        ];
+        (self.arguments.iter().take_while(|word| *word != "--"))
+            .filter_map(|word| word.split('=').next())
+            .any(|flag| selectors.contains(&flag))
+    }
+
+    /// What cargo puts before each test program.
+    fn runner(&self) -> Vec<String> {
+        let mut words = Vec::new();
+        // The harness refuses a second flag about ignored tests.
+        let is_about_ignored = |word: &String| word == "--ignored" || word == "--include-ignored";
+        if !self.arguments.iter().any(is_about_ignored) {
+            words.extend(["sh", "-c", WITH_IGNORED_UNIT_TESTS, "sh"].map(String::from));
+        }
+        words.extend(shell::root_prefix());
+        words
+    }
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -80,7 +130,7 @@ pub fn run(options: &Options) -> Result<()> {
     std::thread::scope(|scope| {
         let installing = scope.spawn(install);
         shell::debug_ams()?;
-        shell::run(shell::cargo("test --locked --workspace --no-run").args(&options.arguments))?;
+        shell::run(&mut options.cargo_test(&["--no-run"]))?;
         installing
             .join()
             .map_err(|_| anyhow!("the installation panicked"))?
@@ -88,16 +138,16 @@ pub fn run(options: &Options) -> Result<()> {
     crate::freeze::install_releases()?;
     let runner = format!(
         "target.'cfg(unix)'.runner={}",
-        serde_json::json!(shell::root_prefix())
+        serde_json::json!(options.runner())
     );
-    let mut test = shell::cargo("test --locked --workspace --no-fail-fast --config");
+    let mut test = options.cargo_test(&["--no-fail-fast", "--config", &runner]);
     // Tests mostly wait for other processes, so more of them than cores can run.
     if std::env::var_os("RUST_TEST_THREADS").is_none() {
         let cores = std::thread::available_parallelism()?.get();
         test.env("RUST_TEST_THREADS", (cores * 2).min(16).to_string());
     }
     let lacking = needs::unmet(NEWER_PROGRAMS)?;
-    let result = shell::run(test.arg(runner).args(&options.arguments));
+    let result = shell::run(&mut test);
     if result.is_err() && !lacking.is_empty() {
         eprintln!(
             "xtask: some tests cannot pass without newer programs:{}",
@@ -118,4 +168,47 @@ fn install() -> Result<()> {
     lab::tools::FOR_TESTS
         .iter()
         .try_for_each(|tool| tool.install().map(drop))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn options(line: &str) -> Options {
+        let arguments = line.split_whitespace().map(String::from).collect();
+        Options { arguments }
+    }
+
+    #[test]
+    fn every_suite_runs_unless_the_caller_names_targets() {
+        for (line, is_everything) in [
+            ("", true),
+            ("quic -- --test-threads 1", true),
+            ("--test egress quic", false),
+            ("--test=egress", false),
+            ("ledger --lib", false),
+        ] {
+            let test = options(line).cargo_test(&[]);
+            assert_eq!(
+                test.get_args().any(|word| word == "*"),
+                is_everything,
+                "{line}"
+            );
+        }
+    }
+
+    #[test]
+    fn only_the_agents_ignored_tests_are_included() {
+        for (package, expected) in [
+            ("ams-agent", "name --include-ignored"),
+            ("ams-tests", "name"),
+        ] {
+            let mut sh = shell::command("sh", "-c");
+            sh.args([WITH_IGNORED_UNIT_TESTS, "sh", "echo", "name"]);
+            assert_eq!(
+                shell::read(sh.env("CARGO_PKG_NAME", package)).unwrap(),
+                expected
+            );
+        }
+    }
 }

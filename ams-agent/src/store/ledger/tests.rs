@@ -19,6 +19,7 @@ fn the_suite_passes_on_sqlite() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: cargo xtask test"]
 fn the_suite_passes_on_postgresql() {
     let directory = tempfile::tempdir().unwrap();
     let state = StateDir::at(&directory.path().join("state")).unwrap();
