@@ -11,7 +11,7 @@ use crate::store::manifest::{Dossier, Origin};
 use crate::types::record::{Denied, Record, SchemaChange, Status};
 use crate::util::failpoint;
 use crate::util::progress::with_progress;
-use crate::workspace::{Destination, HookWatch, Saved, Workspace, remove_tree};
+use crate::workspace::{HookWatch, SaveTo, Saved, Workspace, remove_tree};
 
 pub struct Ending {
     pub status: Status,
@@ -163,7 +163,7 @@ impl Closing<'_> {
             (None, None) => (Saved::default(), None),
             (None, Some(workspace)) => {
                 let save = || {
-                    workspace.save(Destination {
+                    workspace.save(SaveTo {
                         id,
                         aside: &evidence.aside(),
                     })

@@ -13,7 +13,7 @@ use crate::types::record::{Outcome, Record};
 use crate::types::settings::SchemaGate;
 use crate::util::failpoint;
 use crate::util::progress::with_progress;
-use crate::workspace::{Merge, Repository, Target, WorkspaceError};
+use crate::workspace::{Merge, MergeTarget, Repository, WorkspaceError};
 
 #[derive(Clone, Copy)]
 pub struct MergeOptions<'a> {
@@ -38,7 +38,7 @@ fn refuse<T>(reason: String) -> Result<T> {
 
 impl Archive {
     pub fn merge(&self, id: &AttemptId, options: MergeOptions) -> Result<Merged> {
-        use WorkspaceError::{Conflict, DirtyCheckout, InTheWay, Moved, Unsettled};
+        use WorkspaceError::{Conflict, DirtyCheckout, InTheWay, Moved, Unfinished};
         let mut past = self.take(id)?;
         past.finish_if_needed()?;
         let message = match past.record.outcome {
@@ -53,7 +53,11 @@ impl Archive {
                     Ok((outcome, message)) => past.settle(outcome).map(|()| message)?,
                     Err(error) => match error.downcast_ref() {
                         Some(
-                            Conflict { .. } | DirtyCheckout(_) | InTheWay(_) | Moved | Unsettled(_),
+                            Conflict { .. }
+                            | DirtyCheckout(_)
+                            | InTheWay(_)
+                            | Moved
+                            | Unfinished(_),
                         ) => {
                             format!("{error:#}")
                         }
@@ -85,7 +89,7 @@ fn pass_gates(past: &Past, options: MergeOptions) -> Result<(Outcome, String)> {
     let checks = Checks::load(past, origin, &repository, options.policy)?;
     review_schema(past, &checks, options.approve_schema)?;
 
-    let lock = || Target::lock(&repository);
+    let lock = || MergeTarget::lock(&repository);
     let target = with_progress("waiting for another merge in this repository", false, lock)?;
     let merge = match past.dossier.read::<Merge>("landing")? {
         // An earlier merge was interrupted before its health check had ended.

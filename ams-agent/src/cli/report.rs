@@ -11,7 +11,7 @@ use super::messages::say;
 use super::table::{print, print_json};
 use crate::attempt::Latest;
 use crate::policy::suggest;
-use crate::report::{Destinations, Verdict, commands, diff, output, page, timeline};
+use crate::report::{Destinations, OverallVerdict, commands, diff, output, page, timeline};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -36,7 +36,7 @@ impl Command {
         if !evidence.root().exists() {
             warnings.push("This host has only the record: the attempt ran elsewhere, or `ams gc` cleared its evidence.".into());
         }
-        let verdict = Verdict::of(&record, &destinations, warnings);
+        let verdict = OverallVerdict::of(&record, &destinations, warnings);
         let suggestion = suggest(events.iter().cloned(), &archive.state)?;
         let commands = commands::of(&record, &suggestion);
         if chosen.common.json {

@@ -16,12 +16,12 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often a request is sent that fails for another reason than "busy, come back".
 const TRIES: usize = 3;
-const MAX_ANSWER: usize = 16 << 20;
+const MAX_REPLY: usize = 16 << 20;
 const MAX_MESSAGE: usize = 300;
 /// Listing stops here, in case a server's pages never end.
 pub const MAX_PAGES: usize = 200;
 
-pub struct Api {
+pub struct ApiClient {
     service: &'static str,
     base: String,
     token: Secret,
@@ -31,19 +31,19 @@ pub struct Api {
     pub deadline: Deadline,
 }
 
-struct Answer {
+struct ApiReply {
     status: u16,
     retry_after: Duration,
     body: Vec<u8>,
 }
 
-impl Answer {
+impl ApiReply {
     fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 }
 
-impl Api {
+impl ApiClient {
     /// All calls together get `timeout`.
     pub fn new(
         service: &'static str,
@@ -123,19 +123,19 @@ impl Api {
         let (mut deadline, mut failures) = (self.deadline, 0);
         loop {
             let error = match fetch(request()).await {
-                Ok(answer) => match answer.status {
-                    200..=299 if answer.json()["success"] != false => return Ok(answer.body),
+                Ok(reply) => match reply.status {
+                    200..=299 if reply.json()["success"] != false => return Ok(reply.body),
                     423 | 429 | 503 => {
-                        let (service, message) = (self.service, self.message(&answer));
-                        let busy = format!("the {service} API says {}: {message}", answer.status);
-                        deadline.pause(answer.retry_after, busy).await?;
+                        let (service, message) = (self.service, self.message(&reply));
+                        let busy = format!("the {service} API says {}: {message}", reply.status);
+                        deadline.pause(reply.retry_after, busy).await?;
                         continue;
                     }
                     500.. => {
-                        let cause = format!("{}: {}", answer.status, self.message(&answer));
+                        let cause = format!("{}: {}", reply.status, self.message(&reply));
                         Error::Unanswered(self.service, cause)
                     }
-                    _ => return Err(self.refusal(&answer)),
+                    _ => return Err(self.refusal(&reply)),
                 },
                 Err(error) if error.is_connect() || error.is_builder() => {
                     Error::Unreachable(self.service, cause(&error))
@@ -158,11 +158,11 @@ impl Api {
         })
     }
 
-    fn refusal(&self, answer: &Answer) -> Error {
-        let message = self.message(answer);
+    fn refusal(&self, reply: &ApiReply) -> Error {
+        let message = self.message(reply);
         let about_a_limit =
             ["limit", "quota", "maximum"].map(|w| message.to_lowercase().contains(w));
-        let fix = match answer.status {
+        let fix = match reply.status {
             _ if about_a_limit.contains(&true) => {
                 "the account is at its limit: run `ams gc`, merge or discard attempts that keep a \
                  fork, or raise the limit"
@@ -172,15 +172,15 @@ impl Api {
         };
         Error::Refused {
             service: self.service,
-            status: answer.status,
+            status: reply.status,
             message,
             fix,
         }
     }
 
     /// Neon has `{code, message}`, and Cloudflare a list of those under `errors`.
-    fn message(&self, answer: &Answer) -> String {
-        let body = answer.json();
+    fn message(&self, reply: &ApiReply) -> String {
+        let body = reply.json();
         let error = body.pointer("/errors/0").unwrap_or(&body);
         let mut message = error["message"]
             .as_str()
@@ -196,17 +196,17 @@ impl Api {
     }
 }
 
-async fn fetch(request: RequestBuilder) -> reqwest::Result<Answer> {
+async fn fetch(request: RequestBuilder) -> reqwest::Result<ApiReply> {
     let mut response = request.send().await?;
     let seconds = response.headers().get(RETRY_AFTER);
     let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
     let mut body = Vec::new();
-    while body.len() < MAX_ANSWER
+    while body.len() < MAX_REPLY
         && let Some(chunk) = response.chunk().await?
     {
         body.extend(chunk);
     }
-    Ok(Answer {
+    Ok(ApiReply {
         status: response.status().as_u16(),
         retry_after: Duration::from_secs(seconds.unwrap_or_default()),
         body,

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::http::{Api, MAX_PAGES, segment};
-use super::resource::{Resource, Trace};
+use super::http::{ApiClient, MAX_PAGES, segment};
+use super::resource::{Presence, Resource};
 use super::{Error, Label};
 use crate::postgres::Url;
 use crate::types::secret::Secret;
@@ -15,7 +15,7 @@ use crate::types::settings::Cloudflare;
 /// Accounts have few configs to share connections among; this is the least that Cloudflare takes.
 const ORIGIN_CONNECTIONS: u32 = 5;
 
-pub struct Hyperdrive(Api);
+pub struct Hyperdrive(ApiClient);
 
 #[derive(Deserialize)]
 struct Envelope<T> {
@@ -35,33 +35,33 @@ impl Hyperdrive {
     pub fn new(account: &Cloudflare, timeout: Duration) -> Result<Self, Error> {
         let (root, id) = (account.api_url.trim_end_matches('/'), &account.account_id);
         let base = format!("{root}/accounts/{}/hyperdrive/configs", segment(id));
-        Api::new("Cloudflare", base, &account.api_token, timeout).map(Self)
+        ApiClient::new("Cloudflare", base, &account.api_token, timeout).map(Self)
     }
 
     pub async fn create(
         mut self,
         label: &Label,
-        origin: &Url,
-        trace: &mut Trace,
+        login: &Url,
+        presence: &mut Presence,
     ) -> Result<(), Error> {
-        if let Some(password) = &origin.password {
+        if let Some(password) = &login.password {
             self.0.hide(password.clone());
         }
         let hyperdrive = &self;
         NewConfig {
             hyperdrive,
             label,
-            origin,
+            login,
         }
-        .create(trace)
+        .create(presence)
         .await
     }
 
-    pub async fn discard(&self, label: &Label, trace: &Trace) -> Result<(), Error> {
-        let ids = match trace {
-            Trace::Absent => Vec::new(),
-            Trace::Id(id) => vec![id.clone()],
-            Trace::Unknown => {
+    pub async fn discard(&self, label: &Label, presence: &Presence) -> Result<(), Error> {
+        let ids = match presence {
+            Presence::Absent => Vec::new(),
+            Presence::Id(id) => vec![id.clone()],
+            Presence::Unknown => {
                 let ours = self
                     .configs()
                     .await?
@@ -102,23 +102,23 @@ impl Hyperdrive {
 struct NewConfig<'a> {
     hyperdrive: &'a Hyperdrive,
     label: &'a Label,
-    origin: &'a Url,
+    login: &'a Url,
 }
 
 impl Resource for NewConfig<'_> {
     type Created = ();
 
     async fn post(&self) -> Result<(String, ()), Error> {
-        let origin = self.origin;
+        let login = self.login;
         let body = json!({
             "name": self.label.to_string(),
             "origin": {
                 "scheme": "postgres",
-                "host": origin.host,
-                "port": origin.port,
-                "database": origin.database,
-                "user": origin.user,
-                "password": origin.password.as_ref().map_or("", Secret::expose),
+                "host": login.host,
+                "port": login.port,
+                "database": login.database,
+                "user": login.user,
+                "password": login.password.as_ref().map_or("", Secret::expose),
             },
             // A test that writes and then reads must see its write.
             "caching": {"disabled": true},
@@ -129,6 +129,8 @@ impl Resource for NewConfig<'_> {
     }
 
     async fn delete_by_name(&self) -> Result<(), Error> {
-        self.hyperdrive.discard(self.label, &Trace::Unknown).await
+        self.hyperdrive
+            .discard(self.label, &Presence::Unknown)
+            .await
     }
 }

@@ -51,7 +51,7 @@ impl Label {
     }
 
     /// Stands in for `postgres`, where tools connect in order to create and drop databases.
-    pub fn lobby(&self) -> String {
+    pub fn maintenance(&self) -> String {
         format!("{}_lobby", self.name())
     }
 }

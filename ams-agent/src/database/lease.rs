@@ -9,7 +9,7 @@ use tokio_postgres::error::SqlState;
 use super::deadline::Deadline;
 use super::hyperdrive::Hyperdrive;
 use super::neon::{Choice, Project};
-use super::resource::Trace;
+use super::resource::Presence;
 use super::schema::{self, Catalogue};
 use super::server::Server;
 use super::{Error, Label, Protection, privileges};
@@ -25,13 +25,13 @@ const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(30);
 pub type Save<'a> = &'a dyn Fn(serde_json::Value) -> anyhow::Result<()>;
 
 /// The way into a fork. It stays with the supervisor.
-pub struct Access {
+pub struct ForkAccess {
     /// What the gate logs in with.
     pub login: Url,
     /// The role that owns the fork, and whatever databases the attempt creates.
     pub owner: String,
     /// May create databases for `owner`.
-    pub keeper: Url,
+    pub admin: Url,
     /// The name of the parent database.
     pub parent: String,
     /// The ids of databases that `owner` had before the attempt.
@@ -45,9 +45,9 @@ pub struct Lease {
     settings: Database,
     pub label: Label,
     /// The server's address under `postgres`, and the branch's id under `neon`.
-    fork: Trace,
+    fork: Presence,
     choice: Option<Choice>,
-    config: Trace,
+    config: Presence,
     /// Present while a comparison is due.
     before: Option<Catalogue>,
     pub changes: Vec<SchemaChange>,
@@ -59,9 +59,9 @@ impl Lease {
         Self {
             settings: settings.clone(),
             label,
-            fork: Trace::Absent,
+            fork: Presence::Absent,
             choice: None,
-            config: Trace::Absent,
+            config: Presence::Absent,
             before: None,
             changes: Vec::new(),
             keep: false,
@@ -70,32 +70,32 @@ impl Lease {
 
     /// Whether anything may be left on a server.
     pub fn holds(&self) -> bool {
-        self.fork != Trace::Absent || self.config != Trace::Absent
+        self.fork != Presence::Absent || self.config != Presence::Absent
     }
 
     pub fn hyperdrive_id(&self) -> Option<&str> {
         match &self.config {
-            Trace::Id(id) => Some(id),
+            Presence::Id(id) => Some(id),
             _ => None,
         }
     }
 
     /// Makes the fork, and fails unless it also learns how to close the parent. After a failure,
     /// call `conclude`.
-    pub async fn open(&mut self, save: Save<'_>) -> Result<(Access, Protection), Error> {
+    pub async fn open(&mut self, save: Save<'_>) -> Result<(ForkAccess, Protection), Error> {
         let mut access = self.fork(save).await?;
         let (mut protection, complete) = Protection::configured(&self.settings);
         complete?;
         if matches!(self.settings.provider, Provider::Postgres(_)) {
             // Behind a pooler this is not the policy's URL.
-            protection.add_server(&access.keeper);
+            protection.add_server(&access.admin);
         }
         let timeout = self.settings.ready_timeout;
         let prepare = async {
             if self.settings.mode == Mode::Fork {
                 return Ok(Some(Catalogue::read(&access.login).await?));
             }
-            let inside = access.keeper.with_database(&access.login.database);
+            let inside = access.admin.with_database(&access.login.database);
             let (client, reader) = (postgres::connect(&inside).await?, self.label.reader());
             access.login.password = Some(privileges::create_reader(&client, &reader).await?);
             access.login.user = reader;
@@ -111,7 +111,7 @@ impl Lease {
 
         if let Some(account) = account(&self.settings) {
             let hyperdrive = Hyperdrive::new(account, timeout)?;
-            self.config = Trace::Unknown;
+            self.config = Presence::Unknown;
             self.save(save)?;
             (hyperdrive.create(&self.label, &access.login, &mut self.config)).await?;
             failpoint::reached("database-hyperdrive");
@@ -124,12 +124,12 @@ impl Lease {
         Ok((access, protection))
     }
 
-    async fn fork(&mut self, save: Save<'_>) -> Result<Access, Error> {
+    async fn fork(&mut self, save: Save<'_>) -> Result<ForkAccess, Error> {
         let timeout = self.settings.ready_timeout;
         match self.settings.provider.clone() {
             Provider::Postgres(settings) => {
                 let server = Server::open(&settings, timeout).await?;
-                self.fork = Trace::Id(server.parent().server());
+                self.fork = Presence::Id(server.parent().server());
                 self.save(save)?;
                 let snapshot = server.recent_snapshot(settings.snapshot_max_age).await?;
                 let fork = server.fork(&self.label, snapshot);
@@ -139,7 +139,7 @@ impl Lease {
             }
             Provider::Neon(settings) => {
                 let project = Project::new(&settings, timeout)?;
-                self.fork = Trace::Unknown;
+                self.fork = Presence::Unknown;
                 self.save(save)?;
                 let kept = self.settings.keep_until_merge;
                 let fork = project.fork(&settings, &self.label, kept, &mut self.fork);
@@ -153,16 +153,17 @@ impl Lease {
     /// Spares the comparison, for an attempt that never connected.
     pub fn mark_untouched(&mut self) {
         // Hyperdrive goes around the gate.
-        if self.config == Trace::Absent {
+        if self.config == Presence::Absent {
             (self.before, self.changes) = (None, Vec::new());
         }
     }
 
     /// Compares the schema if that is due, then removes the fork unless it is to be kept until its
-    /// attempt is `settled`. Says whether it removed anything.
-    pub async fn conclude(&mut self, settled: bool, save: Save<'_>) -> Result<bool, Error> {
+    /// attempt is `decided`: merged or discarded.
+    /// Says whether it removed anything.
+    pub async fn conclude(&mut self, decided: bool, save: Save<'_>) -> Result<bool, Error> {
         let timeout = self.settings.ready_timeout.max(CLEAN_UP_TIMEOUT);
-        if let Some(before) = self.before.as_ref().filter(|_| !settled) {
+        if let Some(before) = self.before.as_ref().filter(|_| !decided) {
             let compare = async { before.changes(&self.login(timeout).await?).await };
             self.changes = match Deadline::new(timeout).bound("comparing", compare).await {
                 Ok(changes) => changes,
@@ -179,7 +180,7 @@ impl Lease {
         self.before = None;
         self.save(save)?;
         failpoint::reached("database-compared");
-        if self.keep && !settled {
+        if self.keep && !decided {
             return Ok(false);
         }
         let discarded = Deadline::new(timeout)
@@ -197,7 +198,7 @@ impl Lease {
                     .reopen(&self.label)
                     .await
             }
-            (Provider::Neon(settings), Trace::Id(branch), Some(choice)) => {
+            (Provider::Neon(settings), Presence::Id(branch), Some(choice)) => {
                 Project::new(settings, timeout)?.login(branch, choice).await
             }
             _ => Err(Error::Missing(
@@ -210,7 +211,7 @@ impl Lease {
 
     /// Tries both parts, so that one service that is down does not keep the other's slot taken.
     async fn discard(&mut self, timeout: Duration) -> Result<bool, Error> {
-        let had_config = self.config != Trace::Absent;
+        let had_config = self.config != Presence::Absent;
         let config = async {
             match account(&self.settings).filter(|_| had_config) {
                 Some(account) => {
@@ -221,7 +222,7 @@ impl Lease {
         };
         let fork = async {
             match &self.settings.provider {
-                _ if self.fork == Trace::Absent => Ok(false),
+                _ if self.fork == Presence::Absent => Ok(false),
                 Provider::Postgres(settings) => {
                     self.server(settings, timeout)
                         .await?
@@ -240,10 +241,10 @@ impl Lease {
         let (config, fork) = tokio::join!(config, fork);
         failpoint::reached("database-discarded");
         if config.is_ok() {
-            self.config = Trace::Absent;
+            self.config = Presence::Absent;
         }
         if fork.is_ok() {
-            self.fork = Trace::Absent;
+            self.fork = Presence::Absent;
         }
         config.and(fork).map(|had_fork| had_fork || had_config)
     }
@@ -252,7 +253,7 @@ impl Lease {
     async fn server(&self, settings: &Postgres, timeout: Duration) -> Result<Server, Error> {
         let server = Server::open(settings, timeout).await?;
         match (&self.fork, server.parent().server()) {
-            (Trace::Id(then), now)
+            (Presence::Id(then), now)
                 if *then != now && !server.forks().await?.contains(&self.label) =>
             {
                 Err(Error::Moved(then.clone(), now))

@@ -20,7 +20,7 @@ mod variables;
 
 pub use error::Error;
 pub use label::Label;
-pub use lease::{Access, Lease, Save};
+pub use lease::{ForkAccess, Lease, Save};
 pub use protect::Protection;
 pub use sweep::sweep;
 pub use variables::variables;

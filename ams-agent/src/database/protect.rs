@@ -1,4 +1,4 @@
-//! Closing every road to the parent, ahead of all allow rules.
+//! Closing every way to the parent, ahead of all allow rules.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -23,12 +23,12 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 const NEON_DOMAINS: [&str; 2] = ["aws.neon.tech", "azure.neon.tech"];
 
 /// A host of the parent, and its ports. `None` is every port.
-type Road = (String, Option<Vec<u16>>);
+type HostPorts = (String, Option<Vec<u16>>);
 
 /// The hosts that lead to the parent.
 #[derive(Default)]
 pub struct Protection {
-    roads: Vec<Road>,
+    hosts: Vec<HostPorts>,
     /// Every name beneath these does.
     domains: BTreeSet<String>,
 }
@@ -39,8 +39,8 @@ impl Protection {
     pub fn configured(settings: &Database) -> (Self, Result<(), Error>) {
         let mut protection = Self::default();
         protection
-            .roads
-            .extend(settings.aliases.iter().map(|alias| alias_road(alias)));
+            .hosts
+            .extend(settings.aliases.iter().map(|alias| parse_alias(alias)));
         let mut complete = Ok(());
         match &settings.provider {
             Provider::Neon(_) => protection.domains.extend(NEON_DOMAINS.map(String::from)),
@@ -67,12 +67,12 @@ impl Protection {
             complete =
                 (hosts.await).map(|hosts| hosts.iter().for_each(|host| self.add(host, None)));
         }
-        let found = join_all(self.roads.iter().map(|(host, _)| resolve(host))).await;
-        for (addresses, (_, ports)) in found.into_iter().zip(self.roads.clone()) {
-            let roads = addresses
+        let found = join_all(self.hosts.iter().map(|(host, _)| resolve(host))).await;
+        for (addresses, (_, ports)) in found.into_iter().zip(self.hosts.clone()) {
+            let hosts = addresses
                 .iter()
                 .map(|address| (address.to_string(), ports.clone()));
-            self.roads.extend(roads);
+            self.hosts.extend(hosts);
         }
         complete
     }
@@ -90,16 +90,16 @@ impl Protection {
     }
 
     fn add(&mut self, host: &str, ports: Option<Vec<u16>>) {
-        let mut hosts = vec![host.to_owned()];
-        hosts.extend(pooler_twin(host));
+        let mut names = vec![host.to_owned()];
+        names.extend(pooler_counterpart(host));
         // Neon's proxy routes HTTP and WebSocket by a header, so any of its names will do.
         if let Some(domain) = neon_proxy(host) {
-            hosts.extend(["api", "apiauth"].map(|name| format!("{name}.{domain}")));
+            names.extend(["api", "apiauth"].map(|name| format!("{name}.{domain}")));
             self.domains.insert(domain);
         }
-        for road in hosts.into_iter().map(|host| (host, ports.clone())) {
-            if !self.roads.contains(&road) {
-                self.roads.push(road);
+        for entry in names.into_iter().map(|host| (host, ports.clone())) {
+            if !self.hosts.contains(&entry) {
+                self.hosts.push(entry);
             }
         }
     }
@@ -108,7 +108,7 @@ impl Protection {
         for domain in self.domains.iter().filter_map(|domain| domain.parse().ok()) {
             rules.protect_beneath(&domain, REASON.to_owned());
         }
-        for (host, ports) in &self.roads {
+        for (host, ports) in &self.hosts {
             let named = host.parse().map(Host::Address).ok();
             let named = named.or_else(|| host.parse().map(Host::Name).ok());
             let loopback: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
@@ -144,7 +144,7 @@ fn ports(host: &str, port: u16) -> Vec<u16> {
 }
 
 /// `db.example.com` for `db-pooler.example.com`, and the other way round.
-pub fn pooler_twin(host: &str) -> Option<String> {
+pub fn pooler_counterpart(host: &str) -> Option<String> {
     let (first, rest) = host.split_once('.')?;
     match first.strip_suffix("-pooler") {
         _ if host.parse::<IpAddr>().is_ok() || host.starts_with('/') => None,
@@ -159,7 +159,7 @@ fn neon_proxy(host: &str) -> Option<String> {
     domain.contains('.').then(|| domain.to_owned())
 }
 
-fn alias_road(alias: &str) -> Road {
+fn parse_alias(alias: &str) -> HostPorts {
     let bare = |host: &str| host.trim_matches(['[', ']']).to_owned();
     let split = alias
         .rsplit_once(':')
@@ -182,11 +182,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn twins_are_found_both_ways_and_only_for_names() {
-        assert_eq!(pooler_twin("db.test").unwrap(), "db-pooler.test");
-        assert_eq!(pooler_twin("db-pooler.a.test").unwrap(), "db.a.test");
+    fn counterparts_are_found_both_ways_and_only_for_names() {
+        assert_eq!(pooler_counterpart("db.test").unwrap(), "db-pooler.test");
+        assert_eq!(pooler_counterpart("db-pooler.a.test").unwrap(), "db.a.test");
         for host in ["localhost", "198.51.100.40", "/run/pg.d"] {
-            assert_eq!(pooler_twin(host), None);
+            assert_eq!(pooler_counterpart(host), None);
         }
     }
 
@@ -199,12 +199,12 @@ mod tests {
 
     #[test]
     fn an_alias_may_have_a_port() {
-        let road = |host: &str, ports| (host.to_owned(), ports);
-        assert_eq!(alias_road("a.test:1"), road("a.test", Some(vec![1])));
-        assert_eq!(alias_road("2001:db8::1"), road("2001:db8::1", None));
+        let entry = |host: &str, ports| (host.to_owned(), ports);
+        assert_eq!(parse_alias("a.test:1"), entry("a.test", Some(vec![1])));
+        assert_eq!(parse_alias("2001:db8::1"), entry("2001:db8::1", None));
         assert_eq!(
-            alias_road("[2001:db8::1]:2"),
-            road("2001:db8::1", Some(vec![2]))
+            parse_alias("[2001:db8::1]:2"),
+            entry("2001:db8::1", Some(vec![2]))
         );
     }
 }

@@ -9,7 +9,7 @@ const TRIES: usize = 3;
 /// What is known of something that a request was to create.
 #[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Trace {
+pub enum Presence {
     #[default]
     Absent,
     /// The request may have been sent: look for it by name.
@@ -26,14 +26,14 @@ pub trait Resource {
     /// Deletes whatever has the name.
     async fn delete_by_name(&self) -> Result<(), Error>;
 
-    /// Creates it once. `trace` says at every moment what there is to clean up.
-    async fn create(&self, trace: &mut Trace) -> Result<Self::Created, Error> {
+    /// Creates it once. `presence` says at every moment what there is to clean up.
+    async fn create(&self, presence: &mut Presence) -> Result<Self::Created, Error> {
         let mut tries = 1;
         loop {
-            *trace = Trace::Unknown;
+            *presence = Presence::Unknown;
             match self.post().await {
                 Ok((id, created)) => {
-                    *trace = Trace::Id(id);
+                    *presence = Presence::Id(id);
                     return Ok(created);
                 }
                 // A 409 on a name that nobody else knows is an earlier try that arrived late.
@@ -47,7 +47,7 @@ pub trait Resource {
                 }
                 Err(error) => {
                     if tries == 1 && !matches!(error, Error::Garbled(..)) {
-                        *trace = Trace::Absent;
+                        *presence = Presence::Absent;
                     }
                     return Err(error);
                 }

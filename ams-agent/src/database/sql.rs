@@ -39,7 +39,7 @@ pub async fn run_generated(client: &Client, query: &str, values: &[&str]) -> Res
 
 /// Connects for work on the server as a whole. That is done from `postgres` where it is open,
 /// since a database with a session cannot be cloned or dropped.
-pub async fn connect_aside(url: &Url) -> Result<Client, postgres::Error> {
+pub async fn connect_for_maintenance(url: &Url) -> Result<Client, postgres::Error> {
     match postgres::connect(&url.with_database("postgres")).await {
         Err(error) if (error.code()).is_some_and(|code| *code != SqlState::INVALID_PASSWORD) => {
             postgres::connect(url).await

@@ -7,7 +7,7 @@ use super::deadline::Deadline;
 use super::hyperdrive::Hyperdrive;
 use super::lease::account;
 use super::neon::Project;
-use super::resource::Trace;
+use super::resource::Presence;
 use super::server::Server;
 use super::{Error, Label, label};
 use crate::types::id::AttemptId;
@@ -29,7 +29,7 @@ pub async fn sweep(
             let hyperdrive = Hyperdrive::new(account, timeout)?;
             for (label, id) in hyperdrive.configs().await? {
                 if orphan(&label) {
-                    hyperdrive.discard(&label, &Trace::Id(id)).await?;
+                    hyperdrive.discard(&label, &Presence::Id(id)).await?;
                     removed.push(format!("the Hyperdrive config {label}"));
                 }
             }
@@ -57,7 +57,7 @@ pub async fn sweep(
                 let project = Project::new(settings, timeout)?;
                 for branch in project.branches(&owner).await? {
                     if let Some(label) = branch.label.filter(orphan) {
-                        project.discard(&label, &Trace::Id(branch.id)).await?;
+                        project.discard(&label, &Presence::Id(branch.id)).await?;
                         removed.push(format!("the Neon branch {label}"));
                     }
                 }

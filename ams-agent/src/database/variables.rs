@@ -4,14 +4,14 @@ use std::io;
 use std::net::SocketAddr;
 
 use super::http::segment;
-use super::{Access, Lease};
+use super::{ForkAccess, Lease};
 use crate::types::settings::Database;
 use crate::util::random::random_hex;
 
 pub fn variables(
     settings: &Database,
     lease: &Lease,
-    access: &Access,
+    access: &ForkAccess,
     gate: SocketAddr,
 ) -> io::Result<Vec<(String, String)>> {
     // The gate knows its clients by their cgroup. Tools such as wrangler insist on a password.

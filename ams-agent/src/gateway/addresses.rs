@@ -20,7 +20,7 @@ pub const MAX_LEARNED: usize = 32_768;
 const CAPACITY: usize = MAX_ENTRIES as usize - 256;
 /// How many of an address's latest names can explain an event.
 const NAMES_KEPT: usize = 8;
-/// 198.18.0.0/15 is set aside for benchmarks, so no real host should have one of these.
+/// 198.18.0.0/15 is reserved for benchmarks, so no real host should have one of these.
 const FIRST_STAND_IN: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 
 #[derive(Debug, thiserror::Error)]
@@ -38,13 +38,13 @@ type Entries = HashMap<RuleKey, Action>;
 
 pub struct Addresses {
     filter: Arc<dyn Filter>,
-    book: Mutex<Book>,
+    known: Mutex<Known>,
     /// Held across an update, so that no answer overtakes the entries that it relies on.
     map: tokio::sync::Mutex<Map>,
 }
 
 #[derive(Default)]
-struct Book {
+struct Known {
     addresses: HashMap<HostName, Vec<IpAddr>>,
     /// The latest first.
     names: HashMap<IpAddr, Vec<HostName>>,
@@ -61,16 +61,16 @@ struct Map {
 impl Addresses {
     /// A name in the hosts file causes no query, so those are known from the start.
     pub fn new(filter: Arc<dyn Filter>, hosts: &Hosts) -> Self {
-        let mut book = Book::default();
+        let mut known = Known::default();
         for (name, addresses) in hosts {
             addresses
                 .iter()
-                .for_each(|address| book.note(name, *address));
+                .for_each(|address| known.note(name, *address));
         }
-        book.learned = 0;
+        known.learned = 0;
         Self {
             filter,
-            book: Mutex::new(book),
+            known: Mutex::new(known),
             map: tokio::sync::Mutex::default(),
         }
     }
@@ -81,10 +81,10 @@ impl Addresses {
         let mut wanted = Entries::new();
         merge(&mut wanted, rules.entries());
         {
-            let book = lock(&self.book);
-            for (name, addresses) in &book.addresses {
+            let known = lock(&self.known);
+            for (name, addresses) in &known.addresses {
                 for address in addresses {
-                    merge(&mut wanted, book.entries(&rules, name, *address));
+                    merge(&mut wanted, known.entries(&rules, name, *address));
                 }
             }
         }
@@ -107,22 +107,22 @@ impl Addresses {
     /// A made-up address for `name`, which the kernel redirects to the relay.
     pub async fn stand_in(&self, name: &HostName) -> Result<IpAddr, LearnError> {
         let mut map = self.map.lock().await;
-        let address = lock(&self.book).stand_in(name)?;
+        let address = lock(&self.known).stand_in(name)?;
         self.add(&mut map, name, &[address]).await?;
         Ok(address)
     }
 
     pub fn stood_for(&self, address: IpAddr) -> Option<HostName> {
-        lock(&self.book).stand_ins.get(&address).cloned()
+        lock(&self.known).stand_ins.get(&address).cloned()
     }
 
     pub fn names_of(&self, address: IpAddr) -> Vec<HostName> {
-        let book = lock(&self.book);
-        book.names.get(&address).cloned().unwrap_or_default()
+        let known = lock(&self.known);
+        known.names.get(&address).cloned().unwrap_or_default()
     }
 
     pub fn belongs_to(&self, address: IpAddr, name: &HostName) -> bool {
-        lock(&self.book).knows(name, address)
+        lock(&self.known).knows(name, address)
     }
 
     async fn add(
@@ -133,21 +133,21 @@ impl Addresses {
     ) -> Result<(), LearnError> {
         let mut added = Entries::new();
         {
-            let mut book = lock(&self.book);
+            let mut known = lock(&self.known);
             for address in addresses {
-                merge(&mut added, book.entries(&map.rules, name, *address));
+                merge(&mut added, known.entries(&map.rules, name, *address));
             }
             added.retain(|key, action| {
                 let present = map.entries.get(key);
                 present.is_none_or(|present| present != action && *action == Action::Relay)
             });
-            let new = addresses.iter().filter(|a| !book.knows(name, **a)).count();
-            if book.learned + new > MAX_LEARNED || map.entries.len() + added.len() > CAPACITY {
+            let new = addresses.iter().filter(|a| !known.knows(name, **a)).count();
+            if known.learned + new > MAX_LEARNED || map.entries.len() + added.len() > CAPACITY {
                 return Err(LearnError::Full);
             }
             addresses
                 .iter()
-                .for_each(|address| book.note(name, *address));
+                .for_each(|address| known.note(name, *address));
         }
         self.update(map, added, Vec::new()).await
     }
@@ -171,7 +171,7 @@ impl Addresses {
     }
 }
 
-impl Book {
+impl Known {
     fn knows(&self, name: &HostName, address: IpAddr) -> bool {
         let known = self.addresses.get(name);
         known.is_some_and(|known| known.contains(&address))

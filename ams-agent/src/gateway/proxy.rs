@@ -37,7 +37,7 @@ pub struct Proxy {
     addresses: Vec<IpAddr>,
 }
 
-pub enum Way<'a> {
+pub enum ProxyUse<'a> {
     Direct,
     Through(&'a Proxy),
     /// For ports that no proxy variable speaks of.
@@ -136,12 +136,12 @@ impl Proxies {
         uri.is_ok_and(|uri| unlisted.intercept(&uri).is_some())
     }
 
-    pub fn way(&self, name: &HostName, port: u16) -> Way<'_> {
+    pub fn use_for(&self, name: &HostName, port: u16) -> ProxyUse<'_> {
         match (port, &self.https, &self.http) {
-            _ if !self.may_carry(name) => Way::Direct,
-            (443, Some(proxy), _) | (80, _, Some(proxy)) => Way::Through(proxy),
-            (_, Some(proxy), _) | (_, _, Some(proxy)) => Way::DirectElseThrough(proxy),
-            (_, None, None) => Way::Direct,
+            _ if !self.may_carry(name) => ProxyUse::Direct,
+            (443, Some(proxy), _) | (80, _, Some(proxy)) => ProxyUse::Through(proxy),
+            (_, Some(proxy), _) | (_, _, Some(proxy)) => ProxyUse::DirectElseThrough(proxy),
+            (_, None, None) => ProxyUse::Direct,
         }
     }
 }
@@ -199,11 +199,11 @@ mod tests {
         Proxies::new(configured, variable).unwrap()
     }
 
-    fn way(proxies: &Proxies, name: &str, port: u16) -> String {
-        match proxies.way(&name.parse().unwrap(), port) {
-            Way::Direct => "direct".to_owned(),
-            Way::Through(proxy) => proxy.host.to_string(),
-            Way::DirectElseThrough(proxy) => format!("direct, {}", proxy.host),
+    fn use_for(proxies: &Proxies, name: &str, port: u16) -> String {
+        match proxies.use_for(&name.parse().unwrap(), port) {
+            ProxyUse::Direct => "direct".to_owned(),
+            ProxyUse::Through(proxy) => proxy.host.to_string(),
+            ProxyUse::DirectElseThrough(proxy) => format!("direct, {}", proxy.host),
         }
     }
 
@@ -214,12 +214,12 @@ mod tests {
             ("no_proxy", "*.corp.test, b.test"),
         ];
         let inherited = proxies(None, &variables);
-        assert_eq!(way(&inherited, "api.test", 443), "a.test");
-        assert_eq!(way(&inherited, "api.test", 80), "direct, a.test");
+        assert_eq!(use_for(&inherited, "api.test", 443), "a.test");
+        assert_eq!(use_for(&inherited, "api.test", 80), "direct, a.test");
         let configured = proxies(Some("http://u:p@p.test:3128"), &variables);
-        assert_eq!(way(&configured, "api.test", 80), "p.test");
+        assert_eq!(use_for(&configured, "api.test", 80), "p.test");
         for name in ["wiki.corp.test", "x.b.test", "localhost"] {
-            assert_eq!(way(&configured, name, 443), "direct");
+            assert_eq!(use_for(&configured, name, 443), "direct");
         }
     }
 
@@ -227,7 +227,7 @@ mod tests {
     fn an_unusable_proxy_is_an_error_in_the_policy_and_a_notice_in_a_variable() {
         assert!(Proxies::new(Some("socks5://a.test"), |_| None).is_err());
         let inherited = proxies(None, &[("ALL_PROXY", "socks5://u:hidden@a.test")]);
-        assert_eq!(way(&inherited, "api.test", 443), "direct");
+        assert_eq!(use_for(&inherited, "api.test", 443), "direct");
         assert!(inherited.notices[0].starts_with("ALL_PROXY is ignored"));
     }
 }

@@ -2,11 +2,11 @@
 
 mod connect;
 mod error;
-mod session;
+mod raw;
 mod tls;
 mod url;
 
 pub use connect::connect;
 pub use error::Error;
-pub use session::{Session, Stream, cancel};
+pub use raw::{RawConnection, Stream, cancel};
 pub use url::{SslMode, Url};

@@ -17,7 +17,7 @@ const MAX_ROWS: usize = 200;
 const ROWS_A_RULE: usize = 25;
 
 #[derive(Serialize)]
-pub struct Row {
+pub struct DestinationRow {
     pub destination: String,
     pub verdict: Verdict,
     pub rule: Option<String>,
@@ -31,7 +31,7 @@ pub struct Row {
 /// All with one verdict.
 #[derive(Default, Serialize)]
 pub struct Group {
-    pub rows: Vec<Row>,
+    pub rows: Vec<DestinationRow>,
     /// These two count the rows that were left out too.
     pub destinations: usize,
     pub decisions: u64,
@@ -180,7 +180,7 @@ impl Group {
                 } else {
                     remedy
                 };
-                Some(Row {
+                Some(DestinationRow {
                     risk: opening
                         .as_ref()
                         .and_then(|rule| Some(Risk::of(&rule.parse().ok()?))),
@@ -204,7 +204,7 @@ impl Group {
     }
 }
 
-impl Row {
+impl DestinationRow {
     fn render(&self) -> Markup {
         html! {
             tr {

@@ -12,4 +12,4 @@ pub mod timeline;
 mod verdict;
 
 pub use destinations::Destinations;
-pub use verdict::Verdict;
+pub use verdict::OverallVerdict;

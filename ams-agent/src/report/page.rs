@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::commands::Next;
 use super::destinations::Destinations;
 use super::text::{counted, left_out, nothing, number, shown};
-use super::verdict::Verdict;
+use super::verdict::OverallVerdict;
 use crate::types::record::Record;
 use crate::util::text::span;
 
@@ -16,7 +16,7 @@ const MAX_SCHEMA_CHANGES: usize = 500;
 
 pub fn render(
     record: &Record,
-    verdict: &Verdict,
+    verdict: &OverallVerdict,
     destinations: &Destinations,
     commands: &[Next],
     sections: &[(&str, Markup)],

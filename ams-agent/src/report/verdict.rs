@@ -19,17 +19,17 @@ pub enum Tone {
 }
 
 #[derive(Serialize)]
-pub struct Finding {
+pub struct Observation {
     pub tone: Tone,
     pub text: String,
 }
 
 #[derive(Serialize)]
-pub struct Verdict {
+pub struct OverallVerdict {
     pub tone: Tone,
     pub headline: String,
     /// The worst first.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Observation>,
 }
 
 impl Tone {
@@ -42,11 +42,11 @@ impl Tone {
     }
 }
 
-impl Verdict {
+impl OverallVerdict {
     pub fn of(record: &Record, destinations: &Destinations, warnings: Vec<String>) -> Self {
         let all = schema(record).into_iter().chain(network(destinations));
         let all = all.chain(warnings.into_iter().map(|text| (Tone::Warn, text)));
-        let mut findings: Vec<_> = all.map(|(tone, text)| Finding { tone, text }).collect();
+        let mut findings: Vec<_> = all.map(|(tone, text)| Observation { tone, text }).collect();
         findings.sort_by_key(|finding| finding.tone);
         let (tone, ended) = match (record.status, record.exit_code) {
             (Status::Succeeded, _) => (Tone::Good, "Succeeded".to_owned()),

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::files::{copy_tree, create_parent, remove_tree};
-use super::listing::{Access, Listing, is_git_dir, path_of};
+use super::listing::{Listing, ScanMode, is_git_dir, path_of};
 use super::{At, Result};
 use crate::util::random::random_hex;
 
@@ -44,7 +44,7 @@ pub fn copy_history(from: &Path, to: &Path) -> Result<()> {
             .take_while(|part| part != b"refs")
             .any(|part| obeyed.contains(&part))
     };
-    let listing = Listing::scan(from, &[], Access::Repair)?;
+    let listing = Listing::scan(from, &[], ScanMode::Repair)?;
     remove_tree(to)?;
     for name in listing
         .files()

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use super::git::{Git, split};
-use super::git_dir::STAND_IN;
+use super::git_dir::DEFAULT_AUTHOR;
 use super::history::offline;
 use super::repository::Refs;
 use super::{At, Repository, Result, WorkspaceError};
@@ -53,7 +53,7 @@ impl Repository {
     /// Runs a command that needs an author, with a stand-in if git knows none.
     pub(super) fn as_author(&self, command: impl Fn(Git) -> Git) -> Result<String> {
         command(self.git()).text().or_else(|_| {
-            let unset = STAND_IN
+            let unset = DEFAULT_AUTHOR
                 .iter()
                 .filter(|(key, _)| self.setting(key).is_none_or(str::is_empty));
             command(unset.fold(self.git(), |git, (key, value)| git.set(key, value))).text()

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::checkout::{Checkout, Start};
 use super::files::{copy_beneath, is_plain_path, remove_tree};
 use super::git::os;
+use super::work_tree::{Start, WorkTree};
 use super::{At, Result, WorkspaceError};
 
 #[derive(Clone, Default)]
@@ -16,7 +16,7 @@ pub struct Extras {
     pub directory: PathBuf,
 }
 
-impl Checkout {
+impl WorkTree {
     pub fn bring(&self, extras: &Extras, start: &mut Start) -> Result<()> {
         self.bring_files(extras, start)?;
         if !is_plain_path(&self.tree, &extras.directory.join("file")) {
@@ -83,7 +83,7 @@ impl Checkout {
 
     /// Takes the tree as it is now for the attempt's starting point.
     pub fn set_baseline(&self, start: &mut Start) -> Result<()> {
-        let baseline = self.snapshot(&start.fenced())?;
+        let baseline = self.snapshot(&start.submodule_paths())?;
         self.update_submodules(start, |inner, inner_start| {
             let name = inner.tree.strip_prefix(&self.tree).unwrap_or(&inner.tree);
             match baseline.is_directory(name.as_os_str().as_encoded_bytes()) {

@@ -34,7 +34,8 @@ const SHARED_SETTINGS: &[&str] = &[
 ];
 
 /// For commits where git knows no author.
-pub const STAND_IN: [(&str, &str); 2] = [("user.name", "ams"), ("user.email", "ams@localhost")];
+pub const DEFAULT_AUTHOR: [(&str, &str); 2] =
+    [("user.name", "ams"), ("user.email", "ams@localhost")];
 
 /// Makes `git_dir`, with `branch` checked out at `base`, and returns the refs that it was given.
 pub fn create(
@@ -124,7 +125,7 @@ fn config(repository: &Repository) -> String {
     ] {
         add(key, "false");
     }
-    for (key, value) in STAND_IN
+    for (key, value) in DEFAULT_AUTHOR
         .iter()
         .filter(|(key, _)| repository.setting(key).is_none())
     {

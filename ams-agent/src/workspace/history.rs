@@ -5,11 +5,11 @@ use std::fs::{self, File};
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 
-use super::checkout::{Checkout, Start};
 use super::files::remove_tree;
 use super::git::{Git, text};
-use super::listing::{Access, Listing, is_beneath, path_of};
+use super::listing::{Listing, ScanMode, is_beneath, path_of};
 use super::repository::Refs;
+use super::work_tree::{Start, WorkTree};
 use super::{At, Result, git_dir, lfs};
 
 /// The most that is read of a file of refs.
@@ -19,7 +19,7 @@ const SIDE_REFS: usize = 1000;
 const EMPTY_PACK_BYTES: u64 = 44;
 
 pub struct History<'a> {
-    checkout: &'a Checkout,
+    work_tree: &'a WorkTree,
     start: &'a Start,
     git_dir: PathBuf,
     listing: Listing,
@@ -38,18 +38,18 @@ impl<'a> History<'a> {
     /// `tree` lists the work tree. A `.git` that is no directory counts as one with nothing in it,
     /// unless git has `absorbed` it into the superproject's.
     pub fn read(
-        checkout: &'a Checkout,
+        work_tree: &'a WorkTree,
         start: &'a Start,
         tree: &Listing,
         absorbed: Option<&Path>,
     ) -> Result<Self> {
-        let git_dir = absorbed.map_or_else(|| checkout.tree.join(".git"), Path::to_owned);
+        let git_dir = absorbed.map_or_else(|| work_tree.tree.join(".git"), Path::to_owned);
         let listing = match absorbed.is_some() || tree.is_directory(b".git") {
-            true => Listing::scan(&git_dir, &[], Access::Repair)?,
+            true => Listing::scan(&git_dir, &[], ScanMode::Repair)?,
             false => Listing::default(),
         };
         let mut history = Self {
-            checkout,
+            work_tree,
             start,
             git_dir,
             listing,
@@ -72,7 +72,7 @@ impl<'a> History<'a> {
             return None;
         }
         let declared = self
-            .checkout
+            .work_tree
             .repository
             .declared_submodules(&self.start.base);
         let (name, _) = declared.into_iter().find(|(_, place)| place == path)?;
@@ -161,12 +161,12 @@ impl<'a> History<'a> {
                 side: Refs::new(),
             });
         }
-        self.defuse()?;
+        self.remove_links()?;
         let side = self.side_work(&head)?;
         let tips = side.values().chain([&head]).cloned();
         let range: Vec<_> = tips.chain([format!("^{base}")]).collect();
         self.transfer(&range)?;
-        let repository = &self.checkout.repository;
+        let repository = &self.work_tree.repository;
         // An object that was stored under a false name has now arrived under its true one.
         let check = offline(repository.git()).args(["rev-list", "--quiet", "--stdin"]);
         check
@@ -180,18 +180,18 @@ impl<'a> History<'a> {
     }
 
     /// Removes whatever would lead git from the attempt's objects to another place.
-    fn defuse(&self) -> Result<()> {
+    fn remove_links(&self) -> Result<()> {
         let entries = self.listing.0.iter();
         for (name, _) in entries.filter(|(_, stamp)| stamp.kind().is_symlink()) {
             remove_tree(&path_of(&self.git_dir, name))?;
         }
         remove_tree(&self.git_dir.join("objects/info"))?;
-        git_dir::borrow_objects(&self.git_dir, &self.checkout.repository)
+        git_dir::borrow_objects(&self.git_dir, &self.work_tree.repository)
     }
 
     /// The real repository's git, seeing the attempt's objects too.
     fn git(&self) -> Git {
-        offline(self.checkout.repository.git())
+        offline(self.work_tree.repository.git())
             .env("GIT_OBJECT_DIRECTORY", self.git_dir.join("objects"))
             .set("core.multiPackIndex", "false")
             .set("pack.useBitmaps", "false")
@@ -240,11 +240,11 @@ impl<'a> History<'a> {
     }
 
     fn transfer(&self, range: &[String]) -> Result<()> {
-        let Checkout {
+        let WorkTree {
             repository,
             private,
             ..
-        } = self.checkout;
+        } = self.work_tree;
         let path = private.join("pack");
         let mut options = File::options();
         let mut pack = options

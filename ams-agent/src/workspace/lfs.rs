@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::checkout::Checkout;
 use super::files::{self, create_parent};
 use super::git::Git;
 use super::listing::{Listing, is_beneath, path_of};
+use super::work_tree::WorkTree;
 use super::{At, Repository, Result};
 use crate::util::fs::replace;
 
@@ -34,11 +34,11 @@ fn place(repository: &Repository, id: &str) -> Option<PathBuf> {
 }
 
 /// Notes which contents the freshly written tree lacks.
-pub fn note_pointers(checkout: &Checkout, listing: &Listing) -> Result<()> {
-    if !is_used(&checkout.repository) {
+pub fn note_pointers(work_tree: &WorkTree, listing: &Listing) -> Result<()> {
+    if !is_used(&work_tree.repository) {
         return Ok(());
     }
-    let git = checkout.tree_git("index")?.git();
+    let git = work_tree.tree_git("index")?.git();
     let names = git
         .args(["ls-files", "-z", ":(attr:filter=lfs)"])
         .fields()?;
@@ -49,9 +49,9 @@ pub fn note_pointers(checkout: &Checkout, listing: &Listing) -> Result<()> {
                 .leaf(name)
                 .is_some_and(|stamp| stamp.kind().is_file())
         })
-        .filter_map(|name| pointed_to(&path_of(&checkout.tree, name)))
+        .filter_map(|name| pointed_to(&path_of(&work_tree.tree, name)))
         .collect();
-    files::store(&checkout.private.join(POINTERS), &lacking)
+    files::store(&work_tree.private.join(POINTERS), &lacking)
 }
 
 fn pointed_to(path: &Path) -> Option<String> {
@@ -64,12 +64,12 @@ fn pointed_to(path: &Path) -> Option<String> {
 }
 
 /// Whether the store now has contents that a pooled tree lacks.
-pub fn has_arrived(checkout: &Checkout) -> bool {
-    let lacking = files::load::<Vec<String>>(&checkout.private.join(POINTERS));
+pub fn has_arrived(work_tree: &WorkTree) -> bool {
+    let lacking = files::load::<Vec<String>>(&work_tree.private.join(POINTERS));
     let lacking = lacking.ok().flatten().unwrap_or_default();
     let mut places = lacking
         .iter()
-        .filter_map(|id| place(&checkout.repository, id));
+        .filter_map(|id| place(&work_tree.repository, id));
     places.any(|place| place.exists())
 }
 

@@ -46,7 +46,7 @@ impl Stamp {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Access {
+pub enum ScanMode {
     /// Passes over what is unreadable or vanishes, as it may under a server that set-up started.
     Look,
     /// Also makes everything readable and removes sockets and pipes, on which git would hang.
@@ -58,17 +58,17 @@ pub enum Access {
 pub struct Listing(pub HashMap<Name, Stamp>);
 
 impl Listing {
-    /// Lists `root`, without entering the directories in `fenced` or the opaque ones.
-    pub fn scan(root: &Path, fenced: &[Name], access: Access) -> Result<Self> {
+    /// Lists `root`, without entering the directories in `skipped` or the opaque ones.
+    pub fn scan(root: &Path, skipped: &[Name], mode: ScanMode) -> Result<Self> {
         let top = fs::symlink_metadata(root).at(root)?;
-        let top = inspect(top, || root.to_owned(), access).at(root)?;
+        let top = inspect(top, || root.to_owned(), mode).at(root)?;
         let mut listing: HashMap<_, _> =
             top.map(|stamp| (Name::new(), stamp)).into_iter().collect();
         let mut level = Vec::from_iter(top.filter(|top| top.kind().is_dir()).map(|_| Name::new()));
         while !level.is_empty() {
-            let found = read_level(root, &level, access)?;
+            let found = read_level(root, &level, mode)?;
             let entered = found.iter().filter(|(name, stamp)| {
-                stamp.kind().is_dir() && !is_opaque(name) && !fenced.contains(name)
+                stamp.kind().is_dir() && !is_opaque(name) && !skipped.contains(name)
             });
             level = entered.map(|(name, _)| name.clone()).collect();
             listing.extend(found);
@@ -136,13 +136,13 @@ pub fn path_of(root: &Path, name: &[u8]) -> PathBuf {
     }
 }
 
-fn read_level(root: &Path, level: &[Name], access: Access) -> Result<Vec<(Name, Stamp)>> {
+fn read_level(root: &Path, level: &[Name], mode: ScanMode) -> Result<Vec<(Name, Stamp)>> {
     let read = |directories: &[Name]| {
         let mut found = Vec::new();
         for directory in directories {
             let path = path_of(root, directory);
-            match read_directory(&path, directory, access, &mut found) {
-                Err(error) if access == Access::Look && is_out_of_sight(&error) => {}
+            match read_directory(&path, directory, mode, &mut found) {
+                Err(error) if mode == ScanMode::Look && is_out_of_sight(&error) => {}
                 read => read.at(&path)?,
             }
         }
@@ -172,15 +172,15 @@ fn read_level(root: &Path, level: &[Name], access: Access) -> Result<Vec<(Name, 
 fn read_directory(
     path: &Path,
     directory: &[u8],
-    access: Access,
+    mode: ScanMode,
     found: &mut Vec<(Name, Stamp)>,
 ) -> io::Result<()> {
     let separator: &[u8] = if directory.is_empty() { b"" } else { b"/" };
     for entry in fs::read_dir(path)? {
         let entry = entry?;
         let stamp = match entry.metadata() {
-            Err(error) if access == Access::Look && is_out_of_sight(&error) => None,
-            metadata => inspect(metadata?, || entry.path(), access)?,
+            Err(error) if mode == ScanMode::Look && is_out_of_sight(&error) => None,
+            metadata => inspect(metadata?, || entry.path(), mode)?,
         };
         let name = [directory, separator, entry.file_name().as_bytes()].concat();
         found.extend(stamp.map(|stamp| (name, stamp)));
@@ -196,17 +196,17 @@ fn is_out_of_sight(error: &io::Error) -> bool {
 fn inspect(
     metadata: fs::Metadata,
     path: impl Fn() -> PathBuf,
-    access: Access,
+    mode: ScanMode,
 ) -> io::Result<Option<Stamp>> {
     let stamp = Stamp::of(&metadata);
     let needed = match stamp.kind() {
         FileType::Directory => 0o700,
         FileType::RegularFile => 0o400,
         FileType::Symlink => 0,
-        _ if access == Access::Repair => return fs::remove_file(path()).map(|()| None),
+        _ if mode == ScanMode::Repair => return fs::remove_file(path()).map(|()| None),
         _ => return Ok(None),
     };
-    if access == Access::Look || stamp.mode & needed == needed {
+    if mode == ScanMode::Look || stamp.mode & needed == needed {
         return Ok(Some(stamp));
     }
     set_mode(&path(), stamp.mode | needed)?;

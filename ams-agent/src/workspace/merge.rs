@@ -18,7 +18,7 @@ const OPERATIONS: [(&str, &str); 5] = [
 ];
 
 /// What a checkout has checked out. While this lives, no other merge runs in the repository.
-pub struct Target<'a> {
+pub struct MergeTarget<'a> {
     repository: &'a Repository,
     /// The branch, or `HEAD` when detached.
     pub name: String,
@@ -31,7 +31,7 @@ pub struct Merge {
     pub after: String,
 }
 
-impl<'a> Target<'a> {
+impl<'a> MergeTarget<'a> {
     pub fn lock(repository: &'a Repository) -> Result<Self> {
         // A lock on the directory itself leaves no file behind.
         let directory = &repository.common_dir;
@@ -54,7 +54,7 @@ impl<'a> Target<'a> {
     pub fn check_clean(&self) -> Result<()> {
         let begun = |(file, _): &&(&str, _)| self.repository.git_dir.join(file).exists();
         if let Some((_, operation)) = OPERATIONS.iter().find(begun) {
-            return Err(WorkspaceError::Unsettled(operation));
+            return Err(WorkspaceError::Unfinished(operation));
         }
         if self.repository.is_bare() {
             return Ok(());

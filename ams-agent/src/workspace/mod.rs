@@ -6,7 +6,6 @@
 mod adding;
 mod aside;
 mod branch;
-mod checkout;
 mod discard;
 mod extras;
 mod files;
@@ -21,6 +20,7 @@ mod repository;
 mod save;
 mod stores;
 mod watch;
+mod work_tree;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -29,10 +29,10 @@ pub use branch::{PATCH_BYTES, side_refs};
 pub use discard::Discarded;
 pub use extras::Extras;
 pub use files::remove_tree;
-pub use merge::{Merge, Target};
+pub use merge::{Merge, MergeTarget};
 pub use pool::{Pool, Workspace};
 pub use repository::{Repository, path_key};
-pub use save::{Destination, Saved};
+pub use save::{SaveTo, Saved};
 pub use watch::HookWatch;
 
 #[derive(Debug, thiserror::Error)]
@@ -75,7 +75,7 @@ pub enum WorkspaceError {
     )]
     InTheWay(String),
     #[error("the checkout is in the middle of a {0}: finish or abort that, and merge again")]
-    Unsettled(&'static str),
+    Unfinished(&'static str),
     #[error(
         "{branch} conflicts in {files}, so nothing was changed: resolve that on the branch \
          (`git switch {branch}`, `git merge {target}`), switch back and merge again"

@@ -8,10 +8,10 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::checkout::Checkout;
 use super::files::remove_tree;
-use super::listing::{Access, Listing, path_of};
-use super::{At, Destination, Extras, Repository, Result, Saved, WorkspaceError, path_key};
+use super::listing::{Listing, ScanMode, path_of};
+use super::work_tree::WorkTree;
+use super::{At, Extras, Repository, Result, SaveTo, Saved, WorkspaceError, path_key};
 use crate::util::failpoint;
 use crate::util::fs::{create_private, is_older};
 use crate::util::random::random_hex;
@@ -63,7 +63,7 @@ impl Pool {
             pool: self.idle.clone(),
             reusable: root == repository.root(),
             kind: path_key(&repository.git_dir, tenant),
-            checkout: Checkout {
+            work_tree: WorkTree {
                 tree: slot.join(tree.unwrap_or(OsStr::new("tree"))),
                 private: slot.join(PRIVATE),
                 repository,
@@ -97,7 +97,7 @@ pub struct Workspace {
     /// Pooled workspaces serve only the same worktree of the same tenant.
     kind: String,
     reusable: bool,
-    checkout: Checkout,
+    work_tree: WorkTree,
 }
 
 /// What saving saw of the tree, which spares the cleaning another look.
@@ -109,11 +109,11 @@ pub struct Seen {
 
 impl Workspace {
     pub fn tree(&self) -> &Path {
-        &self.checkout.tree
+        &self.work_tree.tree
     }
 
     pub fn repository(&self) -> &Repository {
-        &self.checkout.repository
+        &self.work_tree.repository
     }
 
     fn pool_places(&self) -> impl Iterator<Item = PathBuf> {
@@ -138,10 +138,10 @@ impl Workspace {
                 .at(&self.slot)?;
         }
         failpoint::reached("workspace-claimed");
-        let mut start = self.checkout.prepare(base, branch)?;
-        self.checkout.bring(extras, &mut start)?;
+        let mut start = self.work_tree.prepare(base, branch)?;
+        self.work_tree.bring(extras, &mut start)?;
         failpoint::reached("workspace-filled");
-        self.checkout.store_start(&start)
+        self.work_tree.store_start(&start)
     }
 
     /// The real repositories' objects, which git in this workspace borrows. It may be asked before
@@ -158,26 +158,26 @@ impl Workspace {
 
     /// Leaves what is in the tree now, such as what set-up made, out of the attempt's work.
     pub fn set_baseline(&self) -> Result<()> {
-        let Some(mut start) = self.checkout.start()? else {
+        let Some(mut start) = self.work_tree.start()? else {
             return Ok(());
         };
-        self.checkout.set_baseline(&mut start)?;
-        self.checkout.store_start(&start)
+        self.work_tree.set_baseline(&mut start)?;
+        self.work_tree.store_start(&start)
     }
 
     /// No process of the attempt may be left. Nothing is seen of a workspace that was never ready.
-    pub fn save(&self, to: Destination) -> Result<(Saved, Option<Seen>)> {
-        let Some(start) = self.checkout.start()? else {
+    pub fn save(&self, to: SaveTo) -> Result<(Saved, Option<Seen>)> {
+        let Some(start) = self.work_tree.start()? else {
             return Ok((Saved::default(), None));
         };
-        let pristine = self.checkout.pristine_listing()?;
-        let (saved, now) = self.checkout.save(&start, &pristine, to)?;
+        let pristine = self.work_tree.pristine_listing()?;
+        let (saved, now) = self.work_tree.save(&start, &pristine, to)?;
         Ok((
             saved,
             Some(Seen {
                 now,
                 pristine,
-                submodules: start.fenced(),
+                submodules: start.submodule_paths(),
             }),
         ))
     }
@@ -185,13 +185,13 @@ impl Workspace {
     /// For a workspace whose contents nobody wants. No process may be left in it.
     pub fn look(&self) -> Result<Seen> {
         let submodules = self
-            .checkout
+            .work_tree
             .start()?
-            .map(|start| start.fenced())
+            .map(|start| start.submodule_paths())
             .unwrap_or_default();
         Ok(Seen {
-            now: Listing::scan(self.tree(), &submodules, Access::Repair)?,
-            pristine: self.checkout.pristine_listing()?,
+            now: Listing::scan(self.tree(), &submodules, ScanMode::Repair)?,
+            pristine: self.work_tree.pristine_listing()?,
             submodules,
         })
     }
@@ -199,7 +199,7 @@ impl Workspace {
     /// Puts it in the pool if it was `seen` and there is room, and else removes it.
     pub fn release(&self, seen: Option<Seen>) -> Result<()> {
         // From here on, a half-cleaned tree cannot be taken for the attempt's work.
-        remove_tree(&self.checkout.private.join("start"))?;
+        remove_tree(&self.work_tree.private.join("start"))?;
         failpoint::reached("workspace-disowned");
         let has_room = self.reusable && self.pool_places().any(|place| !place.exists());
         let pooled = seen.is_some_and(|seen| has_room && self.clean(&seen).is_ok())
@@ -222,9 +222,9 @@ impl Workspace {
             remove_tree(&path_of(self.tree(), name))?;
         }
         for name in ["submodules", "saving", "pack"] {
-            remove_tree(&self.checkout.private.join(name))?;
+            remove_tree(&self.work_tree.private.join(name))?;
         }
-        self.checkout.clean(&seen.now, &seen.pristine)?;
+        self.work_tree.clean(&seen.now, &seen.pristine)?;
         create_private(&self.pool).at(&self.pool)
     }
 }

@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::checkout::{Checkout, GITLINK, Start, TreeGit};
 use super::files::remove_tree;
 use super::git::{Git, split};
 use super::history::{History, Imported, offline};
-use super::listing::{Access, Listing, Name, is_beneath, is_git_dir, path_of};
+use super::listing::{Listing, Name, ScanMode, is_beneath, is_git_dir, path_of};
+use super::work_tree::{GITLINK, Start, TreeGit, WorkTree};
 use super::{Result, adding, aside, side_refs};
 use crate::types::id::AttemptId;
 use crate::util::failpoint;
 
 #[derive(Clone, Copy)]
-pub struct Destination<'a> {
+pub struct SaveTo<'a> {
     pub id: &'a AttemptId,
     /// Takes what git cannot hold.
     pub aside: &'a Path,
@@ -27,7 +27,7 @@ pub struct Saved {
     pub commit: Option<String>,
     /// The refs made for other branches, tags and stashes.
     pub side_refs: Vec<String>,
-    /// Whether anything went to `Destination::aside`.
+    /// Whether anything went to `SaveTo::aside`.
     pub set_aside: bool,
     /// The commit that the work began at.
     #[serde(default)]
@@ -44,9 +44,9 @@ impl Saved {
 }
 
 /// What a submodule's path is to hold: a commit, or nothing any more.
-type Link<'a> = (&'a Name, Option<String>);
+type Gitlink<'a> = (&'a Name, Option<String>);
 
-/// What became of a submodule's checkout.
+/// What became of a submodule's work tree.
 struct Nested {
     is_there: bool,
     /// Its git directory, if that is now in the superproject's.
@@ -58,21 +58,16 @@ struct Saving<'a> {
     /// A submodule that is no longer checked out has commits, but no files to speak for it.
     has_files: bool,
     absorbed: Option<&'a Path>,
-    checkout: &'a Checkout,
+    work_tree: &'a WorkTree,
     start: &'a Start,
     now: &'a Listing,
-    to: Destination<'a>,
+    to: SaveTo<'a>,
     saved: Saved,
 }
 
-impl Checkout {
+impl WorkTree {
     /// Changes nothing that matters in the tree, so it can be repeated. Also returns the listing.
-    pub fn save(
-        &self,
-        start: &Start,
-        pristine: &Listing,
-        to: Destination,
-    ) -> Result<(Saved, Listing)> {
+    pub fn save(&self, start: &Start, pristine: &Listing, to: SaveTo) -> Result<(Saved, Listing)> {
         self.save_as(None, start, pristine, to)
     }
 
@@ -81,10 +76,10 @@ impl Checkout {
         nested: Option<&Nested>,
         start: &Start,
         pristine: &Listing,
-        to: Destination,
+        to: SaveTo,
     ) -> Result<(Saved, Listing)> {
         let now = match nested.is_none_or(|nested| nested.is_there) {
-            true => Listing::scan(&self.tree, &start.fenced(), Access::Repair)?,
+            true => Listing::scan(&self.tree, &start.submodule_paths(), ScanMode::Repair)?,
             false => Listing::default(),
         };
         let mut touched = now.changes_since(start.baseline.as_ref().unwrap_or(pristine));
@@ -96,7 +91,7 @@ impl Checkout {
             is_nested: nested.is_some(),
             has_files: nested.is_none() || !now.is_empty(),
             absorbed,
-            checkout: self,
+            work_tree: self,
             start,
             now: &now,
             to,
@@ -117,9 +112,9 @@ impl Checkout {
 
 impl<'a> Saving<'a> {
     /// Each one's work goes to a branch of the same name in its own repository.
-    fn submodules(&mut self, history: &History) -> Result<Vec<Link<'a>>> {
+    fn submodules(&mut self, history: &History) -> Result<Vec<Gitlink<'a>>> {
         let mut links = Vec::new();
-        for (name, inner) in self.checkout.submodules(self.start)? {
+        for (name, inner) in self.work_tree.submodules(self.start)? {
             let nested = Nested {
                 is_there: self.now.is_directory(name),
                 absorbed: history.absorbed(name),
@@ -130,7 +125,7 @@ impl<'a> Saving<'a> {
             let Some(start) = inner.start()? else {
                 continue;
             };
-            let to = Destination {
+            let to = SaveTo {
                 aside: &path_of(self.to.aside, name),
                 ..self.to
             };
@@ -154,9 +149,9 @@ impl<'a> Saving<'a> {
         &mut self,
         history: &History,
         touched: &BTreeSet<Name>,
-        links: &[Link],
+        links: &[Gitlink],
     ) -> Result<()> {
-        let (repository, base, id) = (&self.checkout.repository, &self.start.base, self.to.id);
+        let (repository, base, id) = (&self.work_tree.repository, &self.start.base, self.to.id);
         let imported = history.import().ok().filter(|_| !history.is_foreign());
         let Imported { head, mut side } = match imported {
             Some(imported) => imported,
@@ -228,11 +223,11 @@ impl<'a> Saving<'a> {
         history: &History,
         head: &str,
         touched: &BTreeSet<Name>,
-        links: &[Link],
+        links: &[Gitlink],
     ) -> Result<Option<String>> {
         let (start, now) = (self.start, self.now);
-        remove_tree(&self.checkout.private.join("saving"))?;
-        let tree = self.checkout.tree_git("saving")?;
+        remove_tree(&self.work_tree.private.join("saving"))?;
+        let tree = self.work_tree.tree_git("saving")?;
         let git = || offline(tree.git()).set("core.sparseCheckout", "false");
         git().args(["read-tree", head]).run()?;
         let (staged, sparse) = staged(history, git());
@@ -310,14 +305,14 @@ impl<'a> Saving<'a> {
     fn gitlinks(&self, tree: &TreeGit, head: &str) -> Result<Vec<Name>> {
         let mut links: Vec<_> = tree.gitlinks()?.into_iter().map(|(_, name)| name).collect();
         if !links.is_empty() && head != self.start.base {
-            let declared = self.checkout.repository.declared_submodules(head);
+            let declared = self.work_tree.repository.declared_submodules(head);
             links.retain(|link| declared.iter().any(|(_, path)| path == link));
         }
         Ok(links)
     }
 
     fn set_aside(&mut self, name: &[u8]) -> Result<()> {
-        self.saved.set_aside |= aside::keep(&self.checkout.tree, self.now, name, self.to.aside)?;
+        self.saved.set_aside |= aside::keep(&self.work_tree.tree, self.now, name, self.to.aside)?;
         Ok(())
     }
 }

@@ -16,9 +16,9 @@ use std::time::Duration;
 
 use self::route::Router;
 use self::startup::{Malformed, Packet, Startup};
-use super::{Access, Error, Label};
+use super::{Error, ForkAccess, Label};
 use crate::enforcer::client::PrivateListener;
-use crate::postgres::{self, Session, Stream};
+use crate::postgres::{self, RawConnection, Stream};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -35,11 +35,11 @@ const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Dropping it closes every connection.
 pub struct Gate {
-    shared: Arc<Shared>,
+    service: Arc<Service>,
     _task: AbortOnDropHandle<()>,
 }
 
-struct Shared {
+struct Service {
     router: Router,
     used: AtomicBool,
     /// The cancel keys of open sessions. Any other key would belong to someone else's.
@@ -48,30 +48,30 @@ struct Shared {
 }
 
 /// Sent to the client as the server would send it: a SQLSTATE and a message.
-struct Refusal(String, String);
+struct ErrorReply(String, String);
 
 impl Gate {
-    pub fn start(listener: PrivateListener, label: &Label, access: Access) -> Self {
-        let shared = Arc::new(Shared {
+    pub fn start(listener: PrivateListener, label: &Label, access: ForkAccess) -> Self {
+        let service = Arc::new(Service {
             router: Router::new(label, access),
             used: AtomicBool::new(false),
             keys: Mutex::default(),
             tls: OnceCell::new(),
         });
-        let task = tokio::spawn(accept(listener, shared.clone()));
+        let task = tokio::spawn(accept(listener, service.clone()));
         Self {
-            shared,
+            service,
             _task: AbortOnDropHandle::new(task),
         }
     }
 
     /// Closes it, and says whether any client got a session.
     pub fn close(self) -> bool {
-        self.shared.used.load(Ordering::Relaxed)
+        self.service.used.load(Ordering::Relaxed)
     }
 }
 
-async fn accept(listener: PrivateListener, shared: Arc<Shared>) {
+async fn accept(listener: PrivateListener, service: Arc<Service>) {
     let mut clients = JoinSet::new();
     loop {
         while clients.try_join_next().is_some() {}
@@ -79,14 +79,14 @@ async fn accept(listener: PrivateListener, shared: Arc<Shared>) {
             clients.join_next().await;
         }
         match listener.accept().await {
-            Ok((client, _)) => drop(clients.spawn(shared.clone().serve(client))),
+            Ok((client, _)) => drop(clients.spawn(service.clone().serve(client))),
             // Out of descriptors, most likely; some will be closed.
             Err(_) => sleep(Duration::from_millis(50)).await,
         }
     }
 }
 
-impl Shared {
+impl Service {
     async fn serve(self: Arc<Self>, client: TcpStream) -> io::Result<()> {
         client.set_nodelay(true)?;
         let (mut client, packet) = timeout(STARTUP_TIMEOUT, self.greet(client)).await??;
@@ -103,7 +103,7 @@ impl Shared {
         };
         match opened {
             Ok(session) => self.carry(client, session).await,
-            Err(Refusal(code, message)) => {
+            Err(ErrorReply(code, message)) => {
                 (client.write_all(&startup::error_response(&code, &message))).await?;
                 client.shutdown().await
             }
@@ -132,7 +132,7 @@ impl Shared {
         Ok((client, packet))
     }
 
-    async fn open(&self, startup: Startup) -> Result<Session, Refusal> {
+    async fn open(&self, startup: Startup) -> Result<RawConnection, ErrorReply> {
         let name = startup
             .database
             .as_ref()
@@ -142,20 +142,25 @@ impl Shared {
             let message = format!(
                 "database \"{name}\" does not exist for this attempt; DATABASE_URL names its fork"
             );
-            return Err(Refusal("3D000".to_owned(), message));
+            return Err(ErrorReply("3D000".to_owned(), message));
         };
         if !startup.options.is_empty() {
             url = url.with_options(&startup.options);
         }
         self.used.store(true, Ordering::Relaxed);
-        let mut session = (Session::open(&url, &startup.parameters).await).map_err(Error::from)?;
+        let mut session =
+            (RawConnection::open(&url, &startup.parameters).await).map_err(Error::from)?;
         if let Some(extensions) = startup.declined {
             session.greeting.splice(..0, startup::decline(&extensions));
         }
         Ok(session)
     }
 
-    async fn carry(&self, mut client: Box<dyn Stream>, mut session: Session) -> io::Result<()> {
+    async fn carry(
+        &self,
+        mut client: Box<dyn Stream>,
+        mut session: RawConnection,
+    ) -> io::Result<()> {
         self.keys().insert(session.cancel_key.clone());
         let carried = async {
             client.write_all(&session.greeting).await?;
@@ -196,13 +201,13 @@ fn acceptor() -> Result<TlsAcceptor, Box<dyn std::error::Error + Send + Sync>> {
     Ok(Arc::new(config).into())
 }
 
-impl From<Malformed> for Refusal {
+impl From<Malformed> for ErrorReply {
     fn from(malformed: Malformed) -> Self {
         Self("08P01".to_owned(), format!("ams: {malformed}"))
     }
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for ErrorReply {
     fn from(error: Error) -> Self {
         match error {
             Error::Postgres(postgres::Error::Server { code, message }) => {

@@ -3,31 +3,31 @@
 use tokio::sync::OnceCell;
 
 use crate::database::sql::{self, ident};
-use crate::database::{Access, Error, Label};
+use crate::database::{Error, ForkAccess, Label};
 use crate::postgres::Url;
 
 pub struct Router {
-    access: Access,
-    shadow: Side,
-    lobby: Side,
+    access: ForkAccess,
+    shadow: ExtraDatabase,
+    maintenance: ExtraDatabase,
 }
 
 /// An empty database that goes with the fork. Most attempts never ask for it, so it is made late.
-struct Side {
+struct ExtraDatabase {
     name: String,
     made: OnceCell<()>,
 }
 
 impl Router {
-    pub fn new(label: &Label, access: Access) -> Self {
-        let side = |name| Side {
+    pub fn new(label: &Label, access: ForkAccess) -> Self {
+        let extra = |name| ExtraDatabase {
             name,
             made: OnceCell::new(),
         };
         Self {
             access,
-            shadow: side(label.shadow()),
-            lobby: side(label.lobby()),
+            shadow: extra(label.shadow()),
+            maintenance: extra(label.maintenance()),
         }
     }
 
@@ -42,21 +42,24 @@ impl Router {
         if name == fork.database || name == self.access.parent {
             Ok(Some(fork.clone()))
         } else if name == self.shadow.name {
-            self.side(&self.shadow).await.map(Some)
-        } else if name == self.lobby.name || name == "postgres" || name == "template1" {
-            self.side(&self.lobby).await.map(Some)
+            self.extra(&self.shadow).await.map(Some)
+        } else if name == self.maintenance.name || name == "postgres" || name == "template1" {
+            self.extra(&self.maintenance).await.map(Some)
         } else {
             Ok(self.created(name).await?.then(|| fork.with_database(name)))
         }
     }
 
-    async fn side(&self, side: &Side) -> Result<Url, Error> {
-        side.made.get_or_try_init(|| self.make(&side.name)).await?;
-        Ok(self.fork().with_database(&side.name))
+    async fn extra(&self, extra: &ExtraDatabase) -> Result<Url, Error> {
+        extra
+            .made
+            .get_or_try_init(|| self.make(&extra.name))
+            .await?;
+        Ok(self.fork().with_database(&extra.name))
     }
 
     async fn make(&self, name: &str) -> Result<(), Error> {
-        let client = sql::connect_aside(&self.access.keeper).await?;
+        let client = sql::connect_for_maintenance(&self.access.admin).await?;
         let options = format!("OWNER {} TEMPLATE template0", ident(&self.access.owner));
         if !self.created(name).await? {
             sql::create_database(&client, name, &options).await?;
@@ -70,7 +73,7 @@ impl Router {
     async fn created(&self, name: &str) -> Result<bool, Error> {
         let query = "SELECT oid::pg_catalog.text FROM pg_catalog.pg_database
                      WHERE datname::text = $1 AND pg_catalog.pg_get_userbyid(datdba) = $2";
-        let client = sql::connect_aside(&self.access.keeper).await?;
+        let client = sql::connect_for_maintenance(&self.access.admin).await?;
         let ids = sql::texts(&client, query, &[name, &self.access.owner]).await?;
         Ok(ids.iter().any(|id| !self.access.inherited.contains(id)))
     }

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::database::http::{Api, MAX_PAGES, segment};
-use crate::database::resource::{Resource, Trace};
+use crate::database::http::{ApiClient, MAX_PAGES, segment};
+use crate::database::resource::{Presence, Resource};
 use crate::database::{Error, Label};
 use crate::postgres::Url;
 use crate::types::secret::Secret;
@@ -17,7 +17,7 @@ use crate::types::settings;
 /// The key of the annotation that holds a branch's label.
 const ANNOTATION: &str = "ams";
 
-pub struct Project(pub(super) Api);
+pub struct Project(pub(super) ApiClient);
 
 #[derive(Deserialize)]
 pub struct Branch {
@@ -33,16 +33,16 @@ pub struct Branch {
 }
 
 #[derive(Deserialize)]
-pub struct Created {
+pub struct CreatedBranch {
     pub branch: Branch,
     #[serde(default)]
     pub operations: Vec<Operation>,
     #[serde(default)]
-    pub databases: Vec<Database>,
+    pub databases: Vec<BranchDatabase>,
 }
 
 #[derive(Deserialize)]
-pub struct Database {
+pub struct BranchDatabase {
     pub name: String,
     pub owner_name: String,
 }
@@ -60,7 +60,7 @@ impl Project {
     pub fn new(settings: &settings::Neon, timeout: Duration) -> Result<Self, Error> {
         let root = settings.api_url.trim_end_matches('/');
         let base = format!("{root}/projects/{}", segment(&settings.project_id));
-        Api::new("Neon", base, &settings.api_key, timeout).map(Self)
+        ApiClient::new("Neon", base, &settings.api_key, timeout).map(Self)
     }
 
     /// The branches whose name or id contains `search`.
@@ -179,11 +179,11 @@ impl Project {
         Ok(answer.endpoints.into_iter().map(|e| e.host).collect())
     }
 
-    pub async fn discard(&self, label: &Label, trace: &Trace) -> Result<(), Error> {
-        let ids = match trace {
-            Trace::Absent => Vec::new(),
-            Trace::Id(id) => vec![id.clone()],
-            Trace::Unknown => {
+    pub async fn discard(&self, label: &Label, presence: &Presence) -> Result<(), Error> {
+        let ids = match presence {
+            Presence::Absent => Vec::new(),
+            Presence::Id(id) => vec![id.clone()],
+            Presence::Unknown => {
                 // The name was noted beforehand and is partly random, so it is proof enough.
                 let name = label.to_string();
                 let found = self.branches(&name).await?.into_iter();
@@ -208,9 +208,9 @@ pub struct NewBranch<'a> {
 }
 
 impl Resource for NewBranch<'_> {
-    type Created = Created;
+    type Created = CreatedBranch;
 
-    async fn post(&self) -> Result<(String, Created), Error> {
+    async fn post(&self) -> Result<(String, CreatedBranch), Error> {
         let name = self.label.to_string();
         let mut body = json!({
             "branch": {"name": name, "expires_at": format!("{:.0}", self.expires_at)},
@@ -220,7 +220,7 @@ impl Resource for NewBranch<'_> {
         if let Some(parent) = &self.parent {
             body["branch"]["parent_id"] = json!(parent);
         }
-        let created: Created = self.project.0.post("/branches", Some(&body)).await?;
+        let created: CreatedBranch = self.project.0.post("/branches", Some(&body)).await?;
         // Its password is about to be reset, and in the end it is deleted.
         let branch = &created.branch;
         if branch.name != name || branch.id.is_empty() || branch.default {
@@ -231,6 +231,6 @@ impl Resource for NewBranch<'_> {
     }
 
     async fn delete_by_name(&self) -> Result<(), Error> {
-        self.project.discard(self.label, &Trace::Unknown).await
+        self.project.discard(self.label, &Presence::Unknown).await
     }
 }

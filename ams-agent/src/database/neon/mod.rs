@@ -4,9 +4,9 @@ mod api;
 
 use std::time::Duration;
 
-use self::api::{Database, NewBranch};
-use super::resource::{Resource, Trace};
-use super::{Access, Error, Label, privileges, sql};
+use self::api::{BranchDatabase, NewBranch};
+use super::resource::{Presence, Resource};
+use super::{Error, ForkAccess, Label, privileges, sql};
 use crate::postgres::{self, SslMode, Url};
 use crate::types::settings;
 use crate::util::failpoint;
@@ -34,9 +34,9 @@ impl Project {
         settings: &settings::Neon,
         label: &Label,
         kept: bool,
-        trace: &mut Trace,
-    ) -> Result<(Access, Choice), Error> {
-        *trace = Trace::Absent;
+        presence: &mut Presence,
+    ) -> Result<(ForkAccess, Choice), Error> {
+        *presence = Presence::Absent;
         let usual = if kept { LONGEST_EXPIRY } else { DAY };
         let life = settings.expires_after.unwrap_or(usual).min(LONGEST_EXPIRY);
         let branch = NewBranch {
@@ -45,7 +45,7 @@ impl Project {
             parent: self.parent(settings).await?,
             expires_at: (Timestamp::now().checked_add(life)).unwrap_or(Timestamp::MAX),
         };
-        let created = branch.create(trace).await?;
+        let created = branch.create(presence).await?;
         failpoint::reached("database-branched");
         let (id, choice) = (&created.branch.id, choose(settings, &created.databases)?);
         self.wait_for(created.operations).await?;
@@ -67,8 +67,8 @@ impl Project {
             sql::texts(&client, "SELECT oid::text FROM pg_catalog.pg_database", &[]).await
         };
         let inherited = self.0.deadline.bound("reading the branch", inspect).await?;
-        let access = Access {
-            keeper: login.clone(),
+        let access = ForkAccess {
+            admin: login.clone(),
             owner: login.user.clone(),
             parent: login.database.clone(),
             login,
@@ -144,7 +144,7 @@ fn is_about_the_certificate(error: &postgres::Error) -> bool {
     }
 }
 
-fn choose(settings: &settings::Neon, databases: &[Database]) -> Result<Choice, Error> {
+fn choose(settings: &settings::Neon, databases: &[BranchDatabase]) -> Result<Choice, Error> {
     let wanted = settings.database.as_deref().unwrap_or(DEFAULT_DATABASE);
     let named = databases.iter().find(|database| database.name == wanted);
     let database = named

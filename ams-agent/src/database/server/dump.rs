@@ -46,25 +46,27 @@ pub async fn copy(parent: &Url, into: &str, version: i32, timeout: Duration) -> 
     // Each ends the other through the pipe. A failed dump is the cause of a failed restore,
     // unless it only found the pipe closed, which it does not report.
     match tokio::join!(outcome(dump), outcome(restore)) {
-        (Err(Failure::Said(cause)), _) | (_, Err(Failure::Said(cause))) => Err(Error::Dump(cause)),
+        (Err(DumpFailure::Said(cause)), _) | (_, Err(DumpFailure::Said(cause))) => {
+            Err(Error::Dump(cause))
+        }
         (Ok(()), Ok(())) => Ok(()),
         _ => Err(Error::Dump("pg_dump or pg_restore was killed".to_owned())),
     }
 }
 
-enum Failure {
+enum DumpFailure {
     Said(String),
     Silent,
 }
 
-async fn outcome(mut child: Child) -> Result<(), Failure> {
+async fn outcome(mut child: Child) -> Result<(), DumpFailure> {
     let Some(stderr) = child.stderr.take() else {
-        return Err(Failure::Silent);
+        return Err(DumpFailure::Silent);
     };
-    let excused = read_errors(stderr).await.map_err(Failure::Said)?;
+    let excused = read_errors(stderr).await.map_err(DumpFailure::Said)?;
     match child.wait().await {
         Ok(status) if status.success() || (excused && status.code() == Some(1)) => Ok(()),
-        _ => Err(Failure::Silent),
+        _ => Err(DumpFailure::Silent),
     }
 }
 

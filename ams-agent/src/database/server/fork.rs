@@ -8,7 +8,7 @@ use tokio_postgres::error::SqlState;
 use super::{Server, Snapshot};
 use crate::database::deadline::Deadline;
 use crate::database::sql::{self, ident, literal};
-use crate::database::{Access, Error, Label, privileges};
+use crate::database::{Error, ForkAccess, Label, privileges};
 use crate::postgres::{self, Url};
 use crate::types::secret::Secret;
 use crate::util::failpoint;
@@ -24,7 +24,7 @@ impl Server {
         self.snapshot_since(since.unwrap_or(Timestamp::MIN)).await
     }
 
-    pub async fn fork(&self, label: &Label, snapshot: Snapshot) -> Result<Access, Error> {
+    pub async fn fork(&self, label: &Label, snapshot: Snapshot) -> Result<ForkAccess, Error> {
         let name = label.name();
         self.lock("pg_advisory_lock", &name).await?;
         // Membership is what lets the operator's role give objects to this one, and drop them.
@@ -54,10 +54,10 @@ impl Server {
             let (count, role) = (kept.len(), &self.parent.user);
             format!("database: the attempt does not own {count} objects that {role} does not own either, such as {first}")
         }));
-        Ok(Access {
+        Ok(ForkAccess {
             login: self.login(label, password),
             owner: name,
-            keeper: self.url(&self.parent.database),
+            admin: self.url(&self.parent.database),
             parent: self.parent.database.clone(),
             inherited: Vec::new(),
             notices,

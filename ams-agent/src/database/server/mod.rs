@@ -13,7 +13,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
 use super::deadline::Deadline;
-use super::protect::pooler_twin;
+use super::protect::pooler_counterpart;
 use super::{Error, sql};
 use crate::postgres::{self, Url};
 use crate::types::settings::Postgres;
@@ -47,7 +47,7 @@ impl Server {
 
     /// `None` if `parent` leads to a pooler, where session locks and new roles do not work.
     async fn direct(parent: &Url, timeout: Duration) -> Result<Option<Self>, Error> {
-        let client = match sql::connect_aside(&parent.with_options(SESSION)).await {
+        let client = match sql::connect_for_maintenance(&parent.with_options(SESSION)).await {
             Err(error) if error.code() == Some(&SqlState::PROTOCOL_VIOLATION) => return Ok(None),
             connected => connected?,
         };
@@ -83,8 +83,9 @@ impl Server {
         let (started, port): (String, String) = (row.try_get(0)?, row.try_get(1)?);
         let mut url = pooled.with_database(row.try_get(2)?);
 
-        let twin = pooler_twin(&pooled.host).filter(|twin| twin.len() < pooled.host.len());
-        url.host = twin.unwrap_or(url.host);
+        let direct =
+            pooler_counterpart(&pooled.host).filter(|direct| direct.len() < pooled.host.len());
+        url.host = direct.unwrap_or(url.host);
         let mut ports = vec![port.parse().unwrap_or(pooled.port), pooled.port];
         ports.dedup();
         for port in ports {

@@ -1,4 +1,4 @@
-//! What the system's resolver settles without a query.
+//! What the system's resolver answers without a query.
 
 use std::collections::HashMap;
 use std::fs;

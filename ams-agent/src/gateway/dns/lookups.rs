@@ -21,14 +21,14 @@ const MAX_KEPT: usize = 256;
 #[derive(Clone)]
 pub struct Lookups {
     sink: EventSink,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<Recent>>,
 }
 
 #[derive(Default)]
-struct State {
+struct Recent {
     recent: VecDeque<HostName>,
     held: VecDeque<Held>,
-    /// The last query, until its twin of the other address family comes.
+    /// The last query, until the same one for the other address family comes.
     unpaired: Option<(HostName, RecordType)>,
 }
 

@@ -47,8 +47,8 @@ async fn serve_udp(shared: Arc<Shared>, socket: Arc<UdpSocket>, port: u16, room:
         let (own, socket, query) = (shared.clone(), socket.clone(), buffer[..length].to_vec());
         shared.spawn(async move {
             let _permit = permit;
-            let origin = own.filter.origin(flow).await?;
-            let reply = answer(&own, &query, Transport::Udp, &origin.process).await?;
+            let original = own.filter.origin(flow).await?;
+            let reply = answer(&own, &query, Transport::Udp, &original.process).await?;
             socket.send_to(&reply, peer).await.ok()
         });
     }

@@ -59,13 +59,13 @@ impl Found {
 pub struct Resolver {
     hosts: Hosts,
     /// Most runs of short commands look nothing up.
-    upstream: OnceLock<Upstream>,
+    upstream: OnceLock<NameServers>,
     turns: Semaphore,
     /// When a lookup last took longer than [`PROMPT`].
     was_slow: Mutex<Option<Instant>>,
 }
 
-struct Upstream {
+struct NameServers {
     client: Option<TokioResolver>,
     search: Vec<HostName>,
     ndots: usize,
@@ -85,7 +85,7 @@ impl Resolver {
     pub fn fixed(hosts: Hosts, config: ResolverConfig) -> Self {
         Self {
             hosts,
-            upstream: Upstream::new(config, ResolverOpts::default()).into(),
+            upstream: NameServers::new(config, ResolverOpts::default()).into(),
             ..Self::of_system()
         }
     }
@@ -151,7 +151,7 @@ impl Resolver {
         Err(failure)
     }
 
-    fn upstream(&self) -> &Upstream {
+    fn upstream(&self) -> &NameServers {
         self.upstream.get_or_init(|| {
             // Without a usable resolv.conf, libc asks this machine.
             let (config, options) = read_system_conf().unwrap_or_else(|_| {
@@ -161,12 +161,12 @@ impl Resolver {
                     ResolverOpts::default(),
                 )
             });
-            Upstream::new(config, options)
+            NameServers::new(config, options)
         })
     }
 }
 
-impl Upstream {
+impl NameServers {
     fn new(config: ResolverConfig, mut options: ResolverOpts) -> Self {
         let domains = config.search().iter().chain(config.domain());
         let mut search: Vec<_> = domains.filter_map(|d| d.to_ascii().parse().ok()).collect();

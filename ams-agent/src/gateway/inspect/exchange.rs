@@ -17,7 +17,7 @@ use super::secrets::HostSecrets;
 use super::session::Session;
 use crate::gateway::lock;
 use crate::gateway::parse::path;
-use crate::gateway::relay::{Failure, Lease, Route};
+use crate::gateway::relay::{Failure, ResolvedRoute, Route};
 use crate::rules::HostName;
 use crate::types::event::Event;
 
@@ -62,9 +62,9 @@ impl Session {
             }
             _ => {
                 let (route, address) = (route.clone(), None);
-                let lease = Lease { route, address };
-                let decision = self.flow.decide(&self.flow.shared.rules(), &lease);
-                (decision.fill(self.flow.event(lease.route.name())), false)
+                let resolved = ResolvedRoute { route, address };
+                let decision = self.flow.decide(&self.flow.shared.rules(), &resolved);
+                (decision.fill(self.flow.event(resolved.route.name())), false)
             }
         };
         (self.flow.shared.sink)(event);

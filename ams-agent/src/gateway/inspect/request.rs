@@ -4,7 +4,7 @@ use http::header::{self, HeaderMap, HeaderValue};
 use http::request::Parts;
 use http::{Method, Uri, Version};
 
-use crate::gateway::parse::Fault;
+use crate::gateway::parse::ParseError;
 use crate::gateway::parse::http_head::{
     AMBIGUOUS_LENGTH, MAX_HEAD, OVERSIZED, UNCLEAR_HOST, host_of, offers_h2c,
 };
@@ -29,7 +29,7 @@ const HOP_BY_HOP: [&str; 6] = [
 ];
 
 /// The one host that a request names, in its URL, its Host header or both.
-pub fn host(request: &Parts) -> Result<Option<String>, Fault> {
+pub fn host(request: &Parts) -> Result<Option<String>, ParseError> {
     let from_url = request
         .uri
         .authority()
@@ -53,7 +53,7 @@ pub fn host(request: &Parts) -> Result<Option<String>, Fault> {
         .ok_or(UNCLEAR_HOST)
 }
 
-pub fn check(request: &Parts) -> Result<(), Fault> {
+pub fn check(request: &Parts) -> Result<(), ParseError> {
     let headers = &request.headers;
     let lines = headers
         .iter()
@@ -68,7 +68,9 @@ pub fn check(request: &Parts) -> Result<(), Fault> {
     // TRACE returns the request, with the credentials that the gateway added.
     let method = request.method.as_str().to_ascii_uppercase();
     if [Method::CONNECT.as_str(), Method::TRACE.as_str(), "TRACK"].contains(&&*method) {
-        return Err(Fault::Malformed("CONNECT and TRACE are never passed on"));
+        return Err(ParseError::Malformed(
+            "CONNECT and TRACE are never passed on",
+        ));
     }
     let mut codings = headers.get_all(header::TRANSFER_ENCODING).iter();
     match (codings.next(), codings.next()) {
@@ -83,11 +85,11 @@ pub fn check(request: &Parts) -> Result<(), Fault> {
     }
 }
 
-pub fn check_overrides(headers: &HeaderMap) -> Result<(), Fault> {
+pub fn check_overrides(headers: &HeaderMap) -> Result<(), ParseError> {
     let overrides =
         |name: &header::HeaderName| OVERRIDES.contains(&&*name.as_str().replace('_', "-"));
     match headers.keys().any(overrides) {
-        true => Err(Fault::Malformed(
+        true => Err(ParseError::Malformed(
             "a header overrides its method, path or host",
         )),
         false => Ok(()),
@@ -114,13 +116,13 @@ pub enum Form {
     Http2,
 }
 
-/// Addresses a request to `origin`, such as `https://example.com`.
-pub fn address(request: &mut Parts, origin: &str, form: Form) -> Result<(), http::Error> {
+/// Addresses a request to `base_url`, such as `https://example.com`.
+pub fn address(request: &mut Parts, base_url: &str, form: Form) -> Result<(), http::Error> {
     let path = request
         .uri
         .path_and_query()
         .map_or("/", |path| path.as_str());
-    let whole: Uri = format!("{origin}{path}").parse()?;
+    let whole: Uri = format!("{base_url}{path}").parse()?;
     if form == Form::Http2 {
         request.headers.remove(header::HOST);
         (request.uri, request.version) = (whole, Version::HTTP_2);

@@ -22,7 +22,7 @@ use super::authority::IssueError;
 use super::upstream::Upstream;
 use crate::gateway::lock;
 use crate::gateway::parse::http_head::{MAX_HEAD, MAX_HEADERS};
-use crate::gateway::relay::{Flow, HANDSHAKE_TIME, Lease};
+use crate::gateway::relay::{Flow, HANDSHAKE_TIME, ResolvedRoute};
 use crate::rules::HostName;
 
 const MAX_STREAMS: u32 = 100;
@@ -42,7 +42,7 @@ pub struct Session {
     pub flow: Flow,
     pub tls_name: Option<HostName>,
     pub upstreams: Mutex<Vec<Upstream>>,
-    pub leases: Mutex<HashSet<Lease>>,
+    pub routes: Mutex<HashSet<ResolvedRoute>>,
     /// What carries on after a `101 Switching Protocols`.
     pub tunnel: Mutex<Option<BoxFuture<'static, ()>>>,
     /// Ends the connections to servers.
@@ -57,7 +57,7 @@ pub async fn serve(flow: Flow, client: TcpStream, held: Bytes, tls_name: Option<
         flow,
         tls_name,
         upstreams: Mutex::default(),
-        leases: Mutex::default(),
+        routes: Mutex::default(),
         tunnel: Mutex::default(),
         has_asked: AtomicBool::new(false),
     });
@@ -70,10 +70,10 @@ pub async fn serve(flow: Flow, client: TcpStream, held: Bytes, tls_name: Option<
             None => drop(session.serve_http(Box::new(client)).await),
         }
     };
-    let leases = || lock(&session.leases).iter().cloned().collect();
+    let routes = || lock(&session.routes).iter().cloned().collect();
     tokio::select! {
         () = work => {}
-        _ = session.flow.revoked(leases) => {}
+        _ = session.flow.revoked(routes) => {}
     }
 }
 

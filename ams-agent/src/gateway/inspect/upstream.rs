@@ -21,7 +21,7 @@ use super::session::{Session, Stream};
 use super::trust;
 use crate::gateway::lock;
 use crate::gateway::parse::http_head::{MAX_HEAD, MAX_HEADERS};
-use crate::gateway::proxy::{ProxyError, Way};
+use crate::gateway::proxy::{ProxyError, ProxyUse};
 use crate::gateway::relay::{Failure, HANDSHAKE_TIME, Purpose, Route};
 use crate::rules::HostName;
 
@@ -64,7 +64,7 @@ impl Session {
             };
             let form = upstream.form;
             let (mut head, body) = request.into_parts();
-            request::address(&mut head, &self.origin(host), form).map_err(|e| unreachable(&e))?;
+            request::address(&mut head, &self.base_url(host), form).map_err(|e| unreachable(&e))?;
             head.headers.remove(header::PROXY_AUTHORIZATION);
             if form == Form::Http1ToProxy {
                 let value = self.proxy_authorization(route, scrubber);
@@ -103,7 +103,7 @@ impl Session {
         }
     }
 
-    fn origin(&self, host: &str) -> String {
+    fn base_url(&self, host: &str) -> String {
         match (self.tls_name.is_some(), self.flow.port) {
             (true, 443) => format!("https://{host}"),
             (false, 80) => format!("http://{host}"),
@@ -114,9 +114,16 @@ impl Session {
 
     /// Proxies quote the request in their error pages, so the value is scrubbed from replies.
     fn proxy_authorization(&self, route: &Route, scrubber: &mut Scrubber) -> Option<HeaderValue> {
-        let value = match self.flow.shared.proxies.way(route.name()?, self.flow.port) {
-            Way::Through(proxy) | Way::DirectElseThrough(proxy) => proxy.authorization.clone()?,
-            Way::Direct => return None,
+        let value = match self
+            .flow
+            .shared
+            .proxies
+            .use_for(route.name()?, self.flow.port)
+        {
+            ProxyUse::Through(proxy) | ProxyUse::DirectElseThrough(proxy) => {
+                proxy.authorization.clone()?
+            }
+            ProxyUse::Direct => return None,
         };
         let encoded = value
             .to_str()
@@ -165,8 +172,8 @@ impl Session {
             .as_ref()
             .map_or(Purpose::Requests, |_| Purpose::Stream);
         let link = self.flow.dial(route, purpose).await?;
-        let by_proxy = link.lease.address.is_none();
-        lock(&self.leases).insert(link.lease);
+        let by_proxy = link.resolved.address.is_none();
+        lock(&self.routes).insert(link.resolved);
         let (stream, form): (Box<dyn Stream>, _) = match &self.tls_name {
             None if by_proxy => (Box::new(link.socket), Form::Http1ToProxy),
             None if is_http2 => (Box::new(link.socket), Form::Http2),

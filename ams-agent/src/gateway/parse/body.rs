@@ -1,10 +1,10 @@
 //! Where an HTTP/1 body ends. The bytes themselves are passed on untouched.
 
-use super::Fault;
+use super::ParseError;
 
 /// One chunk-size line or trailer line.
 const MAX_LINE: usize = 8 * 1024;
-const MALFORMED: Fault = Fault::Malformed("its chunked body is malformed");
+const MALFORMED: ParseError = ParseError::Malformed("its chunked body is malformed");
 
 /// What is left of a body.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -51,7 +51,7 @@ impl Body {
     }
 
     /// How many of `bytes` belong to the body and are known to be well-formed.
-    pub fn advance(&mut self, bytes: &[u8]) -> Result<usize, Fault> {
+    pub fn advance(&mut self, bytes: &[u8]) -> Result<usize, ParseError> {
         let mut rest = bytes;
         while !rest.is_empty() && !self.is_done() {
             let used = match *self {
@@ -73,7 +73,7 @@ impl Body {
 }
 
 /// The text before the next CRLF, once that has arrived.
-fn line(bytes: &[u8]) -> Result<Option<&[u8]>, Fault> {
+fn line(bytes: &[u8]) -> Result<Option<&[u8]>, ParseError> {
     let is_control = |byte: &u8| byte.is_ascii_control() && *byte != b'\t';
     let end = bytes.iter().position(is_control).unwrap_or(bytes.len());
     match bytes[end..] {

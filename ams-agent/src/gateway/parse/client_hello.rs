@@ -1,6 +1,6 @@
 //! The server name in a TLS ClientHello, however the message is cut into records.
 
-use super::{Fault, Parsed};
+use super::{ParseError, Parsed};
 
 /// Bytes on the wire, record headers included.
 pub const MAX_CLIENT_HELLO: usize = 32 * 1024;
@@ -9,8 +9,8 @@ pub const HANDSHAKE_RECORD: u8 = 22;
 
 const CLIENT_HELLO: u8 = 1;
 const SERVER_NAME: usize = 0;
-const MALFORMED: Fault = Fault::Malformed("its TLS ClientHello is malformed");
-const OVERSIZED: Fault = Fault::Oversized {
+const MALFORMED: ParseError = ParseError::Malformed("its TLS ClientHello is malformed");
+const OVERSIZED: ParseError = ParseError::Oversized {
     what: "TLS ClientHello",
     limit: MAX_CLIENT_HELLO,
 };

@@ -7,17 +7,17 @@ use std::ops::Range;
 use httparse::{EMPTY_HEADER, Header, Status};
 
 use super::body::Body;
-use super::{Fault, Parsed};
+use super::{ParseError, Parsed};
 
 pub const MAX_HEAD: usize = 64 * 1024;
 pub const MAX_HEADERS: usize = 256;
 
-pub const UNCLEAR_HOST: Fault =
-    Fault::Malformed("its URL and Host header must name one valid host");
-pub const AMBIGUOUS_LENGTH: Fault = Fault::Malformed(
+pub const UNCLEAR_HOST: ParseError =
+    ParseError::Malformed("its URL and Host header must name one valid host");
+pub const AMBIGUOUS_LENGTH: ParseError = ParseError::Malformed(
     "its length is ambiguous: send either Content-Length or Transfer-Encoding: chunked",
 );
-pub const OVERSIZED: Fault = Fault::Oversized {
+pub const OVERSIZED: ParseError = ParseError::Oversized {
     what: "HTTP head",
     limit: MAX_HEAD,
 };
@@ -50,22 +50,24 @@ pub fn request(bytes: &[u8]) -> Parsed<RequestHead> {
         Ok(Status::Complete(length)) => length,
         Ok(Status::Partial) => return incomplete(bytes),
         Err(httparse::Error::TooManyHeaders) => {
-            return Err(Fault::Malformed("it has over 256 HTTP headers"));
+            return Err(ParseError::Malformed("it has over 256 HTTP headers"));
         }
         Err(_) if bytes.windows(6).any(|text| text == b"HTTP/1") => {
-            return Err(Fault::Malformed("its HTTP head is malformed"));
+            return Err(ParseError::Malformed("its HTTP head is malformed"));
         }
-        Err(_) => return Err(Fault::Foreign),
+        Err(_) => return Err(ParseError::Foreign),
     };
     let (method, target) = (head.method.unwrap_or(""), head.path.unwrap_or(""));
     if method.eq_ignore_ascii_case("CONNECT") {
-        return Err(Fault::Malformed(
+        return Err(ParseError::Malformed(
             "CONNECT would make the server a proxy: connect to the host itself",
         ));
     }
     let mut lines = bytes[..length].split_inclusive(|byte| *byte == b'\n');
     if !lines.all(|line| line.ends_with(b"\r\n")) {
-        return Err(Fault::Malformed("a line of its HTTP head lacks its CR"));
+        return Err(ParseError::Malformed(
+            "a line of its HTTP head lacks its CR",
+        ));
     }
     Ok(Some(RequestHead {
         length,
@@ -84,7 +86,7 @@ pub fn response(bytes: &[u8], to_head: bool) -> Parsed<ResponseHead> {
     let length = match head.parse(bytes) {
         Ok(Status::Complete(length)) => length,
         Ok(Status::Partial) => return incomplete(bytes),
-        Err(_) => return Err(Fault::Foreign),
+        Err(_) => return Err(ParseError::Foreign),
     };
     let status = head.code.unwrap_or_default();
     let body = if to_head || matches!(status, ..200 | 204 | 304) {
@@ -130,7 +132,7 @@ fn values<'a>(headers: &'a [Header], name: &'a str) -> impl Iterator<Item = &'a 
     named.map(|header| header.value.trim_ascii())
 }
 
-fn host(target: &str, headers: &[Header]) -> Result<Option<String>, Fault> {
+fn host(target: &str, headers: &[Header]) -> Result<Option<String>, ParseError> {
     let mut named = values(headers, "host").map(|value| str::from_utf8(value).ok());
     let from_header = named
         .next()
@@ -154,7 +156,7 @@ fn host(target: &str, headers: &[Header]) -> Result<Option<String>, Fault> {
     agreed.map(|host| Some(host.to_owned())).ok_or(UNCLEAR_HOST)
 }
 
-fn request_body(headers: &[Header], is_http11: bool) -> Result<Body, Fault> {
+fn request_body(headers: &[Header], is_http11: bool) -> Result<Body, ParseError> {
     let length = content_length(headers)?;
     let mut codings = values(headers, "transfer-encoding");
     match (codings.next(), codings.next(), length) {
@@ -166,7 +168,7 @@ fn request_body(headers: &[Header], is_http11: bool) -> Result<Body, Fault> {
     }
 }
 
-fn content_length(headers: &[Header]) -> Result<Option<u64>, Fault> {
+fn content_length(headers: &[Header]) -> Result<Option<u64>, ParseError> {
     let number = |value: &[u8]| {
         let digits = value.iter().all(u8::is_ascii_digit).then_some(value)?;
         str::from_utf8(digits).ok()?.parse().ok()
@@ -175,7 +177,9 @@ fn content_length(headers: &[Header]) -> Result<Option<u64>, Fault> {
     match lengths.next() {
         None => Ok(None),
         Some(Some(first)) if lengths.all(|other| other == Some(first)) => Ok(Some(first)),
-        Some(_) => Err(Fault::Malformed("its Content-Length is not one number")),
+        Some(_) => Err(ParseError::Malformed(
+            "its Content-Length is not one number",
+        )),
     }
 }
 
@@ -240,13 +244,16 @@ mod tests {
             "PUT / HTTP/1.1|Transfer-Encoding: gzip, chunked",
             "PUT / HTTP/1.0|Transfer-Encoding: chunked",
         ] {
-            assert!(matches!(parse(text), Err(Fault::Malformed(_))), "{text}");
+            assert!(
+                matches!(parse(text), Err(ParseError::Malformed(_))),
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn other_protocols_are_foreign_and_heads_are_bounded() {
-        assert_eq!(request(b"SSH-2.0-OpenSSH_9\r\n"), Err(Fault::Foreign));
+        assert_eq!(request(b"SSH-2.0-OpenSSH_9\r\n"), Err(ParseError::Foreign));
         assert_eq!(request(b"GET / HTTP/1.1\r\nHost: a"), Ok(None));
         let long = format!("GET / HTTP/1.1|X: {}", "x".repeat(MAX_HEAD));
         assert_eq!(parse(&long), Err(OVERSIZED));

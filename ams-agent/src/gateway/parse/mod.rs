@@ -7,7 +7,7 @@ pub mod path;
 
 /// Why the first bytes of a connection or of a request cannot be used.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
-pub enum Fault {
+pub enum ParseError {
     #[error("it is neither TLS nor HTTP/1, so it names no host")]
     Foreign,
     #[error("{0}")]
@@ -17,7 +17,7 @@ pub enum Fault {
 }
 
 /// `Ok(None)` asks for more bytes.
-pub type Parsed<T> = Result<Option<T>, Fault>;
+pub type Parsed<T> = Result<Option<T>, ParseError>;
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -2,14 +2,14 @@
 
 use std::fmt::Write;
 
-use super::Fault;
+use super::ParseError;
 
 /// Decodes what needs no encoding, resolves dot segments and merges slashes.
 ///
 /// Servers differ on whether `%2F` separates. Where `paths_matter` it is refused, except in npm's
 /// `/@scope%2fname`, which registries also serve as `/@scope/name`.
-pub fn normalise(path: &str, paths_matter: bool) -> Result<String, Fault> {
-    let relative = Fault::Malformed("its path does not start with /");
+pub fn normalise(path: &str, paths_matter: bool) -> Result<String, ParseError> {
+    let relative = ParseError::Malformed("its path does not start with /");
     let decoded = decode_unreserved(path.strip_prefix('/').ok_or(relative)?)?;
     let mut kept = Vec::new();
     let mut is_directory = false;
@@ -27,7 +27,7 @@ pub fn normalise(path: &str, paths_matter: bool) -> Result<String, Fault> {
     Ok(format!("/{}", kept.join("/")))
 }
 
-fn plain(segment: &str, paths_matter: bool) -> Result<String, Fault> {
+fn plain(segment: &str, paths_matter: bool) -> Result<String, ParseError> {
     // What a server that decodes twice, or takes a backslash for a slash, would see.
     let lenient = segment.replace("%25", "%").to_ascii_uppercase();
     let lenient = lenient.replace("%2E", ".").replace("%3B", ";");
@@ -35,7 +35,9 @@ fn plain(segment: &str, paths_matter: bool) -> Result<String, Fault> {
     // Java servers drop what follows a semicolon before they resolve dots.
     let mut parts = lenient.split('/').filter_map(|part| part.split(';').next());
     if parts.any(|part| matches!(part, "." | "..")) || segment.contains("%00") {
-        return Err(Fault::Malformed("its path hides a dot segment or a NUL"));
+        return Err(ParseError::Malformed(
+            "its path hides a dot segment or a NUL",
+        ));
     }
     if !paths_matter || !lenient.contains(['/', ';']) {
         return Ok(segment.to_owned());
@@ -48,13 +50,13 @@ fn plain(segment: &str, paths_matter: bool) -> Result<String, Fault> {
         {
             Ok(format!("{scope}/{name}"))
         }
-        _ => Err(Fault::Malformed(
+        _ => Err(ParseError::Malformed(
             "its path has an encoded separator or a semicolon, which path rules cannot judge",
         )),
     }
 }
 
-fn decode_unreserved(path: &str) -> Result<String, Fault> {
+fn decode_unreserved(path: &str) -> Result<String, ParseError> {
     let mut bytes = path.bytes();
     let mut decoded = String::with_capacity(path.len());
     while let Some(first) = bytes.next() {
@@ -62,7 +64,7 @@ fn decode_unreserved(path: &str) -> Result<String, Fault> {
         let byte = match first {
             b'%' => (digit().zip(digit()))
                 .map(|(high, low)| (high * 16 + low) as u8)
-                .ok_or(Fault::Malformed("its path has a stray %"))?,
+                .ok_or(ParseError::Malformed("its path has a stray %"))?,
             _ => first,
         };
         let unreserved = byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);

@@ -11,8 +11,8 @@ use futures_util::stream::FuturesUnordered;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use super::flow::{Failure, Flow, Lease, Route};
-use crate::gateway::proxy::{Proxy, Way};
+use super::flow::{Failure, Flow, ResolvedRoute, Route};
+use crate::gateway::proxy::{Proxy, ProxyUse};
 use crate::rules::HostName;
 use crate::types::event::Event;
 
@@ -31,7 +31,7 @@ pub enum Purpose {
 
 pub struct Link {
     pub socket: TcpStream,
-    pub lease: Lease,
+    pub resolved: ResolvedRoute,
 }
 
 impl Flow {
@@ -41,13 +41,15 @@ impl Flow {
                 let own = SocketAddr::new(self.address, self.port);
                 return self.linked(route, race(Some(own), async { Vec::new() }).await);
             };
-            let proxy = match self.shared.proxies.way(name, self.port) {
-                Way::Direct => return self.direct(route, name).await,
-                Way::Through(proxy) => self.vet(route, name).await.map(|()| proxy)?,
-                Way::DirectElseThrough(proxy) => {
+            let proxy = match self.shared.proxies.use_for(name, self.port) {
+                ProxyUse::Direct => return self.direct(route, name).await,
+                ProxyUse::Through(proxy) => {
+                    self.check_addresses(route, name).await.map(|()| proxy)?
+                }
+                ProxyUse::DirectElseThrough(proxy) => {
                     match timeout(DIRECT_TIME, self.direct(route, name)).await {
                         Ok(Err(Failure::Unreachable(_))) | Err(_) => proxy,
-                        Ok(settled) => return settled,
+                        Ok(outcome) => return outcome,
                     }
                 }
             };
@@ -58,10 +60,10 @@ impl Flow {
     }
 
     pub fn record(&self, link: &Link) {
-        let decision = self.decide(&self.shared.rules(), &link.lease);
+        let decision = self.decide(&self.shared.rules(), &link.resolved);
         (self.shared.sink)(decision.fill(Event {
-            address: link.lease.address,
-            ..self.event(link.lease.route.name())
+            address: link.resolved.address,
+            ..self.event(link.resolved.route.name())
         }));
     }
 
@@ -71,7 +73,7 @@ impl Flow {
         let (shared, rules) = (&self.shared, self.shared.rules());
         let decide = |address| {
             let (route, address) = (route.clone(), Some(address));
-            self.decide(&rules, &Lease { route, address })
+            self.decide(&rules, &ResolvedRoute { route, address })
         };
         let is_real = shared.addresses.stood_for(self.address).is_none();
         let chosen = Some(self.address).filter(|address| {
@@ -100,11 +102,11 @@ impl Flow {
 
     /// The proxy resolves the name itself, but where it resolves here too, the rules about
     /// addresses can be applied. An exact name that leads nowhere here may be a sinkhole's answer.
-    async fn vet(&self, route: &Route, name: &HostName) -> Result<(), Failure> {
+    async fn check_addresses(&self, route: &Route, name: &HostName) -> Result<(), Failure> {
         let rules = self.shared.rules();
         for address in self.shared.resolver.addresses_if_prompt(name).await {
             let (route, address) = (route.clone(), Some(address));
-            let decision = self.decide(&rules, &Lease { route, address });
+            let decision = self.decide(&rules, &ResolvedRoute { route, address });
             let is_exact = || rules.exact_names().any(|exact| exact == name);
             if decision.is_denial() || (!decision.passes() && !is_exact()) {
                 let event = self.event(Some(name));
@@ -127,7 +129,7 @@ impl Flow {
         let (route, address) = (Route::Name(name.clone()), None);
         Ok(Link {
             socket: socket.map_err(|error| self.refuse(Some(name), error.to_string()))?,
-            lease: Lease { route, address },
+            resolved: ResolvedRoute { route, address },
         })
     }
 
@@ -138,8 +140,8 @@ impl Flow {
     ) -> Result<Link, Failure> {
         let (socket, address) = raced.map_err(|error| self.unreachable(route, &error))?;
         let (route, address) = (route.clone(), Some(address));
-        let lease = Lease { route, address };
-        Ok(Link { socket, lease })
+        let resolved = ResolvedRoute { route, address };
+        Ok(Link { socket, resolved })
     }
 
     pub fn unreachable(&self, route: &Route, error: &dyn std::fmt::Display) -> Failure {

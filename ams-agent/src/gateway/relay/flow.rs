@@ -28,9 +28,9 @@ pub enum Route {
     Address(Option<HostName>),
 }
 
-/// What a connection rests on, to be judged again when the rules change.
+/// A route with the address that it led to. It is judged again when the rules change.
 #[derive(Clone, Eq, Hash, PartialEq)]
-pub struct Lease {
+pub struct ResolvedRoute {
     pub route: Route,
     /// Unknown if a proxy resolved the name.
     pub address: Option<IpAddr>,
@@ -71,19 +71,19 @@ impl Route {
 }
 
 impl Flow {
-    pub(in crate::gateway) fn new(shared: Arc<Shared>, origin: Origin) -> Self {
-        let destination = origin.destination.socket();
+    pub(in crate::gateway) fn new(shared: Arc<Shared>, original: Origin) -> Self {
+        let destination = original.destination.socket();
         Self {
             stands_for: shared.addresses.stood_for(destination.ip()),
             address: destination.ip(),
             port: destination.port(),
-            process: origin.process,
+            process: original.process,
             shared,
         }
     }
 
-    /// The name, if the address alone settles it and nothing has to be read.
-    pub fn settled_name(&self) -> Option<&HostName> {
+    /// The name, if the address alone tells it and nothing has to be read.
+    pub fn implied_name(&self) -> Option<&HostName> {
         let checked = self.shared.rules().name_check && WEB_PORTS.contains(&self.port);
         // Plain HTTP reaches a proxy as requests, not as a stream.
         let read = |name| checked || self.port == 80 || self.inspects(name);
@@ -121,8 +121,8 @@ impl Flow {
         Ok(Route::Name(name))
     }
 
-    pub fn decide(&self, rules: &Rules, lease: &Lease) -> Decision {
-        match (&lease.route, lease.address) {
+    pub fn decide(&self, rules: &Rules, resolved: &ResolvedRoute) -> Decision {
+        match (&resolved.route, resolved.address) {
             (Route::Name(name), None) => self.by_name(rules, name),
             (Route::Name(name), Some(address)) => {
                 rules.decide_resolved(name, address, self.port, Protocol::Tcp)
@@ -135,15 +135,15 @@ impl Flow {
         }
     }
 
-    /// Ends when one of `leases` has lost its rule.
-    pub async fn revoked(&self, leases: impl Fn() -> Vec<Lease>) -> Failure {
+    /// Ends when one of `routes` has lost its rule.
+    pub async fn revoked(&self, routes: impl Fn() -> Vec<ResolvedRoute>) -> Failure {
         let mut changes = self.shared.rules.subscribe();
         loop {
             let rules = changes.borrow_and_update().clone();
-            for lease in leases() {
-                let decision = self.decide(&rules, &lease);
+            for resolved in routes() {
+                let decision = self.decide(&rules, &resolved);
                 if !decision.passes() {
-                    let mut event = decision.fill(self.event(lease.route.name()));
+                    let mut event = decision.fill(self.event(resolved.route.name()));
                     event.reason = format!("it was cut, since now {}", event.reason);
                     return self.reject(event);
                 }

@@ -9,8 +9,8 @@ use tokio::time::timeout;
 
 use super::incoming::{Incoming, ReadError};
 use super::splice::{Pipes, end_writing};
-use super::{Failure, Flow, HANDSHAKE_TIME, Handover, Link, Purpose, Route, pass, while_leased};
-use crate::gateway::parse::Fault;
+use super::{Failure, Flow, HANDSHAKE_TIME, Handover, Link, Purpose, Route, pass, while_allowed};
+use crate::gateway::parse::ParseError;
 use crate::gateway::parse::body::Body;
 use crate::gateway::parse::http_head::{self, RequestHead};
 
@@ -31,10 +31,10 @@ pub async fn serve(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<H
             Ok(Ok(head)) => head,
             Ok(Err(ReadError::Io(error))) => return Err(error),
             Ok(Err(_)) if client.held.starts_with(HTTP2_PREFACE) => return Ok(hand_over(client)),
-            Ok(Err(ReadError::Fault(Fault::Foreign))) if link.is_none() => {
+            Ok(Err(ReadError::ParseError(ParseError::Foreign))) if link.is_none() => {
                 return pass(flow, client, flow.route(None)).await;
             }
-            Ok(Err(ReadError::Fault(fault))) => break flow.unreadable(fault),
+            Ok(Err(ReadError::ParseError(fault))) => break flow.unreadable(fault),
             Err(_) => break flow.stalled(),
         };
         let route = match flow.route(head.host.as_deref()) {
@@ -46,7 +46,7 @@ pub async fn serve(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<H
         {
             return Ok(hand_over(client));
         }
-        let current = match link.take().filter(|link| link.lease.route == route) {
+        let current = match link.take().filter(|link| link.resolved.route == route) {
             Some(same) => same,
             None => match flow.dial(&route, Purpose::Stream).await {
                 Ok(new) => {
@@ -57,14 +57,14 @@ pub async fn serve(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<H
             },
         };
         let work = exchange(&mut client, head, &current, &flow.shared.pipes);
-        match while_leased(flow, &current, work).await {
+        match while_allowed(flow, &current, work).await {
             Ok(true) => link = Some(current),
             Ok(false) => return Ok(None),
             Err(ReadError::Io(error)) => return Err(error),
-            Err(ReadError::Fault(fault)) => return Err(flow.unreadable(fault).into()),
+            Err(ReadError::ParseError(fault)) => return Err(flow.unreadable(fault).into()),
         }
     };
-    client.dismiss(&refusal(&failure)).await.map(|()| None)
+    client.close_with(&refusal(&failure)).await.map(|()| None)
 }
 
 fn hand_over(client: Incoming<'_>) -> Option<Handover> {
@@ -134,7 +134,7 @@ async fn exchange(
         },
     }
     // A client that is slow to close has still had every reply.
-    let _ = client.dismiss(&[]).await;
+    let _ = client.close_with(&[]).await;
     Ok(false)
 }
 

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::splice::{Pipes, end_writing, send};
 use crate::gateway::parse::body::Body;
-use crate::gateway::parse::{Fault, Parsed};
+use crate::gateway::parse::{ParseError, Parsed};
 
 const READ_SIZE: usize = 8 * 1024;
 /// How long a refused client may go on sending before it is reset.
@@ -18,7 +18,7 @@ const LINGER: Duration = Duration::from_secs(2);
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error(transparent)]
-    Fault(#[from] Fault),
+    ParseError(#[from] ParseError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -61,7 +61,7 @@ impl<'a> Incoming<'a> {
                 return Ok(parsed);
             }
             if !self.fill().await? {
-                return Err(Fault::Malformed("it ended before it named a host").into());
+                return Err(ParseError::Malformed("it ended before it named a host").into());
             }
         }
     }
@@ -103,8 +103,8 @@ impl<'a> Incoming<'a> {
     }
 
     /// Sends a last answer. Closing with input unread would reset the connection and lose it.
-    pub async fn dismiss(&mut self, answer: &[u8]) -> io::Result<()> {
-        let farewell = async {
+    pub async fn close_with(&mut self, answer: &[u8]) -> io::Result<()> {
+        let closing = async {
             send(self.socket, answer).await?;
             end_writing(self.socket);
             while self.fill().await? {
@@ -112,6 +112,6 @@ impl<'a> Incoming<'a> {
             }
             Ok(())
         };
-        timeout(LINGER, farewell).await?
+        timeout(LINGER, closing).await?
     }
 }

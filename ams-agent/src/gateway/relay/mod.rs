@@ -18,13 +18,13 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 pub use self::dial::{Link, Purpose, race};
-pub use self::flow::{Failure, Flow, Lease, Route};
+pub use self::flow::{Failure, Flow, ResolvedRoute, Route};
 use self::incoming::{Incoming, ReadError};
 #[cfg(test)]
 pub use self::splice::delivered;
 use self::splice::reset_on_close;
 pub use self::splice::{Pipes, send};
-use super::parse::{Fault, client_hello};
+use super::parse::{ParseError, client_hello};
 use super::sockets::Port;
 use super::{Shared, dns, inspect};
 use crate::rules::HostName;
@@ -71,10 +71,10 @@ async fn serve(
     port: u16,
     room: Arc<Semaphore>,
 ) {
-    let Some(origin) = shared.filter.origin(FlowKey::connection(peer, port)).await else {
+    let Some(original) = shared.filter.origin(FlowKey::connection(peer, port)).await else {
         return;
     };
-    let flow = Flow::new(shared, origin);
+    let flow = Flow::new(shared, original);
     let Ok(_permit) = room.try_acquire() else {
         let reason = format!("the relay's limit of {MAX_CONNECTIONS} open connections is reached");
         flow.refuse(None, reason);
@@ -82,7 +82,7 @@ async fn serve(
     };
     if flow.port == dns::PORT {
         // Whatever ends it, the client asks again.
-        let _ = dns::serve_tcp(&flow.shared, client, &origin.process).await;
+        let _ = dns::serve_tcp(&flow.shared, client, &original.process).await;
         return;
     }
     match relay(&flow, Incoming::new(&client)).await {
@@ -95,7 +95,7 @@ async fn serve(
 }
 
 async fn relay(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Handover>> {
-    if let Some(name) = flow.settled_name() {
+    if let Some(name) = flow.implied_name() {
         return pass(flow, client, flow.route(Some(name.as_str()))).await;
     }
     if flow.is_open_by_address() && timeout(SILENCE, client.has_more()).await.is_err() {
@@ -120,7 +120,7 @@ async fn tls(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Handove
     let route = match timeout(HANDSHAKE_TIME, client.parse(client_hello::parse)).await {
         Ok(Ok(hello)) => flow.route(hello.server_name.as_deref()),
         Ok(Err(ReadError::Io(error))) => return Err(error),
-        Ok(Err(ReadError::Fault(fault))) => Err(flow.unreadable(fault)),
+        Ok(Err(ReadError::ParseError(fault))) => Err(flow.unreadable(fault)),
         Err(_) => Err(flow.stalled()),
     };
     if let Ok(Route::Name(name)) = &route
@@ -143,7 +143,7 @@ async fn pass(
     let is_tls = client.held.first() == Some(&client_hello::HANDSHAKE_RECORD);
     match async { flow.dial(&route?, Purpose::Stream).await }.await {
         Ok(link) => join(flow, client, link).await,
-        Err(Failure::Refused(_)) if is_tls => client.dismiss(&TLS_ALERT).await.map(|()| None),
+        Err(Failure::Refused(_)) if is_tls => client.close_with(&TLS_ALERT).await.map(|()| None),
         Err(failure) => Err(failure.into()),
     }
 }
@@ -154,18 +154,18 @@ async fn join(flow: &Flow, mut client: Incoming<'_>, link: Link) -> io::Result<O
         flow.record(&link);
         flow.shared.pipes.join(client.socket, &link.socket).await
     };
-    while_leased(flow, &link, joined).await.map(|()| None)
+    while_allowed(flow, &link, joined).await.map(|()| None)
 }
 
 /// Runs `work` until the link loses its rule. Any failure reaches the server as a reset.
-async fn while_leased<T, E: From<io::Error>>(
+async fn while_allowed<T, E: From<io::Error>>(
     flow: &Flow,
     link: &Link,
     work: impl Future<Output = Result<T, E>>,
 ) -> Result<T, E> {
     let result = tokio::select! {
         biased;
-        failure = flow.revoked(|| vec![link.lease.clone()]) => Err(io::Error::from(failure).into()),
+        failure = flow.revoked(|| vec![link.resolved.clone()]) => Err(io::Error::from(failure).into()),
         result = work => result,
     };
     result.inspect_err(|_| reset_on_close(&link.socket))
@@ -177,7 +177,7 @@ impl Flow {
         self.refuse(None, format!("it named no host within {seconds} seconds"))
     }
 
-    fn unreadable(&self, fault: Fault) -> Failure {
+    fn unreadable(&self, fault: ParseError) -> Failure {
         self.refuse(None, fault.to_string())
     }
 }

@@ -17,13 +17,13 @@ use super::*;
 const SHARED: Ipv4Addr = Ipv4Addr::new(198, 51, 100, 10);
 
 #[derive(Default)]
-struct Table {
+struct FakeKernel {
     entries: Mutex<HashMap<RuleKey, Action>>,
     /// What every flow was meant for; `None` makes its sender a stranger.
     destination: Mutex<Option<SocketAddr>>,
 }
 
-impl Filter for Table {
+impl Filter for FakeKernel {
     fn update(
         &self,
         set: Vec<(RuleKey, Action)>,
@@ -39,17 +39,17 @@ impl Filter for Table {
     }
 
     fn origin(&self, _: FlowKey) -> BoxFuture<'_, Option<Origin>> {
-        let origin = lock(&self.destination).map(|destination| Origin {
+        let original = lock(&self.destination).map(|destination| Origin {
             destination: Endpoint::from_socket(destination, TCP),
             process: bytemuck::Zeroable::zeroed(),
         });
-        Box::pin(std::future::ready(origin))
+        Box::pin(std::future::ready(original))
     }
 }
 
 struct Rig {
     gateway: Gateway,
-    table: Arc<Table>,
+    kernel: Arc<FakeKernel>,
     events: Arc<Mutex<Vec<Event>>>,
     tcp_port: u16,
     udp_port: u16,
@@ -71,8 +71,11 @@ impl Rig {
         let outside = (Resolver::fixed(hosts, upstream), Proxies::default());
         let sockets = Gateway::bind().unwrap();
         let (tcp_port, udp_port) = (sockets.tcp_port(), sockets.udp_port());
-        let (table, events) = (Arc::<Table>::default(), Arc::<Mutex<Vec<_>>>::default());
-        *lock(&table.destination) = Some((SHARED, 53).into());
+        let (kernel, events) = (
+            Arc::<FakeKernel>::default(),
+            Arc::<Mutex<Vec<_>>>::default(),
+        );
+        *lock(&kernel.destination) = Some((SHARED, 53).into());
         let recorded = events.clone();
         let sink = Arc::new(move |event| lock(&recorded).push(event));
         let settings = Settings::default();
@@ -81,12 +84,12 @@ impl Rig {
             sockets,
             settings,
             rules.into(),
-            table.clone(),
+            kernel.clone(),
             sink,
         );
         Self {
             gateway: gateway.await.unwrap(),
-            table,
+            kernel,
             events,
             tcp_port,
             udp_port,
@@ -94,13 +97,13 @@ impl Rig {
     }
 
     async fn connect(&self, address: Ipv4Addr, port: u16) -> TcpStream {
-        *lock(&self.table.destination) = Some((address, port).into());
+        *lock(&self.kernel.destination) = Some((address, port).into());
         let gateway = (Ipv4Addr::LOCALHOST, self.tcp_port);
         TcpStream::connect(gateway).await.unwrap()
     }
 
     fn verdict(&self, address: IpAddr, port: u16) -> Verdict {
-        let entries = lock(&self.table.entries);
+        let entries = lock(&self.kernel.entries);
         let endpoint = Endpoint::from_socket((address, port).into(), TCP);
         verdict(&endpoint, |wanted| {
             let covering = entries.iter().filter(|(key, _)| key.covers(wanted));

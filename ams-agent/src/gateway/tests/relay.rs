@@ -163,7 +163,7 @@ async fn a_connection_is_reset_when_its_rule_goes() {
 async fn a_stranger_is_closed_unread() {
     let (rig, _server, port) = rig().await;
     let mut client = rig.connect(SHARED, port).await;
-    *lock(&rig.table.destination) = None;
+    *lock(&rig.kernel.destination) = None;
     assert_eq!(rest(&mut client).await, "");
     assert!(lock(&rig.events).is_empty());
 }

@@ -10,14 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{load, read_plain, remove_tree, set_mode, store};
 use super::git::{Git, os, split};
-use super::listing::{Access, Listing, Name, Stamp, path_of};
+use super::listing::{Listing, Name, ScanMode, Stamp, path_of};
 use super::repository::Refs;
 use super::{At, Repository, Result, git_dir, lfs};
 
 /// The coarsest clock of any file system that a workspace may lie on.
 const COARSEST_TICK: Duration = Duration::from_secs(2);
 
-pub struct Checkout {
+pub struct WorkTree {
     pub repository: Repository,
     pub tree: PathBuf,
     /// Beyond the attempt's reach.
@@ -47,7 +47,7 @@ pub struct Start {
 }
 
 impl Start {
-    pub fn fenced(&self) -> Vec<Name> {
+    pub fn submodule_paths(&self) -> Vec<Name> {
         self.submodules
             .iter()
             .map(|(name, _)| name.clone())
@@ -55,18 +55,18 @@ impl Start {
     }
 }
 
-/// Git on a checkout's files, with the real repository's directory and config.
+/// Git on a work tree's files, with the real repository's directory and config.
 pub struct TreeGit<'a> {
-    checkout: &'a Checkout,
+    work_tree: &'a WorkTree,
     index: PathBuf,
     filters: Vec<Vec<u8>>,
 }
 
 impl TreeGit<'_> {
     pub fn git(&self) -> Git {
-        let Checkout {
+        let WorkTree {
             repository, tree, ..
-        } = self.checkout;
+        } = self.work_tree;
         let mut git = Git::new(tree)
             .env("GIT_DIR", &repository.git_dir)
             .env("GIT_WORK_TREE", tree)
@@ -112,13 +112,13 @@ impl TreeGit<'_> {
 
 pub const GITLINK: &str = "160000";
 
-impl Checkout {
+impl WorkTree {
     pub fn tree_git(&self, index: &str) -> Result<TreeGit<'_>> {
         // Left by a process that was killed; nobody else uses this index.
         remove_tree(&self.private.join(format!("{index}.lock")))?;
         let args = ["config", "-z", "--name-only", "--get-regexp", r"^filter\."];
         Ok(TreeGit {
-            checkout: self,
+            work_tree: self,
             index: self.private.join(index),
             filters: self.repository.git().args(args).fields()?,
         })
@@ -177,7 +177,7 @@ impl Checkout {
         start.submodules.iter().enumerate().map(open).collect()
     }
 
-    /// `None` until the checkout has been prepared: then no command has run in it.
+    /// `None` until the work tree has been prepared: then no command has run in it.
     pub fn start(&self) -> Result<Option<Start>> {
         load(&self.private.join("start"))
     }
@@ -201,7 +201,7 @@ impl Checkout {
         let pooled = pooled.filter(|_| !lfs::has_arrived(self));
         // Whatever happened to it in the pool must not pass for the attempt's work.
         let cleaned = pooled.and_then(|old| {
-            let now = Listing::scan(&self.tree, &[], Access::Repair).ok()?;
+            let now = Listing::scan(&self.tree, &[], ScanMode::Repair).ok()?;
             Some((self.clean(&now, &old.listing).ok()?, old))
         });
         match cleaned {
@@ -247,7 +247,7 @@ impl Checkout {
         ];
         let settings = keys.map(|key| Vec::from(self.repository.setting(key).unwrap_or("")));
         let files = [
-            (git_dir, "info/sparse-checkout"),
+            (git_dir, "info/sparse-work_tree"),
             (common_dir, "info/attributes"),
         ];
         let files =
@@ -271,8 +271,8 @@ impl Checkout {
 
     /// Lists the tree, and waits for the file system's clock to pass its newest stamp, so that any
     /// later write changes a stamp.
-    pub fn snapshot(&self, fenced: &[Name]) -> Result<Listing> {
-        let listing = Listing::scan(&self.tree, fenced, Access::Look)?;
+    pub fn snapshot(&self, skipped: &[Name]) -> Result<Listing> {
+        let listing = Listing::scan(&self.tree, skipped, ScanMode::Look)?;
         let newest = listing.0.values().map(|stamp| stamp.changed).max();
         let clock = fs::File::open(&self.private).at(&self.private)?;
         let deadline = Instant::now() + COARSEST_TICK;

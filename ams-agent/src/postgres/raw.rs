@@ -22,7 +22,7 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-pub struct Session {
+pub struct RawConnection {
     pub stream: Box<dyn Stream>,
     /// The server's messages from `AuthenticationOk` to the first `ReadyForQuery`.
     pub greeting: Vec<u8>,
@@ -30,7 +30,7 @@ pub struct Session {
     pub cancel_key: Vec<u8>,
 }
 
-impl Session {
+impl RawConnection {
     /// The user, the database and the options are the URL's; `parameters` must not name them.
     pub async fn open(url: &Url, parameters: &[(String, String)]) -> Result<Self, Error> {
         negotiate(url, |stream, tls| async move {
@@ -81,7 +81,7 @@ async fn log_in(
     url: &Url,
     parameters: &[(String, String)],
     mut stream: Box<dyn Stream>,
-) -> Result<Session, Error> {
+) -> Result<RawConnection, Error> {
     let mut out = startup_message(url, parameters)?;
     let (mut greeting, mut cancel_key, mut scram) = (Vec::new(), Vec::new(), None);
     loop {
@@ -105,7 +105,7 @@ async fn log_in(
         }
         greeting.extend(header.into_iter().chain(body));
         if tag == b'Z' {
-            return Ok(Session {
+            return Ok(RawConnection {
                 stream,
                 greeting,
                 cancel_key,
