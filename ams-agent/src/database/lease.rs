@@ -12,7 +12,7 @@ use super::neon::{Choice, Project};
 use super::resource::Presence;
 use super::schema::{self, Catalogue};
 use super::server::Server;
-use super::{Error, Label, Protection, privileges};
+use super::{Error, ForkAccess, Label, Protection, privileges};
 use crate::postgres::{self, Url};
 use crate::types::record::SchemaChange;
 use crate::types::settings::{Cloudflare, Database, Mode, Postgres, Provider};
@@ -23,21 +23,6 @@ const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Stores a lease durably, in place of the last.
 pub type Save<'a> = &'a dyn Fn(serde_json::Value) -> anyhow::Result<()>;
-
-/// The way into a fork. It stays with the supervisor.
-pub struct ForkAccess {
-    /// What the gate logs in with.
-    pub login: Url,
-    /// The role that owns the fork, and whatever databases the attempt creates.
-    pub owner: String,
-    /// May create databases for `owner`.
-    pub admin: Url,
-    /// The name of the parent database.
-    pub parent: String,
-    /// The ids of databases that `owner` had before the attempt.
-    pub inherited: Vec<String>,
-    pub notices: Vec<String>,
-}
 
 /// Holds no secret: the settings only name theirs.
 #[derive(Deserialize, Serialize)]

@@ -1,5 +1,6 @@
 //! The attempt's disposable fork of the database, and the gate that is its only way to it.
 
+mod access;
 mod deadline;
 mod error;
 pub mod fork;
@@ -18,9 +19,10 @@ mod sql;
 mod sweep;
 mod variables;
 
+pub use access::ForkAccess;
 pub use error::Error;
 pub use label::Label;
-pub use lease::{ForkAccess, Lease, Save};
+pub use lease::{Lease, Save};
 pub use protect::Protection;
 pub use sweep::sweep;
 pub use variables::variables;

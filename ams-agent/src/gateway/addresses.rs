@@ -10,9 +10,9 @@ use std::sync::{Arc, Mutex};
 use ams_ebpf_common::{Action, MAX_ENTRIES, RuleKey};
 
 use super::dns::Hosts;
-use super::lock;
 use crate::enforcer::client::Filter;
 use crate::rules::{HostName, Rules};
+use crate::util::sync::lock;
 
 /// Pairs of a name and an address that lookups may add.
 pub const MAX_LEARNED: usize = 32_768;

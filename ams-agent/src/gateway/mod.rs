@@ -2,34 +2,42 @@
 //! inspection. The kernel sends here whatever it cannot judge by address alone.
 
 mod addresses;
+mod dial;
 mod dns;
+mod error;
 mod explain;
+mod flow;
 mod inspect;
+mod network;
 pub mod parse;
 mod proxy;
+mod race;
 mod relay;
 mod sockets;
+mod tasks;
 #[cfg(test)]
 mod tests;
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::DropGuard;
 
-use self::addresses::{Addresses, LearnError};
+use self::addresses::Addresses;
 pub use self::dns::lookup_warning;
-use self::dns::{Lookups, Resolver};
+use self::dns::{DnsServer, Lookups, Resolver};
+pub use self::error::GatewayError;
 use self::inspect::Inspector;
+use self::network::Network;
 use self::proxy::Proxies;
-use self::relay::Pipes;
+use self::relay::Relay;
 pub use self::sockets::Sockets;
+use self::tasks::Tasks;
 use crate::enforcer::client::Filter;
 use crate::rules::{BrokeredSecret, Rules};
 use crate::types::event::{Event, EventSink};
-use crate::types::secret::SecretError;
 
 #[derive(Debug, Default)]
 pub struct Settings {
@@ -41,43 +49,13 @@ pub struct Settings {
     pub directory: PathBuf,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum GatewayError {
-    #[error("the gateway cannot listen on loopback: {0}")]
-    Listen(#[from] io::Error),
-    #[error(transparent)]
-    Map(#[from] LearnError),
-    #[error("network.proxy is not usable: write it as http://proxy.example.com:3128")]
-    Proxy,
-    #[error("the secret {0} has no value: {1}")]
-    SecretUnset(String, SecretError),
-    #[error("the secret {0} cannot go in a header: remove its line breaks and control characters")]
-    SecretUnfit(String),
-    #[error("the attempt's certificate authority cannot be made: {0}")]
-    Authority(#[from] rcgen::Error),
-    #[error("the attempt's CA certificate cannot be written to {}: {}", .0.display(), .1)]
-    Trust(PathBuf, io::Error),
-}
-
 /// Serves one attempt until it is dropped.
 pub struct Gateway {
-    shared: Arc<Shared>,
+    network: Arc<Network>,
+    lookups: Lookups,
     variables: Vec<(String, String)>,
     notices: Vec<String>,
-}
-
-struct Shared {
-    /// The rules that the kernel's map holds, with the proxy closed.
-    rules: watch::Sender<Arc<Rules>>,
-    filter: Arc<dyn Filter>,
-    sink: EventSink,
-    addresses: Addresses,
-    resolver: Resolver,
-    lookups: Lookups,
-    pipes: Pipes,
-    proxies: Proxies,
-    inspector: Inspector,
-    stop: CancellationToken,
+    _tasks: DropGuard,
 }
 
 impl Gateway {
@@ -106,34 +84,39 @@ impl Gateway {
         filter: Arc<dyn Filter>,
         sink: EventSink,
     ) -> Result<Self, GatewayError> {
-        let (inspector, variables) = Inspector::new(&rules, &settings)?;
+        let (inspector, variables) =
+            Inspector::new(&rules, &settings.secrets, &settings.directory)?;
         let notices = proxies.locate(&resolver).await;
-        let shared = Arc::new(Shared {
-            addresses: Addresses::new(filter.clone(), resolver.hosts()),
+        let network = Arc::new(Network {
             rules: watch::Sender::new(rules.clone()),
-            lookups: Lookups::new(sink.clone()),
-            pipes: Pipes::new(),
-            stop: CancellationToken::new(),
-            filter,
-            sink,
+            addresses: Addresses::new(filter.clone(), resolver.hosts()),
             resolver,
             proxies,
-            inspector,
+            sink: sink.clone(),
         });
-        shared.apply(rules).await?;
+        network.set_rules(rules).await?;
+        let tasks = Tasks::default();
         let gateway = Self {
-            shared: shared.clone(),
+            network: network.clone(),
+            lookups: Lookups::new(sink),
             variables,
             notices,
+            _tasks: tasks.guard(),
         };
-        dns::listen(&shared, sockets.udp)?;
-        relay::listen(&shared, sockets.tcp)?;
+        let dns = Arc::new(DnsServer {
+            network: network.clone(),
+            lookups: gateway.lookups.clone(),
+            tasks: tasks.clone(),
+        });
+        dns::listen(&dns, &filter, sockets.udp)?;
+        let relay = Relay::new(network, filter, dns, inspector);
+        relay.listen(sockets.tcp, &tasks)?;
         Ok(gateway)
     }
 
     /// Returns once the kernel has `rules`, and has cut the connections that they do not allow.
     pub async fn set_rules(&self, rules: Arc<Rules>) -> Result<(), GatewayError> {
-        Ok(self.shared.apply(rules).await?)
+        Ok(self.network.set_rules(rules).await?)
     }
 
     /// The placeholders of secrets, and what makes clients trust the attempt's CA.
@@ -148,34 +131,12 @@ impl Gateway {
 
     /// A decision of the kernel, with the name and the reason that the kernel does not know.
     pub fn explain(&self, event: &ams_ebpf_common::Event) -> Event {
-        explain::explain(event, &self.shared.rules(), &self.shared.addresses)
+        explain::explain(event, &self.network.rules(), &self.network.addresses)
     }
 }
 
 impl Drop for Gateway {
     fn drop(&mut self) {
-        self.shared.stop.cancel();
-        self.shared.lookups.flush();
+        self.lookups.flush();
     }
-}
-
-impl Shared {
-    fn rules(&self) -> Arc<Rules> {
-        self.rules.borrow().clone()
-    }
-
-    fn spawn(&self, task: impl Future<Output: Send> + Send + 'static) {
-        tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
-    }
-
-    async fn apply(&self, rules: Arc<Rules>) -> Result<(), LearnError> {
-        let rules = self.proxies.close_in(rules);
-        self.rules.send_replace(rules.clone());
-        self.addresses.apply(rules).await
-    }
-}
-
-/// No holder of these locks leaves its data half-changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use http::{HeaderValue, Uri};
 use hyper_util::client::proxy::matcher::Matcher;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::GatewayError;
 use super::dns::Resolver;
 use super::parse::http_head;
-use super::relay::{race, send};
+use super::race::race;
 use crate::rules::{Host, HostName, Rules};
 
 /// How long the start of a run waits for the proxy's addresses.
@@ -172,7 +172,7 @@ impl Proxy {
         if let Some(Ok(value)) = self.authorization.as_ref().map(HeaderValue::to_str) {
             request.extend(["Proxy-Authorization: ", value, "\r\n"]);
         }
-        send(&socket, (request + "\r\n").as_bytes()).await?;
+        socket.write_all((request + "\r\n").as_bytes()).await?;
         let mut answer = Vec::new();
         loop {
             // Byte by byte: what follows the head is the server's, if that speaks first.

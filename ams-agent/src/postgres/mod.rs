@@ -8,5 +8,5 @@ mod url;
 
 pub use connect::connect;
 pub use error::Error;
-pub use raw::{RawConnection, Stream, cancel};
+pub use raw::{RawConnection, cancel};
 pub use url::{SslMode, Url};

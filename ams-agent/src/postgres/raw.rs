@@ -7,20 +7,17 @@ use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
 use postgres_protocol::message::frontend;
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_postgres::config::SslMode as Tls;
 use tokio_postgres::error::SqlState;
 use tokio_rustls::TlsConnector;
 
 use super::connect::{Socket, negotiate};
 use super::{Error, Url, tls};
+use crate::util::stream::Stream;
 
 /// The most that a server may send before its first `ReadyForQuery`.
 const MAX_GREETING: usize = 1 << 20;
-
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub struct RawConnection {
     pub stream: Box<dyn Stream>,

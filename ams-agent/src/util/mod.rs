@@ -5,5 +5,7 @@ pub mod fs;
 pub mod progress;
 pub mod random;
 pub mod runtime;
+pub mod stream;
+pub mod sync;
 pub mod sys;
 pub mod text;

@@ -6,15 +6,12 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::files::{self, create_parent};
+use super::files::create_parent;
 use super::git::Git;
 use super::listing::{Listing, is_beneath, path_of};
-use super::work_tree::WorkTree;
 use super::{At, Repository, Result};
 use crate::util::fs::replace;
 
-/// The private file that lists the contents which a checkout had to leave as pointers.
-const POINTERS: &str = "pointers";
 /// No pointer is longer.
 const POINTER_BYTES: u64 = 1024;
 
@@ -33,25 +30,20 @@ fn place(repository: &Repository, id: &str) -> Option<PathBuf> {
     Some(directory.join(id))
 }
 
-/// Notes which contents the freshly written tree lacks.
-pub fn note_pointers(work_tree: &WorkTree, listing: &Listing) -> Result<()> {
-    if !is_used(&work_tree.repository) {
-        return Ok(());
-    }
-    let git = work_tree.tree_git("index")?.git();
+/// The contents that a freshly written tree lacks, by their ids.
+pub fn lacking(git: Git, tree: &Path, listing: &Listing) -> Result<Vec<String>> {
     let names = git
         .args(["ls-files", "-z", ":(attr:filter=lfs)"])
         .fields()?;
-    let lacking: Vec<_> = names
+    let lacking = names
         .iter()
         .filter(|name| {
             listing
                 .leaf(name)
                 .is_some_and(|stamp| stamp.kind().is_file())
         })
-        .filter_map(|name| pointed_to(&path_of(&work_tree.tree, name)))
-        .collect();
-    files::store(&work_tree.private.join(POINTERS), &lacking)
+        .filter_map(|name| pointed_to(&path_of(tree, name)));
+    Ok(lacking.collect())
 }
 
 fn pointed_to(path: &Path) -> Option<String> {
@@ -63,13 +55,9 @@ fn pointed_to(path: &Path) -> Option<String> {
         .then(|| id.to_owned())
 }
 
-/// Whether the store now has contents that a pooled tree lacks.
-pub fn has_arrived(work_tree: &WorkTree) -> bool {
-    let lacking = files::load::<Vec<String>>(&work_tree.private.join(POINTERS));
-    let lacking = lacking.ok().flatten().unwrap_or_default();
-    let mut places = lacking
-        .iter()
-        .filter_map(|id| place(&work_tree.repository, id));
+/// Whether the store has any of these contents.
+pub fn has_any(repository: &Repository, ids: &[String]) -> bool {
+    let mut places = ids.iter().filter_map(|id| place(repository, id));
     places.any(|place| place.exists())
 }
 

@@ -16,6 +16,8 @@ use super::{At, Repository, Result, git_dir, lfs};
 
 /// The coarsest clock of any file system that a workspace may lie on.
 const COARSEST_TICK: Duration = Duration::from_secs(2);
+/// The private file that lists the LFS contents which git had to leave as pointers.
+const POINTERS: &str = "pointers";
 
 pub struct WorkTree {
     pub repository: Repository,
@@ -198,7 +200,9 @@ impl WorkTree {
         let pooled = load::<Pristine>(&file).ok().flatten();
         let pooled =
             pooled.filter(|old| old.shape == shape && self.same_attributes(&old.base, base));
-        let pooled = pooled.filter(|_| !lfs::has_arrived(self));
+        let lacking = load::<Vec<String>>(&self.private.join(POINTERS));
+        let lacking = lacking.ok().flatten().unwrap_or_default();
+        let pooled = pooled.filter(|_| !lfs::has_any(&self.repository, &lacking));
         // Whatever happened to it in the pool must not pass for the attempt's work.
         let cleaned = pooled.and_then(|old| {
             let now = Listing::scan(&self.tree, &[], ScanMode::Repair).ok()?;
@@ -223,7 +227,10 @@ impl WorkTree {
             .interruptible()
             .run()?;
         let (base, listing) = (base.to_owned(), self.snapshot(&[])?);
-        lfs::note_pointers(self, &listing)?;
+        if lfs::is_used(&self.repository) {
+            let lacking = lfs::lacking(self.tree_git("index")?.git(), &self.tree, &listing)?;
+            store(&self.private.join(POINTERS), &lacking)?;
+        }
         let pristine = Pristine {
             base,
             shape,

@@ -11,14 +11,9 @@ use std::collections::HashSet;
 use std::future::ready;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use self::route::Router;
-use self::startup::{Malformed, Packet, Startup};
-use super::{Error, ForkAccess, Label};
-use crate::enforcer::client::PrivateListener;
-use crate::postgres::{self, RawConnection, Stream};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -28,6 +23,14 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
+
+use self::route::Router;
+use self::startup::{Malformed, Packet, Startup};
+use super::{Error, ForkAccess, Label};
+use crate::enforcer::client::PrivateListener;
+use crate::postgres::{self, RawConnection};
+use crate::util::stream::Stream;
+use crate::util::sync::lock;
 
 /// Further clients wait until one leaves.
 const MAX_CONNECTIONS: usize = 256;
@@ -93,7 +96,7 @@ impl Service {
         let opened = match packet {
             Ok(Packet::Startup(startup)) => self.open(startup).await,
             Ok(Packet::Cancel(key)) => {
-                if self.keys().contains(&key) {
+                if lock(&self.keys).contains(&key) {
                     let _ = postgres::cancel(self.router.fork(), &key).await;
                 }
                 return Ok(());
@@ -161,19 +164,15 @@ impl Service {
         mut client: Box<dyn Stream>,
         mut session: RawConnection,
     ) -> io::Result<()> {
-        self.keys().insert(session.cancel_key.clone());
+        lock(&self.keys).insert(session.cancel_key.clone());
         let carried = async {
             client.write_all(&session.greeting).await?;
             client.flush().await?;
             pump::both_ways(&mut client, &mut session.stream).await
         }
         .await;
-        self.keys().remove(&session.cancel_key);
+        lock(&self.keys).remove(&session.cancel_key);
         carried.map(drop)
-    }
-
-    fn keys(&self) -> MutexGuard<'_, HashSet<Vec<u8>>> {
-        self.keys.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

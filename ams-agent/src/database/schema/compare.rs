@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Object;
+use super::object::Object;
 use crate::types::record::SchemaChange;
 
 /// A definition is quoted up to this many characters.

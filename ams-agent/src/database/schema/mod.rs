@@ -1,6 +1,7 @@
 //! Schema review: the fork's catalogue before the attempt and after it.
 
 mod compare;
+mod object;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -8,6 +9,7 @@ use std::fmt::Display;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::{Client, Row};
 
+use self::object::Object;
 use super::{Error, sql};
 use crate::postgres::{self, Url};
 use crate::types::record::SchemaChange;
@@ -28,17 +30,6 @@ pub struct Catalogue {
     files: BTreeMap<String, u32>,
     /// Rows written from this transaction on are the attempt's.
     next_transaction: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-struct Object {
-    kind: String,
-    id: String,
-    name: String,
-    own_name: String,
-    /// The id of the table or other object that this is a part of, or "0".
-    part_of: String,
-    definition: String,
 }
 
 impl Catalogue {
@@ -127,29 +118,6 @@ impl Catalogue {
         let old_row = sql::texts(client, &old_row, &[&self.next_transaction]).await;
         // Forced row security makes the query fail, and then nothing shows that rows survived.
         Ok(old_row.unwrap_or_default().is_empty())
-    }
-}
-
-impl Object {
-    fn from_row(row: &Row) -> Result<Self, Error> {
-        Ok(Self {
-            kind: row.try_get("kind")?,
-            id: row.try_get("id")?,
-            name: row.try_get("name")?,
-            own_name: row.try_get("own_name")?,
-            part_of: row.try_get::<_, u32>("part_of")?.to_string(),
-            definition: row
-                .try_get::<_, Option<String>>("definition")?
-                .unwrap_or_default(),
-        })
-    }
-
-    fn change(&self, change: String, destructive: bool) -> SchemaChange {
-        SchemaChange {
-            object: format!("{} {}", self.kind, self.name),
-            change,
-            destructive,
-        }
     }
 }
 

@@ -7,8 +7,10 @@ use ams_ebpf_common::Process;
 use hickory_resolver::proto::op::{Edns, Message, MessageType, OpCode, Query, ResponseCode};
 use hickory_resolver::proto::rr::{DNSClass, Record, RecordType};
 
+use super::lookups::Lookups;
 use super::resolver::{Found, ResolveError};
-use crate::gateway::Shared;
+use crate::gateway::network::Network;
+use crate::gateway::tasks::Tasks;
 use crate::rules::HostName;
 use crate::types::event::{Event, Protocol, Verdict};
 
@@ -21,9 +23,15 @@ pub enum Transport {
     Tcp,
 }
 
+pub struct DnsServer {
+    pub network: Arc<Network>,
+    pub lookups: Lookups,
+    pub tasks: Tasks,
+}
+
 /// `None` for bytes that are not a query.
 pub async fn answer(
-    shared: &Arc<Shared>,
+    server: &DnsServer,
     bytes: &[u8],
     transport: Transport,
     process: &Process,
@@ -41,7 +49,7 @@ pub async fn answer(
     match (&request.queries[..], request.metadata.op_code) {
         ([query], OpCode::Query) => {
             reply.add_query(query.clone());
-            match look_up(shared, query, process).await {
+            match look_up(server, query, process).await {
                 // A CNAME chain is flattened: its other names are not the attempt's to ask for.
                 Ok(Found { addresses, ttl }) => {
                     let record = |a: IpAddr| Record::from_rdata(query.name.clone(), ttl, a.into());
@@ -62,11 +70,11 @@ pub async fn answer(
 
 /// A refusal is NXDOMAIN, since resolvers retry after REFUSED.
 async fn look_up(
-    shared: &Arc<Shared>,
+    server: &DnsServer,
     query: &Query,
     process: &Process,
 ) -> Result<Found, ResponseCode> {
-    let kind = query.query_type;
+    let (network, kind) = (&server.network, query.query_type);
     // Servers and `getnameinfo` ask these in passing, and no rule could allow them.
     if kind == RecordType::PTR || query.query_class != DNSClass::IN {
         return Err(ResponseCode::NXDomain);
@@ -77,17 +85,17 @@ async fn look_up(
     };
     let text = query.name.to_ascii();
     let Ok(name) = text.parse::<HostName>() else {
-        (shared.sink)(refusal(text, "this is not a host name".to_owned()));
+        (network.sink)(refusal(text, "this is not a host name".to_owned()));
         return Err(ResponseCode::NXDomain);
     };
-    let rules = shared.rules();
+    let rules = network.rules();
     let decision = rules.lookup(&name);
     let passes = decision.passes();
-    let stem = shared.resolver.search_stem(&name);
+    let stem = network.resolver.search_stem(&name);
     let event = (decision.verdict != Verdict::Allowed)
         .then(|| decision.fill(refusal(name.to_string(), String::new())));
-    if let Some(hold) = shared.lookups.note(&name, stem.as_ref(), kind, event) {
-        shared.spawn(hold);
+    if let Some(hold) = server.lookups.note(&name, stem.as_ref(), kind, event) {
+        server.tasks.spawn(hold);
     }
     if !passes {
         return Err(ResponseCode::NXDomain);
@@ -97,32 +105,32 @@ async fn look_up(
     }
 
     let fail = |reason: String| {
-        (shared.sink)(refusal(name.to_string(), reason));
+        (network.sink)(refusal(name.to_string(), reason));
         ResponseCode::ServFail
     };
     // A stand-in for `api.example.com.corp.example` would end the client's search too early.
     let is_expansion =
         stem.is_some_and(|stem| stem.parents().count() > 0 && rules.lookup(&stem).passes());
     let any_address = IpAddr::from([0; 4]);
-    if shared.proxies.may_carry(&name)
+    if network.proxies.may_carry(&name)
         && !is_expansion
         && !rules.stand_in_entries(&name, any_address).is_empty()
     {
         if kind == RecordType::AAAA {
             return Ok(Found::default());
         }
-        let address = shared.addresses.stand_in(&name).await;
+        let address = network.addresses.stand_in(&name).await;
         return Ok(Found::fixed(vec![
             address.map_err(|e| fail(e.to_string()))?,
         ]));
     }
-    let found = shared.resolver.lookup(&name, kind).await;
+    let found = network.resolver.lookup(&name, kind).await;
     let found = found.map_err(|error| match error {
         ResolveError::NoSuchName => ResponseCode::NXDomain,
         ResolveError::Upstream => ResponseCode::ServFail,
         ResolveError::Flooded => fail(error.to_string()),
     })?;
-    let learned = shared.addresses.learn(&name, &found.addresses).await;
+    let learned = network.addresses.learn(&name, &found.addresses).await;
     learned.map_err(|error| fail(error.to_string()))?;
     Ok(found)
 }

@@ -10,9 +10,9 @@ use std::time::Duration;
 use hickory_resolver::proto::rr::RecordType;
 use tokio::time::Instant;
 
-use crate::gateway::lock;
 use crate::rules::HostName;
 use crate::types::event::{Event, EventSink};
+use crate::util::sync::lock;
 
 const HOLD: Duration = Duration::from_secs(1);
 /// How many lookups are remembered, and how many events are held.

@@ -15,12 +15,13 @@ use tokio::net::{TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+pub use self::answer::DnsServer;
 use self::answer::{Transport, answer};
 pub use self::hosts::{Hosts, lookup_warning};
 pub use self::lookups::Lookups;
 pub use self::resolver::Resolver;
-use super::Shared;
 use super::sockets::Port;
+use crate::enforcer::client::Filter;
 
 pub const PORT: u16 = 53;
 /// Beyond this, datagrams wait in the socket's buffer, and the kernel drops what does not fit.
@@ -28,26 +29,44 @@ const MAX_IN_FLIGHT: usize = 1024;
 const MAX_DATAGRAM: usize = 1500;
 const TCP_IDLE: Duration = Duration::from_secs(30);
 
-pub(super) fn listen(shared: &Arc<Shared>, port: Port) -> io::Result<()> {
+pub(super) fn listen(
+    server: &Arc<DnsServer>,
+    filter: &Arc<dyn Filter>,
+    port: Port,
+) -> io::Result<()> {
     let room = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
     for socket in port.sockets {
         let socket = Arc::new(UdpSocket::from_std(socket.into())?);
-        shared.spawn(serve_udp(shared.clone(), socket, port.number, room.clone()));
+        let serving = serve_udp(
+            server.clone(),
+            filter.clone(),
+            socket,
+            port.number,
+            room.clone(),
+        );
+        server.tasks.spawn(serving);
     }
     Ok(())
 }
 
-async fn serve_udp(shared: Arc<Shared>, socket: Arc<UdpSocket>, port: u16, room: Arc<Semaphore>) {
+async fn serve_udp(
+    server: Arc<DnsServer>,
+    filter: Arc<dyn Filter>,
+    socket: Arc<UdpSocket>,
+    port: u16,
+    room: Arc<Semaphore>,
+) {
     let mut buffer = [0; MAX_DATAGRAM];
     while let Ok(permit) = room.clone().acquire_owned().await {
         let Ok((length @ 2.., peer)) = socket.recv_from(&mut buffer).await else {
             continue;
         };
         let flow = FlowKey::query(peer, port, u16::from_be_bytes([buffer[0], buffer[1]]));
-        let (own, socket, query) = (shared.clone(), socket.clone(), buffer[..length].to_vec());
-        shared.spawn(async move {
+        let (own, socket, query) = (server.clone(), socket.clone(), buffer[..length].to_vec());
+        let filter = filter.clone();
+        server.tasks.spawn(async move {
             let _permit = permit;
-            let original = own.filter.origin(flow).await?;
+            let original = filter.origin(flow).await?;
             let reply = answer(&own, &query, Transport::Udp, &original.process).await?;
             socket.send_to(&reply, peer).await.ok()
         });
@@ -55,7 +74,7 @@ async fn serve_udp(shared: Arc<Shared>, socket: Arc<UdpSocket>, port: u16, room:
 }
 
 pub(super) async fn serve_tcp(
-    shared: &Arc<Shared>,
+    server: &DnsServer,
     mut client: TcpStream,
     process: &Process,
 ) -> io::Result<()> {
@@ -65,7 +84,7 @@ pub(super) async fn serve_tcp(
             client.read_exact(&mut query).await.map(|_| query)
         };
         let query = timeout(TCP_IDLE, read).await??;
-        let Some(reply) = answer(shared, &query, Transport::Tcp, process).await else {
+        let Some(reply) = answer(server, &query, Transport::Tcp, process).await else {
             return Ok(());
         };
         let framed = [&(reply.len() as u16).to_be_bytes()[..], &reply].concat();

@@ -13,8 +13,8 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::hosts::{self, Hosts};
-use crate::gateway::lock;
 use crate::rules::HostName;
+use crate::util::sync::lock;
 
 /// Queries that may be upstream at once, and how long another waits for its turn.
 const MAX_UPSTREAM: usize = 128;

@@ -10,8 +10,8 @@ use rcgen::{
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 
-use crate::gateway::lock;
 use crate::rules::{HostName, Target};
+use crate::util::sync::lock;
 
 const MAX_CACHED: usize = 256;
 

@@ -1,6 +1,9 @@
 //! One request: judged, given its credentials, sent on, and its reply scrubbed.
 
+use std::sync::{Arc, Mutex};
+
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::header::{self, HeaderValue};
 use http::request::Parts;
 use http::{Request, Response, StatusCode, Version};
@@ -11,21 +14,31 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 
-use super::request;
 use super::scrub::{Scrubbed, Scrubber};
 use super::secrets::HostSecrets;
-use super::session::Session;
-use crate::gateway::lock;
+use super::upstream::Upstreams;
+use super::{Inspector, request};
+use crate::gateway::flow::{Failure, Flow, ResolvedRoute, Route};
 use crate::gateway::parse::path;
-use crate::gateway::relay::{Failure, ResolvedRoute, Route};
 use crate::rules::HostName;
 use crate::types::event::Event;
+use crate::util::sync::lock;
 
 /// How much of a request's path is recorded.
 const MAX_RECORDED: usize = 512;
 const TUNNEL_BUFFER: usize = 16 * 1024;
 
-impl Session {
+/// Answers the requests of one client connection.
+pub struct Handler {
+    pub flow: Arc<Flow>,
+    pub inspector: Arc<Inspector>,
+    pub tls_name: Option<HostName>,
+    pub upstreams: Upstreams,
+    /// What carries on after a `101 Switching Protocols`.
+    pub tunnel: Mutex<Option<BoxFuture<'static, ()>>>,
+}
+
+impl Handler {
     pub async fn answer(
         &self,
         request: Request<Incoming>,
@@ -63,14 +76,17 @@ impl Session {
             _ => {
                 let (route, address) = (route.clone(), None);
                 let resolved = ResolvedRoute { route, address };
-                let decision = self.flow.decide(&self.flow.shared.rules(), &resolved);
+                let decision = self.flow.decide(&self.flow.network.rules(), &resolved);
                 (decision.fill(self.flow.event(resolved.route.name())), false)
             }
         };
-        (self.flow.shared.sink)(event);
+        (self.flow.network.sink)(event);
 
         let request = Request::from_parts(head, body);
-        let response = self.send(&route, &host, request, &mut scrubber).await?;
+        let response = self
+            .upstreams
+            .send(&route, &host, request, &mut scrubber)
+            .await?;
         let (mut head, body) = response.into_parts();
         let switches = head.status == StatusCode::SWITCHING_PROTOCOLS;
         request::strip_hop_by_hop(&mut head.headers, switches);
@@ -118,8 +134,7 @@ impl Session {
         head: &mut Parts,
         scrubber: &mut Scrubber,
     ) -> Result<(Event, bool), Failure> {
-        let (shared, port) = (&self.flow.shared, self.flow.port);
-        let rules = shared.rules();
+        let (rules, port) = (self.flow.network.rules(), self.flow.port);
         let normal = request::check_overrides(&head.headers)
             .and_then(|()| path::normalise(head.uri.path(), rules.restricts_paths(name, port)));
         let normal = normal.map_err(|f| self.refuse_request(Some(name), head, f.to_string()))?;
@@ -133,7 +148,7 @@ impl Session {
         if !passes {
             return Err(self.flow.reject(event));
         }
-        let Some(secrets) = HostSecrets::of(&shared.inspector.secrets, name, port) else {
+        let Some(secrets) = HostSecrets::of(&self.inspector.secrets, name, port) else {
             return Ok((event, false));
         };
         let over_tls = self.tls_name.is_some();

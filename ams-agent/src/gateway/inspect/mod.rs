@@ -4,24 +4,25 @@
 //! requests for a company proxy.
 
 mod authority;
+mod connection;
 mod exchange;
 mod request;
 mod scrub;
 mod secrets;
-mod session;
 mod trust;
 mod upstream;
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rustls::RootCertStore;
 
 use self::authority::Authority;
+pub use self::connection::serve;
 use self::secrets::Brokered;
-pub use self::session::serve;
-use super::{GatewayError, Settings};
-use crate::rules::Rules;
+use super::GatewayError;
+use crate::rules::{BrokeredSecret, Rules};
 
 pub struct Inspector {
     /// Made only if the rules inspect a host.
@@ -36,18 +37,18 @@ impl Inspector {
     /// Also returns the attempt's variables.
     pub fn new(
         rules: &Rules,
-        settings: &Settings,
+        secrets: &[BrokeredSecret],
+        directory: &Path,
     ) -> Result<(Self, Vec<(String, String)>), GatewayError> {
-        let secrets = settings.secrets.iter().map(Brokered::load);
+        let secrets = secrets.iter().map(Brokered::load);
         let secrets = secrets.collect::<Result<Vec<_>, _>>()?;
         let mut variables: Vec<_> = secrets.iter().map(Brokered::variable).collect();
         let patterns: Vec<_> = rules.inspected_patterns().into_iter().cloned().collect();
         let authority = (!patterns.is_empty()).then(|| Authority::new(patterns));
         let authority = authority.transpose()?;
         if let Some(authority) = &authority {
-            let directory = &settings.directory;
             let published = trust::publish(&authority.certificate_pem(), directory);
-            variables.extend(published.map_err(|e| GatewayError::Trust(directory.clone(), e))?);
+            variables.extend(published.map_err(|e| GatewayError::Trust(directory.to_owned(), e))?);
         }
         let inspector = Self {
             authority,

@@ -1,7 +1,8 @@
-//! A session's connections to servers. Their certificates are always verified.
+//! The connections to servers that serve one client connection. Their certificates are always verified.
 
+use std::collections::HashSet;
 use std::error::Error;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use http::header::{self, HeaderValue};
 use http::{Request, Response, StatusCode, Version};
@@ -17,20 +18,31 @@ use tokio_rustls::client::TlsStream;
 
 use super::request::{self, Form};
 use super::scrub::Scrubber;
-use super::session::{Session, Stream};
-use super::trust;
-use crate::gateway::lock;
+use super::{Inspector, trust};
+use crate::gateway::dial::Purpose;
+use crate::gateway::flow::{Failure, Flow, HANDSHAKE_TIME, ResolvedRoute, Route};
 use crate::gateway::parse::http_head::{MAX_HEAD, MAX_HEADERS};
 use crate::gateway::proxy::{ProxyError, ProxyUse};
-use crate::gateway::relay::{Failure, HANDSHAKE_TIME, Purpose, Route};
+use crate::gateway::tasks::Tasks;
 use crate::rules::HostName;
+use crate::util::stream::Stream;
+use crate::util::sync::lock;
 
-/// Connections that a session keeps for later requests.
+/// Connections that are kept for later requests.
 const MAX_KEPT: usize = 32;
 
 type Cause = Box<dyn Error + Send + Sync>;
 
-pub struct Upstream {
+pub struct Upstreams {
+    flow: Arc<Flow>,
+    inspector: Arc<Inspector>,
+    tls_name: Option<HostName>,
+    kept: Mutex<Vec<Upstream>>,
+    routes: Mutex<HashSet<ResolvedRoute>>,
+    tasks: Tasks,
+}
+
+struct Upstream {
     route: Route,
     sender: Sender,
     form: Form,
@@ -41,7 +53,29 @@ enum Sender {
     Http2(http2::SendRequest<Incoming>),
 }
 
-impl Session {
+impl Upstreams {
+    pub fn new(
+        flow: Arc<Flow>,
+        inspector: Arc<Inspector>,
+        tls_name: Option<HostName>,
+        tasks: Tasks,
+    ) -> Self {
+        Self {
+            flow,
+            inspector,
+            tls_name,
+            kept: Mutex::default(),
+            routes: Mutex::default(),
+            tasks,
+        }
+    }
+
+    /// Ends when a server that was dialled has lost its rule.
+    pub async fn revoked(&self) -> Failure {
+        let routes = || lock(&self.routes).iter().cloned().collect();
+        self.flow.revoked(routes).await
+    }
+
     pub async fn send(
         &self,
         route: &Route,
@@ -116,7 +150,7 @@ impl Session {
     fn proxy_authorization(&self, route: &Route, scrubber: &mut Scrubber) -> Option<HeaderValue> {
         let value = match self
             .flow
-            .shared
+            .network
             .proxies
             .use_for(route.name()?, self.flow.port)
         {
@@ -139,7 +173,7 @@ impl Session {
     /// The streams of an HTTP/2 client must not wait for each other.
     async fn reuse(&self, route: &Route, is_http2: bool) -> Option<Upstream> {
         let mut upstream = {
-            let mut kept = lock(&self.upstreams);
+            let mut kept = lock(&self.kept);
             kept.retain(|upstream| match &upstream.sender {
                 Sender::Http1(sender) => !sender.is_closed(),
                 Sender::Http2(sender) => !sender.is_closed(),
@@ -160,7 +194,7 @@ impl Session {
     }
 
     fn keep(&self, upstream: Upstream) {
-        let mut kept = lock(&self.upstreams);
+        let mut kept = lock(&self.kept);
         if kept.len() < MAX_KEPT {
             kept.push(upstream);
         }
@@ -209,7 +243,7 @@ impl Session {
         name: &HostName,
         offer_http2: bool,
     ) -> Result<TlsStream<TcpStream>, Cause> {
-        let roots = &self.flow.shared.inspector.roots;
+        let roots = &self.inspector.roots;
         #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
         let mut config = ClientConfig::builder()
             .with_root_certificates(roots.get_or_init(|| trust::callers_roots().into()).clone())
@@ -222,18 +256,18 @@ impl Session {
     }
 
     async fn handshake(&self, stream: Box<dyn Stream>, form: Form) -> hyper::Result<Sender> {
-        let (stream, stop) = (TokioIo::new(stream), self.stop.clone());
+        let stream = TokioIo::new(stream);
         if form == Form::Http2 {
             let mut client = http2::Builder::new(TokioExecutor::new());
             client.max_header_list_size(MAX_HEAD as u32);
             let (sender, connection) = client.handshake(stream).await?;
-            tokio::spawn(stop.run_until_cancelled_owned(connection));
+            self.tasks.spawn(connection);
             return Ok(Sender::Http2(sender));
         }
         let mut client = http1::Builder::new();
         client.preserve_header_case(true).max_headers(MAX_HEADERS);
         let (sender, connection) = client.handshake(stream).await?;
-        tokio::spawn(stop.run_until_cancelled_owned(connection.with_upgrades()));
+        self.tasks.spawn(connection.with_upgrades());
         Ok(Sender::Http1(sender))
     }
 }

@@ -9,7 +9,9 @@ use tokio::time::timeout;
 
 use super::incoming::{Incoming, ReadError};
 use super::splice::{Pipes, end_writing};
-use super::{Failure, Flow, HANDSHAKE_TIME, Handover, Link, Purpose, Route, pass, while_allowed};
+use super::stream::{Handover, pass, while_allowed};
+use crate::gateway::dial::{Link, Purpose};
+use crate::gateway::flow::{Failure, Flow, HANDSHAKE_TIME, Route};
 use crate::gateway::parse::ParseError;
 use crate::gateway::parse::body::Body;
 use crate::gateway::parse::http_head::{self, RequestHead};
@@ -24,7 +26,11 @@ enum After {
     Stream,
 }
 
-pub async fn serve(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Handover>> {
+pub async fn serve(
+    flow: &Flow,
+    pipes: &Pipes,
+    mut client: Incoming<'_>,
+) -> io::Result<Option<Handover>> {
     let mut link = None::<Link>;
     let failure = loop {
         let head = match timeout(HANDSHAKE_TIME, client.parse(http_head::request)).await {
@@ -32,7 +38,7 @@ pub async fn serve(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<H
             Ok(Err(ReadError::Io(error))) => return Err(error),
             Ok(Err(_)) if client.held.starts_with(HTTP2_PREFACE) => return Ok(hand_over(client)),
             Ok(Err(ReadError::ParseError(ParseError::Foreign))) if link.is_none() => {
-                return pass(flow, client, flow.route(None)).await;
+                return pass(flow, pipes, client, flow.route(None)).await;
             }
             Ok(Err(ReadError::ParseError(fault))) => break flow.unreadable(fault),
             Err(_) => break flow.stalled(),
@@ -42,7 +48,7 @@ pub async fn serve(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<H
             Err(failure) => break failure,
         };
         if let Route::Name(name) = &route
-            && (flow.inspects(name) || flow.shared.proxies.may_carry(name))
+            && (flow.inspects(name) || flow.network.proxies.may_carry(name))
         {
             return Ok(hand_over(client));
         }
@@ -56,7 +62,7 @@ pub async fn serve(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<H
                 Err(failure) => break failure,
             },
         };
-        let work = exchange(&mut client, head, &current, &flow.shared.pipes);
+        let work = exchange(&mut client, head, &current, pipes);
         match while_allowed(flow, &current, work).await {
             Ok(true) => link = Some(current),
             Ok(false) => return Ok(None),

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use crate::gateway::lock;
+use crate::util::sync::lock;
 
 const COPY_SIZE: usize = 32 * 1024;
 const PIPE_SIZE: usize = 1024 * 1024;

@@ -151,7 +151,7 @@ async fn a_full_map_refuses_new_answers_with_a_message_and_keeps_the_old() {
     assert_eq!(ask(&rig, "api.test.", RecordType::A).await.answers.len(), 1);
     for number in 1..MAX_LEARNED {
         let filler = format!("n{number}.test").parse().unwrap();
-        let addresses = &rig.gateway.shared.addresses;
+        let addresses = &rig.gateway.network.addresses;
         addresses.learn(&filler, &[SHARED.into()]).await.unwrap();
     }
     let reply = ask(&rig, "alias.test.", RecordType::A).await;

@@ -5,6 +5,7 @@ mod relay;
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Mutex;
 
 use ams_ebpf_common::{Action, Endpoint, FlowKey, Origin, RuleKey, TCP, Verdict, verdict};
 use futures_util::future::BoxFuture;
@@ -12,6 +13,7 @@ use hickory_resolver::config::ResolverConfig;
 use tokio::net::TcpStream;
 
 use super::*;
+use crate::util::sync::lock;
 
 /// The address that clients believe they connect to. Nothing is ever sent there.
 const SHARED: Ipv4Addr = Ipv4Addr::new(198, 51, 100, 10);

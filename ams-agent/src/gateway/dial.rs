@@ -1,23 +1,18 @@
 //! Opens the server's side of a relayed connection.
 
-use std::collections::VecDeque;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::flow::{Failure, Flow, ResolvedRoute, Route};
-use crate::gateway::proxy::{Proxy, ProxyUse};
+use super::proxy::{Proxy, ProxyUse};
+use super::race::{alternate, race};
 use crate::rules::HostName;
 use crate::types::event::Event;
 
-/// The head start of one address over the next (RFC 8305).
-const STAGGER: Duration = Duration::from_millis(150);
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 /// How long a direct connection is tried where the proxy may be the only way.
 const DIRECT_TIME: Duration = Duration::from_secs(2);
@@ -41,7 +36,7 @@ impl Flow {
                 let own = SocketAddr::new(self.address, self.port);
                 return self.linked(route, race(Some(own), async { Vec::new() }).await);
             };
-            let proxy = match self.shared.proxies.use_for(name, self.port) {
+            let proxy = match self.network.proxies.use_for(name, self.port) {
                 ProxyUse::Direct => return self.direct(route, name).await,
                 ProxyUse::Through(proxy) => {
                     self.check_addresses(route, name).await.map(|()| proxy)?
@@ -60,8 +55,8 @@ impl Flow {
     }
 
     pub fn record(&self, link: &Link) {
-        let decision = self.decide(&self.shared.rules(), &link.resolved);
-        (self.shared.sink)(decision.fill(Event {
+        let decision = self.decide(&self.network.rules(), &link.resolved);
+        (self.network.sink)(decision.fill(Event {
             address: link.resolved.address,
             ..self.event(link.resolved.route.name())
         }));
@@ -70,18 +65,18 @@ impl Flow {
     /// The client's own choice starts at once if it is one of the name's, so that the usual
     /// connection waits for no lookup.
     async fn direct(&self, route: &Route, name: &HostName) -> Result<Link, Failure> {
-        let (shared, rules) = (&self.shared, self.shared.rules());
+        let (network, rules) = (&self.network, self.network.rules());
         let decide = |address| {
             let (route, address) = (route.clone(), Some(address));
             self.decide(&rules, &ResolvedRoute { route, address })
         };
-        let is_real = shared.addresses.stood_for(self.address).is_none();
+        let is_real = network.addresses.stood_for(self.address).is_none();
         let chosen = Some(self.address).filter(|address| {
-            is_real && shared.addresses.belongs_to(*address, name) && decide(*address).passes()
+            is_real && network.addresses.belongs_to(*address, name) && decide(*address).passes()
         });
         let mut refusal = None;
         let others = async {
-            let found = shared.resolver.addresses(name).await.into_iter();
+            let found = network.resolver.addresses(name).await.into_iter();
             let (open, closed): (Vec<_>, Vec<_>) = found.partition(|a| decide(*a).passes());
             refusal = closed
                 .first()
@@ -103,8 +98,8 @@ impl Flow {
     /// The proxy resolves the name itself, but where it resolves here too, the rules about
     /// addresses can be applied. An exact name that leads nowhere here may be a sinkhole's answer.
     async fn check_addresses(&self, route: &Route, name: &HostName) -> Result<(), Failure> {
-        let rules = self.shared.rules();
-        for address in self.shared.resolver.addresses_if_prompt(name).await {
+        let rules = self.network.rules();
+        for address in self.network.resolver.addresses_if_prompt(name).await {
             let (route, address) = (route.clone(), Some(address));
             let decision = self.decide(&rules, &ResolvedRoute { route, address });
             let is_exact = || rules.exact_names().any(|exact| exact == name);
@@ -147,68 +142,5 @@ impl Flow {
     pub fn unreachable(&self, route: &Route, error: &dyn std::fmt::Display) -> Failure {
         let host = self.event(route.name()).host;
         Failure::Unreachable(format!("{host}:{}: {error}", self.port))
-    }
-}
-
-/// The addresses besides `chosen`, with the families in turn and the other family first.
-fn alternate(mut addresses: Vec<IpAddr>, chosen: Option<IpAddr>) -> Vec<IpAddr> {
-    addresses.retain(|address| Some(*address) != chosen);
-    let v4_first = chosen.is_some_and(|chosen| chosen.is_ipv6());
-    let (mut ordered, second): (Vec<_>, Vec<_>) =
-        addresses.into_iter().partition(|a| a.is_ipv4() == v4_first);
-    for (index, address) in second.into_iter().enumerate() {
-        ordered.insert(ordered.len().min(2 * index + 1), address);
-    }
-    ordered
-}
-
-/// The first connection to succeed. `others` is awaited only if `first` fails or is slow.
-pub async fn race(
-    first: Option<SocketAddr>,
-    others: impl Future<Output = Vec<SocketAddr>>,
-) -> io::Result<(TcpStream, IpAddr)> {
-    let connect = |address: SocketAddr| async move {
-        let socket = TcpStream::connect(address).await?;
-        socket.set_nodelay(true)?;
-        Ok((socket, address.ip()))
-    };
-    let mut running: FuturesUnordered<_> = first.into_iter().map(connect).collect();
-    let (mut others, mut waiting) = (pin!(others), None::<VecDeque<SocketAddr>>);
-    let mut is_due = first.is_none();
-    let mut failure = io::Error::other("the name does not resolve");
-    loop {
-        if is_due && let Some(next) = waiting.as_mut().and_then(VecDeque::pop_front) {
-            running.push(connect(next));
-            is_due = false;
-        }
-        tokio::select! {
-            biased;
-            Some(result) = running.next() => match result {
-                Ok(connected) => return Ok(connected),
-                Err(error) => (failure, is_due) = (error, true),
-            },
-            found = &mut others, if is_due && waiting.is_none() => waiting = Some(found.into()),
-            () = sleep(STAGGER), if !is_due => is_due = true,
-            else => return Err(failure),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn families_alternate_starting_with_the_one_not_yet_tried() {
-        let parse = |list: &str| {
-            list.split(' ')
-                .map(|a| a.parse().unwrap())
-                .collect::<Vec<_>>()
-        };
-        let all = parse("2001:db8::1 2001:db8::2 2001:db8::3 198.51.100.1 198.51.100.2");
-        assert_eq!(
-            alternate(all.clone(), Some(all[0])),
-            parse("198.51.100.1 2001:db8::2 198.51.100.2 2001:db8::3")
-        );
     }
 }

@@ -1,6 +1,5 @@
 //! One client connection, served as HTTP/1 or HTTP/2.
 
-use std::collections::HashSet;
 use std::convert::Infallible;
 use std::io::{self, Cursor};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,22 +7,24 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
-use tokio_util::sync::CancellationToken;
 
+use super::Inspector;
 use super::authority::IssueError;
-use super::upstream::Upstream;
-use crate::gateway::lock;
+use super::exchange::Handler;
+use super::upstream::Upstreams;
+use crate::gateway::flow::{Flow, HANDSHAKE_TIME};
 use crate::gateway::parse::http_head::{MAX_HEAD, MAX_HEADERS};
-use crate::gateway::relay::{Flow, HANDSHAKE_TIME, ResolvedRoute};
+use crate::gateway::tasks::Tasks;
 use crate::rules::HostName;
+use crate::util::stream::Stream;
+use crate::util::sync::lock;
 
 const MAX_STREAMS: u32 = 100;
 const MAX_TRUSTING: usize = 4096;
@@ -35,51 +36,49 @@ const DISTRUST: &str = "the client did not accept the attempt's certificate for 
     host: it pins certificates or ignores SSL_CERT_FILE; point it at that file, or take the \
     host's secret and method rules out of the policy";
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for T {}
-
-pub struct Session {
-    pub flow: Flow,
-    pub tls_name: Option<HostName>,
-    pub upstreams: Mutex<Vec<Upstream>>,
-    pub routes: Mutex<HashSet<ResolvedRoute>>,
-    /// What carries on after a `101 Switching Protocols`.
-    pub tunnel: Mutex<Option<BoxFuture<'static, ()>>>,
-    /// Ends the connections to servers.
-    pub stop: CancellationToken,
+struct ClientConnection {
+    handler: Arc<Handler>,
     has_asked: AtomicBool,
 }
 
 /// `held` is what has been read from `client` already.
-pub async fn serve(flow: Flow, client: TcpStream, held: Bytes, tls_name: Option<HostName>) {
-    let session = Arc::new(Session {
-        stop: flow.shared.stop.child_token(),
+pub async fn serve(
+    inspector: Arc<Inspector>,
+    flow: Flow,
+    client: TcpStream,
+    held: Bytes,
+    tls_name: Option<HostName>,
+) {
+    let (flow, tasks) = (Arc::new(flow), Tasks::default());
+    let _upstream_tasks = tasks.guard();
+    let handler = Arc::new(Handler {
+        upstreams: Upstreams::new(flow.clone(), inspector.clone(), tls_name.clone(), tasks),
         flow,
+        inspector,
         tls_name,
-        upstreams: Mutex::default(),
-        routes: Mutex::default(),
         tunnel: Mutex::default(),
-        has_asked: AtomicBool::new(false),
     });
-    let _stop = session.stop.clone().drop_guard();
+    let connection = ClientConnection {
+        handler: handler.clone(),
+        has_asked: AtomicBool::new(false),
+    };
     let (reader, writer) = client.into_split();
     let client = tokio::io::join(Cursor::new(held).chain(reader), writer);
     let work = async {
-        match &session.tls_name {
-            Some(name) => session.serve_tls(client, name).await,
-            None => drop(session.serve_http(Box::new(client)).await),
+        match &handler.tls_name {
+            Some(name) => connection.serve_tls(client, name).await,
+            None => drop(connection.serve_http(Box::new(client)).await),
         }
     };
-    let routes = || lock(&session.routes).iter().cloned().collect();
     tokio::select! {
         () = work => {}
-        _ = session.flow.revoked(routes) => {}
+        _ = handler.upstreams.revoked() => {}
     }
 }
 
-impl Session {
-    async fn serve_tls(self: &Arc<Self>, client: impl Stream, name: &HostName) {
-        let inspector = &self.flow.shared.inspector;
+impl ClientConnection {
+    async fn serve_tls(&self, client: impl Stream, name: &HostName) {
+        let inspector = &self.handler.inspector;
         let authority = inspector.authority.as_ref().ok_or(IssueError::NotCovered);
         let acceptor = match authority.and_then(|authority| authority.server_for(name)) {
             Ok(config) => TlsAcceptor::from(config),
@@ -105,23 +104,23 @@ impl Session {
 
     /// Clients also leave spare connections unused, but those have used another.
     fn refuse_unused(&self, reason: String) {
-        if !lock(&self.flow.shared.inspector.trusting).contains(&self.flow.process.pid) {
+        if !lock(&self.handler.inspector.trusting).contains(&self.handler.flow.process.pid) {
             self.refuse(reason);
         }
     }
 
     /// True if the client hung up without a request.
-    async fn serve_http(self: &Arc<Self>, client: Box<dyn Stream>) -> bool {
+    async fn serve_http(&self, client: Box<dyn Stream>) -> bool {
         let service = service_fn(|request| {
-            let session = self.clone();
-            session.note_request();
-            async move { Ok::<_, Infallible>(session.answer(request).await) }
+            self.note_request();
+            let handler = self.handler.clone();
+            async move { Ok::<_, Infallible>(handler.answer(request).await) }
         });
         let mut server = auto::Builder::new(TokioExecutor::new());
         server
             .http1()
             .preserve_header_case(true)
-            .half_close(self.tls_name.is_none());
+            .half_close(self.handler.tls_name.is_none());
         server
             .http1()
             .max_headers(MAX_HEADERS)
@@ -149,7 +148,7 @@ impl Session {
             self.refuse(format!("its HTTP is malformed or over the limits: {error}"));
             return false;
         }
-        let tunnel = lock(&self.tunnel).take();
+        let tunnel = lock(&self.handler.tunnel).take();
         if let Some(tunnel) = tunnel {
             tunnel.await;
         }
@@ -157,17 +156,19 @@ impl Session {
     }
 
     fn note_request(&self) {
-        if !self.has_asked.swap(true, Ordering::Relaxed) && self.tls_name.is_some() {
-            let mut trusting = lock(&self.flow.shared.inspector.trusting);
+        if !self.has_asked.swap(true, Ordering::Relaxed) && self.handler.tls_name.is_some() {
+            let mut trusting = lock(&self.handler.inspector.trusting);
             if trusting.len() == MAX_TRUSTING {
                 trusting.clear();
             }
-            trusting.insert(self.flow.process.pid);
+            trusting.insert(self.handler.flow.process.pid);
         }
     }
 
     fn refuse(&self, reason: String) {
-        self.flow.refuse(self.tls_name.as_ref(), reason);
+        self.handler
+            .flow
+            .refuse(self.handler.tls_name.as_ref(), reason);
     }
 }
 

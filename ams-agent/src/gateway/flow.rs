@@ -3,15 +3,20 @@
 use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ams_ebpf_common::{Origin, Process};
 
-use crate::gateway::Shared;
+use super::network::Network;
+use super::parse::ParseError;
 use crate::rules::{Decision, Host, HostName, Rules, WEB_PORTS};
 use crate::types::event::{Event, Protocol, Verdict};
 
+/// How long a client has to name its host.
+pub const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+
 pub struct Flow {
-    pub(in crate::gateway) shared: Arc<Shared>,
+    pub network: Arc<Network>,
     /// Where the client meant to connect.
     pub address: IpAddr,
     pub port: u16,
@@ -71,36 +76,36 @@ impl Route {
 }
 
 impl Flow {
-    pub(in crate::gateway) fn new(shared: Arc<Shared>, original: Origin) -> Self {
+    pub fn new(network: Arc<Network>, original: Origin) -> Self {
         let destination = original.destination.socket();
         Self {
-            stands_for: shared.addresses.stood_for(destination.ip()),
+            stands_for: network.addresses.stood_for(destination.ip()),
             address: destination.ip(),
             port: destination.port(),
             process: original.process,
-            shared,
+            network,
         }
     }
 
     /// The name, if the address alone tells it and nothing has to be read.
     pub fn implied_name(&self) -> Option<&HostName> {
-        let checked = self.shared.rules().name_check && WEB_PORTS.contains(&self.port);
+        let checked = self.network.rules().name_check && WEB_PORTS.contains(&self.port);
         // Plain HTTP reaches a proxy as requests, not as a stream.
         let read = |name| checked || self.port == 80 || self.inspects(name);
         self.stands_for.as_ref().filter(|name| !read(name))
     }
 
     pub fn inspects(&self, name: &HostName) -> bool {
-        self.shared.rules().inspects(name, self.port)
+        self.network.rules().inspects(name, self.port)
     }
 
     pub fn is_open_by_address(&self) -> bool {
-        self.stands_for.is_none() && self.by_address(&self.shared.rules()).passes()
+        self.stands_for.is_none() && self.by_address(&self.network.rules()).passes()
     }
 
     /// Where a connection or request that asks for `claimed` goes.
     pub fn route(&self, claimed: Option<&str>) -> Result<Route, Failure> {
-        let rules = self.shared.rules();
+        let rules = self.network.rules();
         let name = match claimed.map(str::parse) {
             Some(Ok(Host::Name(name))) => name,
             Some(Err(_)) => return Err(self.refuse(None, "it names no valid host".to_owned())),
@@ -110,7 +115,7 @@ impl Flow {
         let decision = self.by_name(&rules, &name);
         if !decision.is_denial() && self.is_open_by_address() {
             // The client chose an address of its own, as `curl --resolve` does.
-            let chose = !self.shared.addresses.belongs_to(self.address, &name);
+            let chose = !self.network.addresses.belongs_to(self.address, &name);
             if !decision.passes() || (chose && !self.inspects(&name)) {
                 return Ok(Route::Address(Some(name)));
             }
@@ -137,7 +142,7 @@ impl Flow {
 
     /// Ends when one of `routes` has lost its rule.
     pub async fn revoked(&self, routes: impl Fn() -> Vec<ResolvedRoute>) -> Failure {
-        let mut changes = self.shared.rules.subscribe();
+        let mut changes = self.network.rules.subscribe();
         loop {
             let rules = changes.borrow_and_update().clone();
             for resolved in routes() {
@@ -156,7 +161,7 @@ impl Flow {
     /// An event about this flow, under the name that was asked for or else the likeliest one.
     pub fn event(&self, name: Option<&HostName>) -> Event {
         let likeliest = || {
-            self.shared
+            self.network
                 .addresses
                 .names_of(self.address)
                 .into_iter()
@@ -178,6 +183,15 @@ impl Flow {
         })
     }
 
+    pub fn stalled(&self) -> Failure {
+        let seconds = HANDSHAKE_TIME.as_secs();
+        self.refuse(None, format!("it named no host within {seconds} seconds"))
+    }
+
+    pub fn unreadable(&self, fault: ParseError) -> Failure {
+        self.refuse(None, fault.to_string())
+    }
+
     pub fn reject(&self, event: Event) -> Failure {
         let request = event.request.iter().flat_map(|request| [request, " on "]);
         let request: String = request.collect();
@@ -188,7 +202,7 @@ impl Flow {
                 shell_words::quote(rule)
             );
         }
-        (self.shared.sink)(event);
+        (self.network.sink)(event);
         Failure::Refused(text)
     }
 

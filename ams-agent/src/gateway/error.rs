@@ -1,0 +1,25 @@
+//! Why the gateway cannot start, or cannot take new rules.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::addresses::LearnError;
+use crate::types::secret::SecretError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum GatewayError {
+    #[error("the gateway cannot listen on loopback: {0}")]
+    Listen(#[from] io::Error),
+    #[error(transparent)]
+    Map(#[from] LearnError),
+    #[error("network.proxy is not usable: write it as http://proxy.example.com:3128")]
+    Proxy,
+    #[error("the secret {0} has no value: {1}")]
+    SecretUnset(String, SecretError),
+    #[error("the secret {0} cannot go in a header: remove its line breaks and control characters")]
+    SecretUnfit(String),
+    #[error("the attempt's certificate authority cannot be made: {0}")]
+    Authority(#[from] rcgen::Error),
+    #[error("the attempt's CA certificate cannot be written to {}: {}", .0.display(), .1)]
+    Trust(PathBuf, io::Error),
+}
