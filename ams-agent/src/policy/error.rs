@@ -3,7 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::network::MAX_RULES;
+/// Each rule takes up to two of the kernel map's entries, and lookups need room too.
+pub const MAX_RULES: usize = 50_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PolicyError {

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::caller::config_home;
-use super::document::{
+use super::error::{Fault, PolicyError};
+use super::schema::{
     Anchor, Database, GLOBAL_KEYS, Globals, RepoKey, SECTION_KEYS, Section, key_variable,
     same_parent,
 };
-use super::error::{Fault, PolicyError};
 use super::yaml::{self, MAX_BYTES, Node, Value};
 use super::{Context, loopover};
 use crate::types::settings;

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::checkout::Checkout;
-use super::compose::{Context, Followed, Options, Surroundings};
 use super::effective::{Effective, Sourced};
+use super::environment::{Followed, Registry, Surroundings};
 use super::file::Policy;
-use super::preset::Registry;
+use super::options::{Context, Options};
 use super::suggest::Suggestion;
 use super::{origin, registries};
 use crate::store::layout::StateDir;

@@ -1,23 +1,23 @@
 //! The operator's policy: find, parse and merge it.
 
-mod apply;
 pub mod caller;
 mod checkout;
-mod compose;
-mod document;
 mod effective;
+mod environment;
 mod error;
 mod file;
 mod load;
 mod loopover;
+mod merge;
 mod mirrors;
 mod network;
+mod options;
 mod origin;
-mod preset;
+mod presets;
 mod registries;
 mod remote;
 mod risk;
-mod seed;
+mod schema;
 mod starter;
 mod suggest;
 #[cfg(test)]
@@ -25,15 +25,15 @@ mod tests;
 mod yaml;
 
 pub use checkout::Checkout;
-pub use compose::{Context, Followed, Options, Surroundings};
-pub use document::{Span, json_schema};
 pub use effective::{Effect, Effective, Sourced};
-pub use error::PolicyError;
+pub use environment::{Followed, Registry, Surroundings};
+pub use error::{MAX_RULES, PolicyError};
 pub use file::Policy;
 pub use load::{add_grants, asker, load, load_for, suggest};
-pub use network::MAX_RULES;
-pub use preset::{Preset, PresetName, Registry};
+pub use options::{Context, Options};
+pub use presets::{Preset, PresetName};
 pub use remote::Remote;
 pub use risk::Risk;
+pub use schema::{Span, json_schema};
 pub use starter::starter;
 pub use suggest::Suggestion;

@@ -5,18 +5,16 @@ use std::fmt::Display;
 use std::path::Path;
 use std::str::FromStr;
 
-use super::document::{GitRemote, Section};
+use super::error::MAX_RULES;
 use super::file::Merged;
 use super::mirrors::mirrors;
+use super::schema::{GitRemote, Section};
 use super::{
     Context, Effect, Effective, Options, Policy, PolicyError, PresetName, Remote, Sourced,
     Surroundings,
 };
 use crate::rules::{Host, Reach, Requests, Rule, Target};
 use crate::types::event::Protocol;
-
-/// Each rule takes up to two of the kernel map's entries, and lookups need room too.
-pub const MAX_RULES: usize = 50_000;
 
 pub(super) fn compose(
     effective: &mut Effective,

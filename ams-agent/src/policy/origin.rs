@@ -10,8 +10,8 @@ use anyhow::Context;
 use sha2::{Digest, Sha256};
 
 use super::checkout::Checkout;
-use super::compose::Options;
 use super::file::Policy;
+use super::options::Options;
 use super::remote::Remote;
 use crate::store::layout::StateDir;
 use crate::store::ledger::{Ledger, Request, RequestStatus};

@@ -1,7 +1,5 @@
 //! What can be wrong with a rule.
 
-use super::HostName;
-
 pub(super) const MAX_RULE: usize = 4096;
 pub(super) const MAX_PATH: usize = 1024;
 
@@ -29,7 +27,7 @@ pub enum RuleError {
         "*.{0} is a wildcard over a public suffix, where anyone can get a name: \
          name the host, or a domain beneath it, as in *.example.{0}"
     )]
-    PublicSuffix(HostName),
+    PublicSuffix(String),
     #[error("{0:?} needs a port, as in {0}:123")]
     NeedsPort(String),
     #[error("{0:?} is not an HTTP method: use GET, HEAD, POST, PUT, PATCH, DELETE or the like")]

@@ -195,7 +195,7 @@ impl FromStr for Rule {
         }
         match &rule.target {
             Target::Subdomains(parent) if is_public_suffix(parent) => {
-                Err(RuleError::PublicSuffix(parent.clone()))
+                Err(RuleError::PublicSuffix(parent.to_string()))
             }
             _ => Ok(rule),
         }

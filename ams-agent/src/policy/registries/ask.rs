@@ -8,8 +8,8 @@ use std::{env, thread};
 
 use anyhow::ensure;
 
-use super::Search;
 use super::cache::Cache;
+use super::search::Search;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(10);
@@ -28,7 +28,7 @@ impl Search<'_> {
     ) -> Option<Vec<String>> {
         let (name, arguments) = command.split_first()?;
         let trusted = |directory: &PathBuf| {
-            !directory.ends_with("node_modules/.bin") && !self.machine.checkout.controls(directory)
+            !directory.ends_with("node_modules/.bin") && !self.checkout.controls(directory)
         };
         let path: Vec<_> = env::split_paths(&env::var_os("PATH")?)
             .filter(trusted)
@@ -42,7 +42,7 @@ impl Search<'_> {
             .and_then(|metadata| metadata.modified())
             .ok();
         let question = format!("{program:?} {changed:?} {arguments:?} {settings}");
-        let answer = Cache::new(self.machine.state, &question)
+        let answer = Cache::new(self.state, &question)
             .get(|| Ok(extract(&run(&program, arguments, &path)?)));
         let failed = |why| {
             self.found.notices.push(format!(

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Search, public_url};
+use super::search::{Search, public_url};
 use crate::policy::caller::{absolute_path_in, in_home, variable};
 
 pub fn follow(search: &mut Search) -> &'static str {
@@ -10,7 +10,7 @@ pub fn follow(search: &mut Search) -> &'static str {
     if ["CONDARC", "MAMBARC", "CONDA_PREFIX"]
         .into_iter()
         .filter_map(absolute_path_in)
-        .any(|path| search.machine.checkout.controls(&path))
+        .any(|path| search.checkout.controls(&path))
     {
         search.found.notices.push("conda's settings lie in the repository, so they are not followed: run `conda deactivate`".to_owned());
         return "conda";

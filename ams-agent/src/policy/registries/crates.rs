@@ -5,8 +5,8 @@ use cargo_config2::de::Config;
 use reqwest::Client;
 use url::Url;
 
-use super::Search;
 use super::learn::fetch;
+use super::search::Search;
 use crate::policy::caller::{absolute_path_in, in_home};
 
 /// cargo's name for its default source.

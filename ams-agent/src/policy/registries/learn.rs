@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::cache::Cache;
-use super::{Search, public_url};
+use super::search::{Search, public_url};
 use crate::rules::{Reach, Rule, Target};
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -60,8 +60,8 @@ impl Search<'_> {
         if index.scheme() != "https" {
             return;
         }
-        let cache = Cache::new(self.machine.state, index.as_str());
-        let learned = if self.machine.options.offline {
+        let cache = Cache::new(self.state, index.as_str());
+        let learned = if self.offline {
             cache
                 .peek()
                 .ok_or("the cache is empty until an attempt has run with this preset".to_owned())

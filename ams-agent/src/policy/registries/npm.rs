@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::Search;
+use super::search::{Search, public_url};
 use crate::policy::caller::{absolute_path_in, config_home, in_home, variable};
 
 pub fn follow(search: &mut Search) -> &'static str {
@@ -55,7 +55,7 @@ pub fn follow(search: &mut Search) -> &'static str {
 /// Allows a registry, and returns its text for the attempt. A variable in the path may hold a
 /// token, so its value goes neither there nor into a rule.
 fn registry(search: &mut Search, value: &str) -> Option<String> {
-    let url = super::public_url(&expand(value))?;
+    let url = public_url(&expand(value))?;
     let origin = url.origin().ascii_serialization();
     let written = value.split(['?', '#']).next()?;
     let (seed, path) = match written.split_once("://") {
@@ -95,7 +95,7 @@ fn setting(line: &str) -> Option<(&str, String)> {
 fn urls(output: &str) -> Vec<String> {
     output
         .split_whitespace()
-        .filter_map(super::public_url)
+        .filter_map(public_url)
         .map(String::from)
         .collect()
 }

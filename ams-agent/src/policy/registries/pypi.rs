@@ -8,8 +8,8 @@ use reqwest::Client;
 use serde_json::Value;
 use url::Url;
 
-use super::Search;
 use super::learn::{Page, fetch};
+use super::search::{Search, public_url};
 use crate::policy::caller::{absolute_path_in, config_home, in_home, variable};
 
 const PIP_KEYS: [&str; 4] = ["index-url", "extra-index-url", "trusted-host", "cert"];
@@ -167,7 +167,7 @@ fn uv_indexes(search: &Search) -> (Option<String>, Vec<String>) {
 fn index_in_help(help: &str) -> Vec<String> {
     let mut words = help.split([' ', '\n', '(', ')', '<', '>']);
     let url = words.find(|word| word.starts_with("https://") && word.contains("/simple"));
-    url.and_then(super::public_url)
+    url.and_then(public_url)
         .map(String::from)
         .into_iter()
         .collect()

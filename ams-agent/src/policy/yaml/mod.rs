@@ -1,7 +1,7 @@
 //! YAML as people save it, read into types with the line of every fault.
 
+mod hints;
 mod read;
-mod slips;
 mod text;
 mod tree;
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 use serde::{Deserialize, forward_to_deserialize_any};
 
-use super::slips::repeated;
+use super::hints::repeated;
 use super::tree::{Node, Value};
 use crate::policy::error::{Fault, choices};
 

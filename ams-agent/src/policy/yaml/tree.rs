@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use saphyr_parser::{Event, Parser, ScalarStyle};
 
-use super::slips::{explain, refuse_misread, repeated, too_deep};
+use super::hints::{MAX_DEPTH, explain, refuse_misread, repeated, too_deep};
 use crate::policy::error::Fault;
 
-pub(super) const MAX_DEPTH: usize = 32;
 const MAX_ALIASES: usize = 1000;
 /// Counted with every alias written out.
 const MAX_VALUES: usize = 500_000;

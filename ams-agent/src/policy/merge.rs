@@ -1,66 +1,15 @@
 //! From a policy file, the command line and what is known of the repository, to the policy in force.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-
-use url::Url;
-
-use super::document::{PathText, Section, VariableName, key_variable, same_parent};
 use super::error::{Fault, PolicyError};
 use super::file::Merged;
-use super::{Effective, Policy, Registry, Remote, network};
-use crate::rules::{BrokeredSecret, Rule, Rules};
+use super::schema::{PathText, Section, VariableName, key_variable, same_parent};
+use super::{Context, Effective, Options, Policy, Surroundings, network};
+use crate::rules::{BrokeredSecret, Rules};
 use crate::types::secret::SecretSource;
-use crate::types::settings::{Env, Files, HomeFile, Limits, Workspace};
+use crate::types::settings::{Env, Files, Limits, Workspace};
 
 const PERMISSIVE: &str = "NOT ENFORCING: --permissive lets through, and records, what no rule allows; \
                           only `deny` and protected databases hold";
-
-/// What the command line adds, as it was typed.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub policy: Option<PathBuf>,
-    pub allow: Vec<String>,
-    pub presets: Vec<String>,
-    /// `NAME` or `NAME=VALUE`.
-    pub env: Vec<String>,
-    pub permissive: bool,
-    pub tenant: Option<String>,
-    /// The revision whose manifests count. Default: `HEAD`.
-    pub base: Option<String>,
-    /// Ask no registry for its download host.
-    pub offline: bool,
-}
-
-/// The repository that the policy is for.
-#[derive(Default)]
-pub struct Context {
-    /// The repository's directories, canonical. The main work tree's root is the last.
-    pub paths: Vec<PathBuf>,
-    /// The origin that the operator has accepted.
-    pub remote: Option<Remote>,
-}
-
-/// What takes a process, the network or a repository to find out. Each is asked only if needed.
-pub trait Surroundings {
-    /// `proxy` is the policy's own, if it has one.
-    fn follow(&self, registry: Registry, proxy: Option<&str>) -> Followed;
-    /// The names of the base commit's files; `None` where there is no commit to read.
-    fn file_names(&self) -> Option<BTreeSet<String>>;
-}
-
-/// What the caller's package client is set up to use.
-#[derive(Default)]
-pub struct Followed {
-    pub indexes: Vec<Url>,
-    /// The hosts to which the indexes send their downloads.
-    pub downloads: Vec<Rule>,
-    /// The same set-up for the attempt's own client, without credentials.
-    pub home_files: Vec<HomeFile>,
-    /// Certificate bundles that the set-up names.
-    pub certificates: Vec<PathBuf>,
-    pub notices: Vec<String>,
-}
 
 impl Policy {
     pub fn effective(

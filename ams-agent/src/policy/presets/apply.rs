@@ -1,13 +1,13 @@
 //! What a preset adds to the policy in force.
 
-use super::caller::variable;
 use super::preset::{Credentials, Following, Preset, Reading};
-use super::{Effective, PresetName, Risk, Sourced, Surroundings};
+use crate::policy::caller::variable;
+use crate::policy::{Effective, PresetName, Risk, Sourced, Surroundings};
 use crate::rules::{BrokeredSecret, Rule, RuleError};
 use crate::types::secret::SecretSource;
 
 impl Preset {
-    pub(super) fn apply(
+    pub(in crate::policy) fn apply(
         &self,
         name: PresetName,
         effective: &mut Effective,

@@ -1,11 +1,4 @@
-//! The policy file's keys, as they are written. The comments on fields go into the JSON Schema.
-
-mod amounts;
-mod database;
-mod rule;
-mod server;
-mod twins;
-mod values;
+//! The keys that a repository's or a tenant's section may hold too.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -13,57 +6,13 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use self::amounts::Span;
-use self::amounts::{Bytes, Cpus};
-pub use self::database::{Database, key_variable, same_parent};
-pub use self::rule::{Allowed, Denied};
-use self::server::Server;
-use self::twins::Twins;
-pub use self::values::{Anchor, GitRemote, PathText, RepoKey, VariableName};
-use self::values::{HttpUrl, Inside, SecretHost, Text, Version};
-use super::preset::PresetName;
-use super::yaml::Located;
-
-pub fn json_schema() -> serde_json::Value {
-    /// The operator's policy for ams. Every key is optional.
-    #[derive(JsonSchema)]
-    #[schemars(title = "ams policy", deny_unknown_fields)]
-    #[expect(dead_code, reason = "only its shape is used")]
-    struct File {
-        #[serde(flatten)]
-        globals: Globals,
-        #[serde(flatten)]
-        section: Section,
-    }
-    // Editors know draft 7 best.
-    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
-    generator.into_root_schema_for::<File>().to_value()
-}
-
-/// The keys that only the top of the file has.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Globals {
-    /// The format's version.
-    version: Option<Version>,
-    /// Where attempts and requests are recorded. Default: SQLite in the state directory.
-    pub ledger: Ledger,
-    /// The host agent and its HTTP API.
-    pub server: Server,
-    /// Sections by remote or absolute path. Lists add to the top of the file, other values replace.
-    pub repos: BTreeMap<RepoKey, Section>,
-}
-
-pub const GLOBAL_KEYS: [&str; 4] = ["version", "ledger", "server", "repos"];
-pub const SECTION_KEYS: [&str; 7] = [
-    "network",
-    "secrets",
-    "env",
-    "files",
-    "limits",
-    "workspace",
-    "database",
-];
+use super::amounts::{Bytes, Cpus, Span};
+use super::database::Database;
+use super::rule::{Allowed, Denied};
+use super::secret_ref::Twins;
+use super::values::{GitRemote, HttpUrl, Inside, PathText, SecretHost, Text, VariableName};
+use crate::policy::presets::PresetName;
+use crate::policy::yaml::Located;
 
 /// What can differ by repository and by tenant.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -187,19 +136,4 @@ pub struct Workspace {
     pub validate: Option<Text>,
     /// A shell command that runs after a merge. Its failure reverts the merge.
     pub health: Option<Text>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Ledger {
-    /// The variable that holds a PostgreSQL URL.
-    url_env: Option<Located<VariableName>>,
-    /// The file that holds a PostgreSQL URL.
-    url_file: Option<Located<PathText>>,
-}
-
-impl Ledger {
-    pub fn url(&self) -> Twins<'_> {
-        Twins::new("url", &self.url_env, &self.url_file)
-    }
 }

@@ -8,10 +8,8 @@ use serde_json::json;
 
 use super::amounts::{Bytes, Cpus, Span};
 use crate::policy::caller::in_home;
-
-use crate::policy::preset::PresetName;
+use crate::policy::presets::PresetName;
 use crate::policy::remote::Remote;
-
 use crate::rules::Rule;
 
 /// Makes each type readable through its `FromStr`, and gives it a JSON Schema.

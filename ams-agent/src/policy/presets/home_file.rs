@@ -8,7 +8,7 @@ use std::fs;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::caller::{absolute_path_in, in_home};
+use crate::policy::caller::{absolute_path_in, in_home};
 use crate::types::settings::HomeFile;
 
 #[derive(Default, Deserialize)]

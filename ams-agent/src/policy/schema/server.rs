@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Section;
-use super::twins::Twins;
+use super::secret_ref::Twins;
 use super::values::{Anchor, Identifier, PathText, VariableName};
 use crate::policy::error::Fault;
 use crate::policy::yaml::Located;

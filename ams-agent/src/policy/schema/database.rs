@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::amounts::Span;
-use super::twins::Twins;
+use super::secret_ref::Twins;
 use super::values::{Anchor, HttpUrl, Identifier, PathText, Text, VariableName};
 use crate::policy::error::Fault;
 use crate::policy::yaml::Located;

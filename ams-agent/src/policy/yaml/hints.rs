@@ -1,9 +1,10 @@
-//! The usual slips in YAML, each with its fix.
+//! The usual mistakes in YAML, each with its fix.
 
 use saphyr_parser::ScanError;
 
-use super::tree::MAX_DEPTH;
 use crate::policy::error::Fault;
+
+pub(super) const MAX_DEPTH: usize = 32;
 
 /// Refuses what the parser would accept, and read in another way than was meant.
 pub(super) fn refuse_misread(text: &str) -> Result<(), Fault> {
@@ -42,7 +43,7 @@ pub(super) fn repeated(key: &str, line: usize, first: usize) -> Fault {
     )
 }
 
-/// Puts the fix for the usual slips in place of the parser's own words.
+/// Puts the fix for the usual mistakes in place of the parser's own words.
 pub(super) fn explain(error: &ScanError, text: &str) -> Fault {
     let (line, column) = (error.marker().line(), error.marker().col());
     let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();

@@ -1,20 +1,19 @@
-//! Presets: the files of `policies/presets`, built into the binary and parsed only when used.
+//! The files of `policies/presets`, built into the binary and parsed only when used.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::error::{PolicyError, choices};
-use super::risk::Risk;
-use super::seed::Seed;
-use super::yaml;
+use super::home_file::Seed;
+use crate::policy::error::{PolicyError, choices};
+use crate::policy::{Registry, Risk, yaml};
 use crate::rules::{Requests, Rule, RuleError};
 
 macro_rules! presets {
     ($($name:literal)*) => {
-        [$(($name, include_str!(concat!("../../../policies/presets/", $name, ".yaml")))),*]
+        [$(($name, include_str!(concat!("../../../../policies/presets/", $name, ".yaml")))),*]
     };
 }
 
@@ -99,16 +98,6 @@ impl fmt::Display for PresetName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&[self.base(), if self.read_only { ":read" } else { "" }].concat())
     }
-}
-
-/// A package client whose own configuration names the hosts.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Registry {
-    Npm,
-    Pypi,
-    Crates,
-    Conda,
 }
 
 #[derive(Default, Deserialize)]

@@ -1,0 +1,62 @@
+//! One search for a client's registries: what it may read, and what it has found.
+
+use std::fs;
+use std::path::PathBuf;
+
+use url::Url;
+
+use crate::policy::{Checkout, Followed};
+use crate::store::layout::StateDir;
+use crate::types::settings::HomeFile;
+
+pub struct Search<'a> {
+    pub checkout: &'a Checkout,
+    pub state: &'a StateDir,
+    /// Ask no registry for its download host.
+    pub offline: bool,
+    pub proxy: Option<&'a str>,
+    pub found: Followed,
+}
+
+impl Search<'_> {
+    /// Empty if the file is missing, or if the repository could have written it.
+    pub fn read(&self, path: Option<PathBuf>) -> String {
+        let path = path.filter(|path| !self.checkout.controls(path));
+        let text = path
+            .and_then(|path| fs::read_to_string(path).ok())
+            .unwrap_or_default();
+        text.trim_start_matches('\u{feff}').to_owned()
+    }
+
+    /// Allows an index, and returns its URL without credentials.
+    pub fn index(&mut self, text: &str) -> Option<Url> {
+        let url = public_url(text)?;
+        if !self.found.indexes.contains(&url) {
+            self.found.indexes.push(url.clone());
+        }
+        Some(url)
+    }
+
+    /// Makes a certificate bundle readable, and returns its path.
+    pub fn certificate<'t>(&mut self, path: &'t str) -> Option<&'t str> {
+        let usable = !self.checkout.controls(path.as_ref());
+        self.found.certificates.extend(usable.then(|| path.into()));
+        usable.then_some(path)
+    }
+
+    pub fn seed(&mut self, path: &str, contents: String) {
+        self.found.home_files.push(HomeFile {
+            path: path.into(),
+            contents,
+        });
+    }
+}
+
+pub fn public_url(text: &str) -> Option<Url> {
+    let mut url = Url::parse(text.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    url.set_username("").and(url.set_password(None)).ok()?;
+    url.set_query(None);
+    Some(url).filter(|url| !url.host_str().unwrap_or("*").contains('*'))
+}
