@@ -4,14 +4,14 @@
 use std::collections::BTreeSet;
 
 use ams::policy::{
-    Context, Effect, Effective, Followed, Options, Policy, PolicyError, Registry, Surroundings,
+    Context, Effect, Effective, Environment, Followed, Options, Policy, PolicyError, Registry,
 };
 use ams::rules::Rule;
 
 /// A caller without package clients or a repository.
 struct Bare;
 
-impl Surroundings for Bare {
+impl Environment for Bare {
     fn follow(&self, _: Registry, _: Option<&str>) -> Followed {
         Followed::default()
     }

@@ -13,7 +13,7 @@ set:
   CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
   ENABLE_CLAUDEAI_MCP_SERVERS: "false"
   IS_SANDBOX: "1" # or it refuses --dangerously-skip-permissions to root
-seeds:
+home_files:
   - path: .claude.json
     moved_by: CLAUDE_CONFIG_DIR
     keep: [oauthAccount, userID, theme, editorMode, bypassPermissionsModeAccepted]

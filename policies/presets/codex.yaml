@@ -9,7 +9,7 @@ credentials:
     OPENAI_API_KEY: OPENAI_API_KEY
 pass: [CODEX_ACCESS_TOKEN]
 notice: codex's own sandbox is switched off, since it cannot start inside an attempt; ams confines it
-seeds:
+home_files:
   - path: .codex/config.toml
     moved_by: CODEX_HOME
     keep: [model, model_reasoning_effort, approval_policy, openai_base_url]

@@ -10,7 +10,7 @@ use crate::rules::Rule;
 use crate::types::settings::HomeFile;
 
 /// What takes a process, the network or a repository to find out. Each is asked only if needed.
-pub trait Surroundings {
+pub trait Environment {
     /// `proxy` is the policy's own, if it has one.
     fn follow(&self, registry: Registry, proxy: Option<&str>) -> Followed;
     /// The names of the base commit's files; `None` where there is no commit to read.

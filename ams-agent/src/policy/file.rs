@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::caller::config_home;
 use super::error::{Fault, PolicyError};
 use super::schema::{
-    Anchor, Database, GLOBAL_KEYS, Globals, RepoKey, SECTION_KEYS, Section, key_variable,
+    BaseDir, Database, GLOBAL_KEYS, Globals, RepoKey, SECTION_KEYS, Section, key_variable,
     same_parent,
 };
 use super::yaml::{self, MAX_BYTES, Node, Value};
@@ -26,7 +26,7 @@ pub struct Policy {
     pub server: settings::Server,
     /// What was read in another way than it was written.
     pub notices: Vec<String>,
-    pub(super) anchor: Anchor,
+    pub(super) base: BaseDir,
     /// Everything that any section names as a secret's place.
     pub(super) secret_files: BTreeSet<PathBuf>,
     pub(super) secret_variables: BTreeSet<String>,
@@ -112,33 +112,33 @@ impl Policy {
         let section: Section = yaml::read(std::slice::from_ref(&top))?;
 
         let directory = source.as_deref().and_then(Path::parent);
-        let anchor = Anchor(directory.unwrap_or(Path::new("/")).to_owned());
-        let server = globals.server.settle(&anchor)?;
+        let base = BaseDir(directory.unwrap_or(Path::new("/")).to_owned());
+        let server = globals.server.resolve(&base)?;
         let tenants = || globals.server.tenants.values().map(|tenant| &tenant.value);
         let sections = globals
             .repos
             .values()
             .chain(tenants().map(|t| &t.policy))
             .chain([&section]);
-        let twins = sections
+        let secret_refs = sections
             .clone()
-            .flat_map(Section::twins)
+            .flat_map(Section::secret_refs)
             .chain(tenants().map(|t| t.token()));
-        let twins: Vec<_> = twins.chain([globals.ledger.url()]).collect();
+        let secret_refs: Vec<_> = secret_refs.chain([globals.ledger.url()]).collect();
         let own_sources = sections.flat_map(Section::secrets_read_by_name);
-        let files = twins
+        let files = secret_refs
             .iter()
             .filter_map(|t| t.file)
-            .map(|file| file.value.from(&anchor));
+            .map(|file| file.value.from(&base));
 
         let mut policy = Self {
             ledger: settings::Ledger {
-                url: globals.ledger.url().source(&anchor)?,
+                url: globals.ledger.url().source(&base)?,
             },
             secret_files: files
                 .chain(server.tls.iter().map(|tls| tls.key.clone()))
                 .collect(),
-            secret_variables: twins
+            secret_variables: secret_refs
                 .iter()
                 .filter_map(|t| t.env)
                 .map(|env| env.value.0.clone())
@@ -151,9 +151,9 @@ impl Policy {
             source,
             server,
             notices,
-            anchor,
+            base,
         };
-        policy.databases = policy.settle_databases();
+        policy.databases = policy.resolve_databases();
         let keys = policy.databases.iter().filter_map(key_variable);
         policy.secret_variables.extend(keys);
         Ok(policy)
@@ -164,9 +164,9 @@ impl Policy {
         self.databases.clone()
     }
 
-    /// Reads only the `database` keys. A section that does not settle names no parent; its fault
+    /// Reads only the `database` keys. A section that does not resolve names no parent; its fault
     /// is reported where that section applies.
-    fn settle_databases(&self) -> Vec<settings::Database> {
+    fn resolve_databases(&self) -> Vec<settings::Database> {
         let inherited = self.top.node.get("database");
         let own = self.sections().filter_map(|layer| {
             let node = layer.node.get("database")?;
@@ -177,7 +177,7 @@ impl Policy {
         for nodes in top.into_iter().chain(own) {
             let nodes: Vec<_> = nodes.into_iter().flatten().cloned().collect();
             if let Ok(keys) = yaml::read::<Database>(&nodes)
-                && let Ok(Some(database)) = keys.settle(&self.anchor, 1)
+                && let Ok(Some(database)) = keys.resolve(&self.base, 1)
                 && !found.iter().any(|other| same_parent(other, &database))
             {
                 found.push(database);
@@ -237,13 +237,13 @@ impl Policy {
         layers.drain(..restart.unwrap_or(0));
         let nodes: Vec<_> = layers.iter().map(|layer| layer.node.clone()).collect();
         Ok(Merged {
-            section: yaml::read(&nodes).map_err(|fault| self.blame(fault))?,
+            section: yaml::read(&nodes).map_err(|fault| self.error(fault))?,
             names: layers.iter().map(|layer| layer.name.clone()).collect(),
             defaults: restart.is_none(),
         })
     }
 
-    pub(super) fn blame(&self, fault: Fault) -> PolicyError {
+    pub(super) fn error(&self, fault: Fault) -> PolicyError {
         fault.in_file(self.source.clone().unwrap_or_default())
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::checkout::Checkout;
 use super::effective::{Effective, Sourced};
-use super::environment::{Followed, Registry, Surroundings};
+use super::environment::{Environment as Surroundings, Followed, Registry};
 use super::file::Policy;
 use super::options::{Context, Options};
 use super::suggest::Suggestion;

@@ -3,7 +3,7 @@
 use super::error::{Fault, PolicyError};
 use super::file::Merged;
 use super::schema::{PathText, Section, VariableName, key_variable, same_parent};
-use super::{Context, Effective, Options, Policy, Surroundings, network};
+use super::{Context, Effective, Environment, Options, Policy, network};
 use crate::rules::{BrokeredSecret, Rules};
 use crate::types::secret::SecretSource;
 use crate::types::settings::{Env, Files, Limits, Workspace};
@@ -16,12 +16,12 @@ impl Policy {
         &self,
         options: &Options,
         context: &Context,
-        surroundings: &dyn Surroundings,
+        environment: &dyn Environment,
     ) -> Result<Effective, PolicyError> {
         let merged = self.merged(context, options.tenant.as_deref())?;
         let mut effective = self
             .settings(&merged.section)
-            .map_err(|fault| self.blame(fault))?;
+            .map_err(|fault| self.error(fault))?;
         effective.place = context.paths.last().cloned();
         effective.tenant = options.tenant.clone();
         if options.permissive {
@@ -29,7 +29,7 @@ impl Policy {
             effective.notices.insert(0, PERMISSIVE.to_owned());
         }
         add_variables(&mut effective.env, &options.env)?;
-        network::compose(&mut effective, &merged, options, context, surroundings)?;
+        network::add_rules(&mut effective, &merged, options, context, environment)?;
         for secret in &effective.secrets {
             secret
                 .hosts
@@ -59,7 +59,7 @@ impl Policy {
             network::check_count(&section, self)?;
             self.settings(&section)
                 .map(drop)
-                .map_err(|fault| self.blame(fault))
+                .map_err(|fault| self.error(fault))
         })
     }
 
@@ -73,11 +73,11 @@ impl Policy {
             workspace,
             ..
         } = section;
-        let paths = |paths: &[PathText]| paths.iter().map(|path| path.from(&self.anchor)).collect();
+        let paths = |paths: &[PathText]| paths.iter().map(|path| path.from(&self.base)).collect();
         let database = section
             .database
             .as_ref()
-            .map(|d| d.value.settle(&self.anchor, d.line));
+            .map(|d| d.value.resolve(&self.base, d.line));
         let database = database.transpose()?.flatten();
         let mut other_databases = self.databases();
         other_databases.retain(|other| !database.iter().any(|own| same_parent(own, other)));
@@ -149,7 +149,7 @@ impl Policy {
                     "the secret {name} names no host: add `hosts: [api.example.com]`"
                 )));
             }
-            let source = secret.value.source().source(&self.anchor)?;
+            let source = secret.value.source().source(&self.base)?;
             secrets.push(BrokeredSecret {
                 name: name.clone(),
                 source: source.unwrap_or_else(|| SecretSource::Env(name.clone())),

@@ -26,7 +26,7 @@ mod yaml;
 
 pub use checkout::Checkout;
 pub use effective::{Effect, Effective, Sourced};
-pub use environment::{Followed, Registry, Surroundings};
+pub use environment::{Environment, Followed, Registry};
 pub use error::{MAX_RULES, PolicyError};
 pub use file::Policy;
 pub use load::{add_grants, asker, load, load_for, suggest};

@@ -10,18 +10,18 @@ use super::file::Merged;
 use super::mirrors::mirrors;
 use super::schema::{GitRemote, Section};
 use super::{
-    Context, Effect, Effective, Options, Policy, PolicyError, PresetName, Remote, Sourced,
-    Surroundings,
+    Context, Effect, Effective, Environment, Options, Policy, PolicyError, PresetName, Remote,
+    Sourced,
 };
 use crate::rules::{Host, Reach, Requests, Rule, Target};
 use crate::types::event::Protocol;
 
-pub(super) fn compose(
+pub(super) fn add_rules(
     effective: &mut Effective,
     merged: &Merged,
     options: &Options,
     context: &Context,
-    surroundings: &dyn Surroundings,
+    environment: &dyn Environment,
 ) -> Result<(), PolicyError> {
     let network = &merged.section.network;
     if network.allow.len() + network.deny.len() + options.allow.len() > MAX_RULES {
@@ -52,7 +52,7 @@ pub(super) fn compose(
 
     let flagged: Vec<PresetName> = flags("--preset", &options.presets)?;
     let narrow = network.narrow_to_manifests == Some(true);
-    let files = narrow.then(|| surroundings.file_names()).flatten();
+    let files = narrow.then(|| environment.file_names()).flatten();
     for name in network
         .presets
         .iter()
@@ -65,7 +65,7 @@ pub(super) fn compose(
                 .as_ref()
                 .is_some_and(|files| !preset.is_used_by(files.iter()));
         if !unused || flagged.contains(name) {
-            preset.apply(*name, effective, surroundings);
+            preset.apply(*name, effective, environment);
         }
     }
 
@@ -80,7 +80,7 @@ pub(super) fn compose(
         };
         add_remote(effective, remote, network.git_remote.unwrap_or(default));
     }
-    point_out_idle_rules(effective);
+    warn_of_ineffective_rules(effective);
     Ok(())
 }
 
@@ -90,7 +90,7 @@ pub(super) fn check_count(section: &Section, policy: &Policy) -> Result<(), Poli
         .chain(section.network.allow.iter().map(|rule| rule.line))
         .nth(MAX_RULES)
     {
-        Some(line) => Err(policy.blame(super::error::Fault::at(line, PolicyError::TooManyRules))),
+        Some(line) => Err(policy.error(super::error::Fault::at(line, PolicyError::TooManyRules))),
         None => Ok(()),
     }
 }
@@ -159,7 +159,7 @@ fn add_remote(effective: &mut Effective, remote: &Remote, access: GitRemote) {
 }
 
 /// Says where the policy holds less, or does less, than its author would think.
-fn point_out_idle_rules(effective: &mut Effective) {
+fn warn_of_ineffective_rules(effective: &mut Effective) {
     let mut notices = BTreeSet::new();
     let narrowed = |s: &&Sourced| s.effect == Effect::Allow && s.rule.requests().is_some();
     for Sourced { rule, origin, .. } in effective.listed.iter().filter(narrowed) {

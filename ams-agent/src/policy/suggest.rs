@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{PolicyError, PresetName, Risk, Surroundings};
+use super::{Environment, PolicyError, PresetName, Risk};
 use crate::rules::Rule;
 use crate::types::event::{Event, Protocol, Verdict};
 
@@ -19,7 +19,7 @@ pub struct Suggestion {
 impl Suggestion {
     pub fn new(
         events: impl Iterator<Item = Event>,
-        surroundings: &dyn Surroundings,
+        environment: &dyn Environment,
     ) -> Result<Self, PolicyError> {
         let mut suggestion = Self::default();
         let mut wanted = suggestion.remedies(events);
@@ -28,7 +28,7 @@ impl Suggestion {
         }
         let mut offers = Vec::new();
         for name in PresetName::all() {
-            offers.push(Offer::new(name, surroundings)?);
+            offers.push(Offer::new(name, environment)?);
         }
         // Registries often share a mirror, and then the host alone does not tell which was meant.
         let offered_once = |host: &&Rule| {
@@ -124,7 +124,7 @@ struct Offer {
 }
 
 impl Offer {
-    fn new(name: PresetName, surroundings: &dyn Surroundings) -> Result<Self, PolicyError> {
+    fn new(name: PresetName, environment: &dyn Environment) -> Result<Self, PolicyError> {
         let preset = name.load()?;
         let mut hosts = preset.hosts.into_iter().map(|host| host.host);
         let mut offer = Self {
@@ -132,8 +132,8 @@ impl Offer {
             main: hosts.next().into_iter().collect(),
             others: hosts.collect(),
         };
-        if let Some(following) = preset.registry {
-            let followed = surroundings.follow(following.client, None);
+        if let Some(registry) = preset.registry {
+            let followed = environment.follow(registry.client, None);
             let origins = followed
                 .indexes
                 .iter()

@@ -14,7 +14,7 @@ const EXAMPLE: &str = include_str!("../../../policies/example.yaml");
 
 struct Nowhere;
 
-impl Surroundings for Nowhere {
+impl Environment for Nowhere {
     fn follow(&self, _: Registry, _: Option<&str>) -> Followed {
         Followed::default()
     }

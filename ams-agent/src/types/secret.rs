@@ -23,7 +23,7 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// A policy's `*_env` key or its `*_file` twin.
+/// The value of a `*_env` or `*_file` key of the policy.
 #[derive(Clone, Debug, Eq, PartialEq, serde::Deserialize, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SecretSource {

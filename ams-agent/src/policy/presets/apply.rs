@@ -1,8 +1,8 @@
 //! What a preset adds to the policy in force.
 
-use super::preset::{Credentials, Following, Preset, Reading};
+use super::preset::{Credentials, Preset, PresetRegistry, ReadRule};
 use crate::policy::caller::variable;
-use crate::policy::{Effective, PresetName, Risk, Sourced, Surroundings};
+use crate::policy::{Effective, Environment, PresetName, Risk, Sourced};
 use crate::rules::{BrokeredSecret, Rule, RuleError};
 use crate::types::secret::SecretSource;
 
@@ -11,7 +11,7 @@ impl Preset {
         &self,
         name: PresetName,
         effective: &mut Effective,
-        surroundings: &dyn Surroundings,
+        environment: &dyn Environment,
     ) {
         let has_key = self
             .credentials
@@ -20,8 +20,8 @@ impl Preset {
         for host in self.hosts.iter().filter(|host| !(host.login && has_key)) {
             allow(effective, name, host.rules(name.read_only), host.risk);
         }
-        if let Some(following) = &self.registry {
-            follow(following, name, effective, surroundings);
+        if let Some(registry) = &self.registry {
+            follow(registry, name, effective, environment);
         }
         effective.env.pass.extend(self.pass.iter().cloned());
         for (variable, value) in self
@@ -38,10 +38,13 @@ impl Preset {
 
         // A tenant is not the caller, and gets none of the caller's settings.
         let personal = effective.tenant.is_none();
-        let seeds = self.seeds.iter().filter(|seed| !(seed.login && has_key));
-        for seed in seeds {
-            effective.home_files.extend(seed.file(personal));
-            effective.notices.extend(seed.notice(personal));
+        let home_files = self
+            .home_files
+            .iter()
+            .filter(|copy| !(copy.login && has_key));
+        for copy in home_files {
+            effective.home_files.extend(copy.file(personal));
+            effective.notices.extend(copy.notice(personal));
         }
         effective.notices.extend(self.notice.clone());
     }
@@ -102,26 +105,26 @@ impl Preset {
 }
 
 fn follow(
-    following: &Following,
+    registry: &PresetRegistry,
     name: PresetName,
     effective: &mut Effective,
-    surroundings: &dyn Surroundings,
+    environment: &dyn Environment,
 ) {
-    let followed = surroundings.follow(following.client, effective.proxy.as_deref());
+    let followed = environment.follow(registry.client, effective.proxy.as_deref());
     let indexes = followed.indexes.iter().map(|url| {
         (
             url.origin().ascii_serialization().parse(),
             url.path(),
-            following.risk,
+            registry.risk,
         )
     });
     let downloads = followed
         .downloads
         .into_iter()
-        .map(|host| (Ok(host), "", following.risk.min(Risk::Signal)));
+        .map(|host| (Ok(host), "", registry.risk.min(Risk::Signal)));
     for (host, path, risk) in indexes.chain(downloads) {
         let rules = host.and_then(|host: Rule| match name.read_only {
-            true => Reading::rules(&following.read, &host, path),
+            true => ReadRule::rules(&registry.read, &host, path),
             false => Ok(vec![host]),
         });
         allow(effective, name, rules, risk);

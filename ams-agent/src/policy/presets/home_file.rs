@@ -13,7 +13,7 @@ use crate::types::settings::HomeFile;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Seed {
+pub(super) struct HomeFileCopy {
     /// Relative to the home. The extension tells JSON and TOML from plain text.
     path: String,
     /// The caller's variable that moves the file to another directory.
@@ -30,7 +30,7 @@ pub(super) struct Seed {
     set: BTreeMap<String, String>,
 }
 
-impl Seed {
+impl HomeFileCopy {
     /// With `personal` false, nothing of the caller's is read.
     fn original(&self, personal: bool) -> Option<String> {
         let name = self.path.rsplit('/').next()?;

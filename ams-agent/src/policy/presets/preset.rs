@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
-use super::home_file::Seed;
+use super::home_file::HomeFileCopy;
 use crate::policy::error::{PolicyError, choices};
 use crate::policy::{Registry, Risk, yaml};
 use crate::rules::{Requests, Rule, RuleError};
@@ -106,25 +106,25 @@ pub struct Preset {
     pub description: String,
     /// File names, or `*.extension`, that show a repository uses it. None means always.
     pub manifests: Vec<String>,
-    pub registry: Option<Following>,
+    pub registry: Option<PresetRegistry>,
     /// The first is the one that the tool cannot do without.
     pub hosts: Vec<PresetHost>,
     pub(super) pass: Vec<String>,
     pub(super) set: BTreeMap<String, String>,
     pub(super) credentials: Option<Credentials>,
-    pub(super) seeds: Vec<Seed>,
+    pub(super) home_files: Vec<HomeFileCopy>,
     /// Said at the start of each attempt.
     pub(super) notice: Option<String>,
 }
 
 #[derive(Deserialize)]
-pub struct Following {
+pub struct PresetRegistry {
     pub client: Registry,
     pub risk: Risk,
     /// Where the hosts come from, in words.
     pub note: String,
     /// What `:read` keeps, with paths below the registry's own.
-    pub(super) read: Vec<Reading>,
+    pub(super) read: Vec<ReadRule>,
 }
 
 #[derive(Deserialize)]
@@ -137,11 +137,11 @@ pub struct PresetHost {
     pub(super) login: bool,
     /// What `:read` keeps of a host that takes uploads. Without it, the host is left out.
     #[serde(default)]
-    read: Vec<Reading>,
+    read: Vec<ReadRule>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Reading {
+pub(super) struct ReadRule {
     methods: Vec<String>,
     #[serde(default)]
     paths: Vec<String>,
@@ -172,27 +172,22 @@ impl Preset {
 impl PresetHost {
     pub fn rules(&self, read_only: bool) -> Result<Vec<Rule>, RuleError> {
         if read_only && self.risk == Risk::Upload {
-            Reading::rules(&self.read, &self.host, "")
+            ReadRule::rules(&self.read, &self.host, "")
         } else {
             Ok(vec![self.host.clone()])
         }
     }
 }
 
-impl Reading {
-    pub(super) fn rules(
-        readings: &[Self],
-        host: &Rule,
-        prefix: &str,
-    ) -> Result<Vec<Rule>, RuleError> {
-        let rule = |reading: &Self| {
-            let paths = reading
+impl ReadRule {
+    pub(super) fn rules(reads: &[Self], host: &Rule, prefix: &str) -> Result<Vec<Rule>, RuleError> {
+        let rule = |read: &Self| {
+            let paths = read
                 .paths
                 .iter()
                 .map(|path| [prefix.trim_end_matches('/'), path].concat());
-            host.clone()
-                .narrowed(Requests::new(&reading.methods, paths)?)
+            host.clone().narrowed(Requests::new(&read.methods, paths)?)
         };
-        readings.iter().map(rule).collect()
+        reads.iter().map(rule).collect()
     }
 }

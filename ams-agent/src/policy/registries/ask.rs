@@ -11,7 +11,7 @@ use anyhow::ensure;
 use super::cache::Cache;
 use super::search::Search;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(10);
 /// `npm run` and its like export the repository's settings under these.
 const TAINTED: [&str; 5] = ["npm_", "yarn_", "pnpm_", "node_options", "python"];
@@ -19,7 +19,7 @@ const TAINTED: [&str; 5] = ["npm_", "yarn_", "pnpm_", "node_options", "python"];
 impl Search<'_> {
     /// What `extract` finds in the output of `command`; `None` if its program is missing or fails.
     ///
-    /// The answer is kept until the program or `settings` change, or for a day.
+    /// The answer is cached until the program or `settings` change, or for a day.
     pub(super) fn ask(
         &mut self,
         command: &[&str],
@@ -74,7 +74,7 @@ fn run(program: &Path, arguments: &[&str], path: &[PathBuf]) -> anyhow::Result<S
         .stdout(output.try_clone()?)
         .stderr(Stdio::null())
         .spawn()?;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while child.try_wait()?.is_none() && Instant::now() < deadline {
         thread::sleep(POLL);
     }

@@ -1,4 +1,4 @@
-//! Answers that are slow to get, kept in the state directory.
+//! Answers that are slow to get, cached in the state directory.
 
 use std::fs;
 use std::io::{self, Write};
@@ -18,7 +18,7 @@ const LIFE: SignedDuration = SignedDuration::from_hours(24);
 const RETRY: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Deserialize, Serialize)]
-struct Kept<T> {
+struct Cached<T> {
     good_until: Timestamp,
     answer: Result<T, String>,
 }
@@ -38,40 +38,40 @@ impl<'a> Cache<'a> {
         Self { state, path }
     }
 
-    /// The kept answer, however old.
+    /// The cached answer, however old.
     pub fn peek<T: DeserializeOwned>(&self) -> Option<T> {
         self.read()?.answer.ok()
     }
 
-    /// Asks when the kept answer is old, and falls back on it when asking fails.
+    /// Asks when the cached answer is old, and falls back on it when asking fails.
     pub fn get<T: DeserializeOwned + Serialize>(
         &self,
         ask: impl FnOnce() -> anyhow::Result<T>,
     ) -> Result<T, String> {
         let now = Timestamp::now();
         let old = match self.read() {
-            Some(kept) if kept.good_until > now => return kept.answer,
-            old => old.and_then(|kept| kept.answer.ok()),
+            Some(cached) if cached.good_until > now => return cached.answer,
+            old => old.and_then(|cached| cached.answer.ok()),
         };
         let (life, answer) = match ask() {
             Ok(answer) => (LIFE, Ok(answer)),
             Err(error) => (RETRY, old.ok_or(format!("{error:#}"))),
         };
-        let kept = Kept {
+        let cached = Cached {
             good_until: now + life,
             answer,
         };
         // Without the cache, the next start only asks again.
-        let _ = self.write(&kept);
-        kept.answer
+        let _ = self.write(&cached);
+        cached.answer
     }
 
-    fn read<T: DeserializeOwned>(&self) -> Option<Kept<T>> {
+    fn read<T: DeserializeOwned>(&self) -> Option<Cached<T>> {
         serde_json::from_slice(&fs::read(&self.path).ok()?).ok()
     }
 
-    fn write(&self, kept: &impl Serialize) -> io::Result<()> {
-        let text = serde_json::to_vec(kept)?;
+    fn write(&self, cached: &impl Serialize) -> io::Result<()> {
+        let text = serde_json::to_vec(cached)?;
         self.state.area(AREA)?;
         replace(&self.path, 0o600, |file| file.write_all(&text))
     }

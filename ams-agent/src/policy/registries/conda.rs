@@ -28,21 +28,21 @@ pub fn follow(search: &mut Search) -> &'static str {
         .map(String::from)
         .collect();
 
-    let mut seed = json!({"channels": channels});
+    let mut settings = json!({"channels": channels});
     let own: Value = serde_yaml::from_str(&condarc).unwrap_or_default();
     if let Some(alias) = own["channel_alias"]
         .as_str()
         .and_then(|url| search.index(&without_token(url)))
     {
-        seed["channel_alias"] = alias.as_str().into();
+        settings["channel_alias"] = alias.as_str().into();
     }
     if let Some(path) = own["ssl_verify"]
         .as_str()
         .and_then(|path| search.certificate(path))
     {
-        seed["ssl_verify"] = path.into();
+        settings["ssl_verify"] = path.into();
     }
-    search.seed(".condarc", seed.to_string());
+    search.home_file(".condarc", settings.to_string());
     "conda"
 }
 

@@ -25,14 +25,14 @@ pub fn follow(search: &mut Search) -> &'static str {
         return "crates";
     };
 
-    let mut seed = String::new();
+    let mut settings = String::new();
     if let Some(path) = config
         .http
         .cainfo
         .as_ref()
         .and_then(|path| search.certificate(&path.val))
     {
-        seed += &format!("[http]\ncainfo = {path:?}\n");
+        settings += &format!("[http]\ncainfo = {path:?}\n");
     }
     let default = tame_index::CRATES_IO_HTTP_INDEX;
     let replacement = default_index(&config, default);
@@ -40,8 +40,8 @@ pub fn follow(search: &mut Search) -> &'static str {
         .and_then(|index| allow(search, index))
         .filter(|index| index != default)
     {
-        seed += &format!("[source.{DEFAULT_SOURCE}]\nreplace-with = \"ams-mirror\"\n");
-        seed += &format!("[source.ams-mirror]\nregistry = {index:?}\n");
+        settings += &format!("[source.{DEFAULT_SOURCE}]\nreplace-with = \"ams-mirror\"\n");
+        settings += &format!("[source.ams-mirror]\nregistry = {index:?}\n");
     }
     for (name, registry) in &config.registries {
         if let Some(index) = registry
@@ -49,10 +49,10 @@ pub fn follow(search: &mut Search) -> &'static str {
             .as_ref()
             .and_then(|index| allow(search, &index.val))
         {
-            seed += &format!("[registries.{name:?}]\nindex = {index:?}\n");
+            settings += &format!("[registries.{name:?}]\nindex = {index:?}\n");
         }
     }
-    search.seed(".cargo/config.toml", seed);
+    search.home_file(".cargo/config.toml", settings);
     "crates"
 }
 

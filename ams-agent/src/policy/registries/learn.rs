@@ -13,7 +13,7 @@ use super::cache::Cache;
 use super::search::{Search, public_url};
 use crate::rules::{Reach, Rule, Target};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_PAGE: usize = 256 << 10;
 const MAX_HOSTS: usize = 4;
 
@@ -117,7 +117,7 @@ fn client(certificates: &[std::path::PathBuf], proxy: Option<&str>) -> anyhow::R
         .flatten();
     let mut builder = Client::builder()
         .https_only(true)
-        .timeout(PATIENCE)
+        .timeout(TIMEOUT)
         .tls_certs_merge(roots);
     if let Some(proxy) = proxy {
         builder = builder.proxy(Proxy::all(proxy)?.no_proxy(NoProxy::from_env()));

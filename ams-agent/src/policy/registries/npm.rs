@@ -46,7 +46,7 @@ pub fn follow(search: &mut Search) -> &'static str {
         };
         npmrc.extend(kept.map(|value| format!("{key}={value}\n")));
     }
-    search.seed(".npmrc", npmrc);
+    search.home_file(".npmrc", npmrc);
     follow_yarn(search);
     follow_bun(search);
     "npm"
@@ -58,7 +58,7 @@ fn registry(search: &mut Search, value: &str) -> Option<String> {
     let url = public_url(&expand(value))?;
     let origin = url.origin().ascii_serialization();
     let written = value.split(['?', '#']).next()?;
-    let (seed, path) = match written.split_once("://") {
+    let (copy, path) = match written.split_once("://") {
         Some((_, rest)) => match rest.find('/').map(|slash| rest.split_at(slash)) {
             Some((_, path)) if path.contains("${") => (format!("{origin}{path}"), path),
             // Only a variable before the path can have made it differ.
@@ -78,7 +78,7 @@ fn registry(search: &mut Search, value: &str) -> Option<String> {
     let fixed = path.split("${").next()?.rsplit_once('/');
     let fixed = fixed.map_or("", |(directory, _)| directory);
     search.index(&format!("{origin}{fixed}/**/"))?;
-    Some(seed)
+    Some(copy)
 }
 
 fn setting(line: &str) -> Option<(&str, String)> {
@@ -120,7 +120,7 @@ fn follow_yarn(search: &mut Search) {
         .lines()
         .find_map(|line| line.strip_prefix("registry "));
     if let Some(url) = registry.and_then(|url| search.index(url.trim().trim_matches('"'))) {
-        search.seed(".yarnrc", format!("registry \"{url}\"\n"));
+        search.home_file(".yarnrc", format!("registry \"{url}\"\n"));
     }
     let Ok(own @ Value::Object(_)) = serde_yaml::from_str(&search.read(in_home(".yarnrc.yml")))
     else {
@@ -132,10 +132,10 @@ fn follow_yarn(search: &mut Search) {
             .and_then(|url| search.index(url));
         Value::from_iter(url.map(|url| ("npmRegistryServer", url.as_str().to_owned())))
     };
-    let mut seed = server(&own);
+    let mut copy = server(&own);
     let scopes = own["npmScopes"].as_object().into_iter().flatten();
-    seed["npmScopes"] = scopes.map(|(name, scope)| (name, server(scope))).collect();
-    search.seed(".yarnrc.yml", seed.to_string());
+    copy["npmScopes"] = scopes.map(|(name, scope)| (name, server(scope))).collect();
+    search.home_file(".yarnrc.yml", copy.to_string());
 }
 
 fn follow_bun(search: &mut Search) {
@@ -154,6 +154,6 @@ fn follow_bun(search: &mut Search) {
         own["install"].is_null(),
         toml::to_string(&json!({"install": install})),
     ) {
-        search.seed(".bunfig.toml", text);
+        search.home_file(".bunfig.toml", text);
     }
 }

@@ -58,7 +58,7 @@ pub fn follow(search: &mut Search) -> &'static str {
             .filter(|value| !value.is_empty())
             .map(|value| format!("{key} = {value}\n"))
     });
-    search.seed(
+    search.home_file(
         ".config/pip/pip.conf",
         format!("[global]\n{}", lines.collect::<String>()),
     );
@@ -68,7 +68,7 @@ pub fn follow(search: &mut Search) -> &'static str {
     let main = uv_main
         .iter()
         .map(|url| format!("[[index]]\nurl = {url:?}\ndefault = true\n"));
-    search.seed(".config/uv/uv.toml", extra.chain(main).collect());
+    search.home_file(".config/uv/uv.toml", extra.chain(main).collect());
 
     for index in search.found.indexes.clone() {
         search.learn(&index, file_links);

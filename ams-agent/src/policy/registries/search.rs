@@ -44,7 +44,7 @@ impl Search<'_> {
         usable.then_some(path)
     }
 
-    pub fn seed(&mut self, path: &str, contents: String) {
+    pub fn home_file(&mut self, path: &str, contents: String) {
         self.found.home_files.push(HomeFile {
             path: path.into(),
             contents,

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::amounts::Span;
-use super::secret_ref::Twins;
-use super::values::{Anchor, HttpUrl, Identifier, PathText, Text, VariableName};
+use super::secret_ref::SecretRef;
+use super::values::{BaseDir, HttpUrl, Identifier, PathText, Text, VariableName};
 use crate::policy::error::Fault;
 use crate::policy::yaml::Located;
 use crate::rules::Destination;
@@ -83,19 +83,19 @@ struct Hyperdrive {
 }
 
 impl Database {
-    fn url(&self) -> Twins<'_> {
-        Twins::new("url", &self.url_env, &self.url_file)
+    fn url(&self) -> SecretRef<'_> {
+        SecretRef::new("url", &self.url_env, &self.url_file)
     }
 
-    fn direct_url(&self) -> Twins<'_> {
-        Twins::new("direct_url", &self.direct_url_env, &self.direct_url_file)
+    fn direct_url(&self) -> SecretRef<'_> {
+        SecretRef::new("direct_url", &self.direct_url_env, &self.direct_url_file)
     }
 
-    fn api_key(&self) -> Twins<'_> {
-        Twins::new("api_key", &self.api_key_env, &self.api_key_file)
+    fn api_key(&self) -> SecretRef<'_> {
+        SecretRef::new("api_key", &self.api_key_env, &self.api_key_file)
     }
 
-    pub fn twins(&self) -> impl Iterator<Item = Twins<'_>> {
+    pub fn secret_refs(&self) -> impl Iterator<Item = SecretRef<'_>> {
         let token = self.hyperdrive.iter().map(|h| h.value.api_token());
         [self.url(), self.direct_url(), self.api_key()]
             .into_iter()
@@ -103,9 +103,9 @@ impl Database {
     }
 
     /// `line` is the section's own.
-    pub fn settle(
+    pub fn resolve(
         &self,
-        anchor: &Anchor,
+        base: &BaseDir,
         line: usize,
     ) -> Result<Option<settings::Database>, Fault> {
         let project_layer = self.project_id.as_ref().map(|id| id.layer);
@@ -120,8 +120,8 @@ impl Database {
         let stated = stated.filter(|provider| Some(provider.layer) >= parent_layer);
         let provider = match stated.map_or(implied, |provider| provider.value) {
             Provider::None => return Ok(None),
-            Provider::Postgres => settings::Provider::Postgres(self.postgres(anchor, line)?),
-            Provider::Neon => settings::Provider::Neon(self.neon(anchor, line)?),
+            Provider::Postgres => settings::Provider::Postgres(self.postgres(base, line)?),
+            Provider::Neon => settings::Provider::Neon(self.neon(base, line)?),
         };
         for alias in &self.aliases {
             alias
@@ -133,7 +133,7 @@ impl Database {
         let hyperdrive = self
             .hyperdrive
             .as_ref()
-            .map(|h| h.value.settle(anchor, h.line));
+            .map(|h| h.value.resolve(base, h.line));
         Ok(Some(settings::Database {
             provider,
             mode: self.mode.unwrap_or_default(),
@@ -149,12 +149,12 @@ impl Database {
         }))
     }
 
-    fn postgres(&self, anchor: &Anchor, line: usize) -> Result<settings::Postgres, Fault> {
+    fn postgres(&self, base: &BaseDir, line: usize) -> Result<settings::Postgres, Fault> {
         // An earlier layer's direct URL leads to that layer's parent, not to this one.
         let is_current = self.direct_url().layer() >= self.url().layer();
         Ok(settings::Postgres {
-            url: self.url().required(anchor, line)?,
-            direct_url: self.direct_url().source(anchor)?.filter(|_| is_current),
+            url: self.url().required(base, line)?,
+            direct_url: self.direct_url().source(base)?.filter(|_| is_current),
             snapshot_max_age: self
                 .snapshot_max_age
                 .as_ref()
@@ -162,7 +162,7 @@ impl Database {
         })
     }
 
-    fn neon(&self, anchor: &Anchor, line: usize) -> Result<settings::Neon, Fault> {
+    fn neon(&self, base: &BaseDir, line: usize) -> Result<settings::Neon, Fault> {
         let Some(project) = &self.project_id else {
             return Err(Fault::at(line, "provider neon needs a project_id: add it"));
         };
@@ -181,7 +181,7 @@ impl Database {
                 .parent_branch
                 .as_ref()
                 .map(|branch| text(&branch.value)),
-            api_key: self.api_key().source(anchor)?.unwrap_or_else(default_key),
+            api_key: self.api_key().source(base)?.unwrap_or_else(default_key),
             api_url: self
                 .api_url
                 .as_ref()
@@ -211,11 +211,11 @@ pub fn same_parent(a: &settings::Database, b: &settings::Database) -> bool {
 }
 
 impl Hyperdrive {
-    fn api_token(&self) -> Twins<'_> {
-        Twins::new("api_token", &self.api_token_env, &self.api_token_file)
+    fn api_token(&self) -> SecretRef<'_> {
+        SecretRef::new("api_token", &self.api_token_env, &self.api_token_file)
     }
 
-    fn settle(&self, anchor: &Anchor, line: usize) -> Result<settings::Hyperdrive, Fault> {
+    fn resolve(&self, base: &BaseDir, line: usize) -> Result<settings::Hyperdrive, Fault> {
         let account = match (&self.account_id, self.api_token().layer()) {
             (None, None) => None,
             (None, Some(_)) => {
@@ -223,7 +223,7 @@ impl Hyperdrive {
             }
             (Some(account), _) => Some(settings::Cloudflare {
                 account_id: account.0.clone(),
-                api_token: self.api_token().required(anchor, line)?,
+                api_token: self.api_token().required(base, line)?,
                 api_url: self
                     .api_url
                     .as_ref()

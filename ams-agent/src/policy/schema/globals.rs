@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::secret_ref::Twins;
+use super::secret_ref::SecretRef;
 use super::section::Section;
 use super::server::Server;
 use super::values::{PathText, RepoKey, VariableName, Version};
@@ -62,7 +62,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn url(&self) -> Twins<'_> {
-        Twins::new("url", &self.url_env, &self.url_file)
+    pub fn url(&self) -> SecretRef<'_> {
+        SecretRef::new("url", &self.url_env, &self.url_file)
     }
 }

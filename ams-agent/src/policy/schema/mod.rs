@@ -13,4 +13,4 @@ pub use amounts::Span;
 pub use database::{Database, key_variable, same_parent};
 pub use globals::{GLOBAL_KEYS, Globals, SECTION_KEYS, json_schema};
 pub use section::Section;
-pub use values::{Anchor, GitRemote, PathText, RepoKey, VariableName};
+pub use values::{BaseDir, GitRemote, PathText, RepoKey, VariableName};

@@ -1,19 +1,19 @@
 //! The two ways to name a secret's place.
 
-use super::values::{Anchor, PathText, VariableName};
+use super::values::{BaseDir, PathText, VariableName};
 use crate::policy::error::Fault;
 use crate::policy::yaml::Located;
 use crate::types::secret::SecretSource;
 
-/// A `*_env` key and its `*_file` twin.
+/// A `*_env` key and the `*_file` key that can stand in its place.
 #[derive(Clone, Copy)]
-pub struct Twins<'a> {
+pub struct SecretRef<'a> {
     stem: &'static str,
     pub env: Option<&'a Located<VariableName>>,
     pub file: Option<&'a Located<PathText>>,
 }
 
-impl<'a> Twins<'a> {
+impl<'a> SecretRef<'a> {
     pub fn new(
         stem: &'static str,
         env: &'a Option<Located<VariableName>>,
@@ -32,8 +32,8 @@ impl<'a> Twins<'a> {
             .max(self.file.map(|file| file.layer))
     }
 
-    /// A later layer's twin replaces the other.
-    pub fn source(self, anchor: &Anchor) -> Result<Option<SecretSource>, Fault> {
+    /// The key of a later layer replaces the other.
+    pub fn source(self, base: &BaseDir) -> Result<Option<SecretSource>, Fault> {
         let stem = self.stem;
         let env = self.env.filter(|env| Some(env.layer) == self.layer());
         let file = self.file.filter(|file| Some(file.layer) == self.layer());
@@ -42,12 +42,12 @@ impl<'a> Twins<'a> {
                 "{stem}_env and {stem}_file are both given: keep one"
             ))),
             (Some(env), None) => Ok(Some(SecretSource::Env(env.value.0.clone()))),
-            (None, file) => Ok(file.map(|file| SecretSource::File(file.value.from(anchor)))),
+            (None, file) => Ok(file.map(|file| SecretSource::File(file.value.from(base)))),
         }
     }
 
     /// `line` is where the key is missing.
-    pub fn required(self, anchor: &Anchor, line: usize) -> Result<SecretSource, Fault> {
+    pub fn required(self, base: &BaseDir, line: usize) -> Result<SecretSource, Fault> {
         let stem = self.stem;
         let missing = || {
             Fault::at(
@@ -55,6 +55,6 @@ impl<'a> Twins<'a> {
                 format!("{stem}_env or {stem}_file is missing here: add one"),
             )
         };
-        self.source(anchor)?.ok_or_else(missing)
+        self.source(base)?.ok_or_else(missing)
     }
 }

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use super::amounts::{Bytes, Cpus, Span};
 use super::database::Database;
 use super::rule::{Allowed, Denied};
-use super::secret_ref::Twins;
-use super::values::{GitRemote, HttpUrl, Inside, PathText, SecretHost, Text, VariableName};
+use super::secret_ref::SecretRef;
+use super::values::{GitRemote, HttpUrl, PathText, RepoPath, SecretHost, Text, VariableName};
 use crate::policy::presets::PresetName;
 use crate::policy::yaml::Located;
 
@@ -39,12 +39,12 @@ impl Section {
             .map(|(name, _)| name.0.clone())
     }
 
-    pub fn twins(&self) -> impl Iterator<Item = Twins<'_>> {
+    pub fn secret_refs(&self) -> impl Iterator<Item = SecretRef<'_>> {
         let secrets = self.secrets.values().map(|secret| secret.value.source());
         secrets.chain(
             self.database
                 .iter()
-                .flat_map(|database| database.value.twins()),
+                .flat_map(|database| database.value.secret_refs()),
         )
     }
 }
@@ -83,8 +83,8 @@ pub struct Secret {
 }
 
 impl Secret {
-    pub fn source(&self) -> Twins<'_> {
-        Twins::new("value", &self.value_env, &self.value_file)
+    pub fn source(&self) -> SecretRef<'_> {
+        SecretRef::new("value", &self.value_env, &self.value_file)
     }
 }
 
@@ -129,7 +129,7 @@ pub struct Limits {
 #[serde(default, deny_unknown_fields)]
 pub struct Workspace {
     /// Ignored files and directories to bring along.
-    pub copy: Vec<Inside>,
+    pub copy: Vec<RepoPath>,
     /// A shell command that runs in the attempt before its own.
     pub setup: Option<Text>,
     /// A shell command that must pass before a merge.

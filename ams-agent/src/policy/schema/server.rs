@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Section;
-use super::secret_ref::Twins;
-use super::values::{Anchor, Identifier, PathText, VariableName};
+use super::secret_ref::SecretRef;
+use super::values::{BaseDir, Identifier, PathText, VariableName};
 use crate::policy::error::Fault;
 use crate::policy::yaml::Located;
 use crate::types::settings;
@@ -47,18 +47,18 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    pub fn token(&self) -> Twins<'_> {
-        Twins::new("token", &self.token_env, &self.token_file)
+    pub fn token(&self) -> SecretRef<'_> {
+        SecretRef::new("token", &self.token_env, &self.token_file)
     }
 }
 
 impl Server {
-    pub fn settle(&self, anchor: &Anchor) -> Result<settings::Server, Fault> {
+    pub fn resolve(&self, base: &BaseDir) -> Result<settings::Server, Fault> {
         let tls = match (&self.tls_cert, &self.tls_key) {
             (None, None) => None,
             (Some(cert), Some(key)) => Some(settings::Tls {
-                cert: cert.value.from(anchor),
-                key: key.value.from(anchor),
+                cert: cert.value.from(base),
+                key: key.value.from(base),
             }),
             (Some(one), None) | (None, Some(one)) => {
                 return Err(one.fault("tls_cert and tls_key go together: add the other"));
@@ -77,17 +77,17 @@ impl Server {
             let repos = tenant
                 .repos
                 .iter()
-                .map(|(name, path)| (name.0.clone(), path.from(anchor)));
-            let settled = settings::Tenant {
-                token: tenant.token().required(anchor, *line)?,
+                .map(|(name, path)| (name.0.clone(), path.from(base)));
+            let resolved = settings::Tenant {
+                token: tenant.token().required(base, *line)?,
                 repos: repos.collect(),
                 concurrent_attempts: tenant.concurrent_attempts,
             };
-            tenants.insert(name.0.clone(), settled);
+            tenants.insert(name.0.clone(), resolved);
         }
         Ok(settings::Server {
             production_mode: self.production_mode.unwrap_or(true),
-            workspace_root: self.workspace_root.as_ref().map(|root| root.from(anchor)),
+            workspace_root: self.workspace_root.as_ref().map(|root| root.from(base)),
             socket_group: self.socket_group.as_ref().map(|group| group.0.clone()),
             user: self.user.as_ref().map(|user| user.0.clone()),
             tls,

@@ -43,7 +43,7 @@ from_text! {
     VariableName => json!({"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}),
     Identifier => json!({"type": ["string", "integer"], "pattern": "^[A-Za-z0-9_][A-Za-z0-9_.-]*$"}),
     PathText => json!({"type": "string"}),
-    Inside => json!({"type": "string"}),
+    RepoPath => json!({"type": "string"}),
     Span => json!({"type": "string", "examples": ["90s", "30m", "2h"]}),
     Bytes => json!({"type": ["string", "integer"], "examples": ["512M", "4G"]}),
     Cpus => json!({"type": "number", "minimum": Cpus::LEAST}),
@@ -124,13 +124,13 @@ impl FromStr for Identifier {
 }
 
 /// The directory at which the policy's relative paths start.
-pub struct Anchor(pub PathBuf);
+pub struct BaseDir(pub PathBuf);
 
 pub struct PathText(PathBuf);
 
 impl PathText {
-    pub fn from(&self, anchor: &Anchor) -> PathBuf {
-        anchor.0.join(&self.0).components().collect()
+    pub fn from(&self, base: &BaseDir) -> PathBuf {
+        base.0.join(&self.0).components().collect()
     }
 }
 
@@ -156,9 +156,9 @@ impl FromStr for PathText {
 }
 
 /// A path that stays inside the repository.
-pub struct Inside(pub PathBuf);
+pub struct RepoPath(pub PathBuf);
 
-impl FromStr for Inside {
+impl FromStr for RepoPath {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
