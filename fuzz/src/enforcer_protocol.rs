@@ -3,7 +3,7 @@
 
 use std::fmt::Debug;
 
-use ams::enforcer::protocol::{Events, Reply, Call, Token, decode};
+use ams::enforcer::protocol::{Call, Events, Reply, Token, decode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

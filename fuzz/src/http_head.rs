@@ -1,58 +1,55 @@
-//! An HTTP/1 message: its head, its path, and where its body ends.
+//! An HTTP/1 message: whether a request is simple, its path, and where a reply ends.
 #![no_main]
 
-use ams::gateway::parse::body::Body;
-use ams::gateway::parse::http_head::{RequestHead, request, response};
+use ams::gateway::parse::http_head::{Next, SimpleRequest, chunks, reply, request};
 use ams::gateway::parse::path::normalise;
 use ams_fuzz::{cuts, same_however_cut};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Some(head) = same_however_cut(bytes, request) {
-        let (text, rest) = bytes.split_at(head.length);
-        names_one_host(&head, text);
-        loses_its_h2c_offers(&head, text);
-        ends_at_one_byte(head.body, rest);
-        let text = String::from_utf8_lossy(text);
-        has_one_spelling(text.split(' ').nth(1).unwrap_or_default());
+    if let Some(request) = same_however_cut(bytes, request) {
+        let text = String::from_utf8_lossy(bytes);
+        let (head, _) = text.trim_start().split_once("\r\n\r\n").expect("no end");
+        has_one_reading(&request, head);
+        has_one_spelling(head.split(' ').nth(1).unwrap_or_default());
     }
-    if let Some(head) = same_however_cut(bytes, |bytes| response(bytes, false)) {
-        ends_at_one_byte(head.body, &bytes[head.length..]);
+    if let Some((_, head)) = same_however_cut(bytes, |bytes| reply(bytes, false))
+        && head.next == Next::Chunks
+    {
+        ends_at_one_byte(&bytes[head.length as usize..]);
     }
 });
 
-/// A lax server, which takes any line that looks like a Host header, finds the same host.
-fn names_one_host(head: &RequestHead, text: &[u8]) {
-    assert!(text.ends_with(b"\r\n\r\n"));
-    let text = String::from_utf8_lossy(text).to_ascii_lowercase();
-    let lines = text.trim_start().split(['\r', '\n']).skip(1);
+/// A lax server, which takes any line that looks like a header, finds the same host and no framing
+/// but a length.
+fn has_one_reading(request: &SimpleRequest, head: &str) {
+    let head = head.to_ascii_lowercase();
+    let lines = head.split(['\r', '\n']).skip(1);
     for (name, value) in lines.filter_map(|line| line.split_once(':')) {
+        assert!(!matches!(name.trim(), "transfer-encoding" | "upgrade"));
         if name.trim() == "host" {
-            let host = head.host.as_ref().expect("the Host header was missed");
+            let host = request.host.as_ref().expect("the Host header was missed");
             let rest = value.trim().strip_prefix(&host.to_ascii_lowercase());
             assert!(rest.is_some_and(|port| port.is_empty() || port.starts_with(':')));
         }
     }
 }
 
-fn loses_its_h2c_offers(head: &RequestHead, text: &[u8]) {
-    let mut text = text.to_vec();
-    for offer in head.h2c_offers.iter().rev() {
-        text.drain(offer.clone());
-    }
-    let again = request(&text).ok().flatten().expect("the head is broken");
-    assert_eq!((&again.host, again.body), (&head.host, head.body));
-    assert_eq!((again.length, again.h2c_offers), (text.len(), vec![]));
-}
-
-fn ends_at_one_byte(body: Body, bytes: &[u8]) {
-    let read = |arrivals: &[usize]| {
-        let (mut body, mut used) = (body, 0);
+fn ends_at_one_byte(bytes: &[u8]) {
+    let end = |arrivals: &[usize]| {
+        let mut used = 0_usize;
         for arrived in arrivals.iter().chain([&bytes.len()]) {
-            used += body.advance(&bytes[used..*arrived]).ok()?;
+            if let Some(piece) = chunks(bytes.get(used..*arrived).unwrap_or_default()).ok()? {
+                used = used.saturating_add(piece.length as usize);
+                if piece.next == Next::Nothing {
+                    return Some(used);
+                }
+            }
         }
-        Some((body, used))
+        None
     };
-    assert_eq!(read(&cuts(bytes)), read(&[]));
+    if let Some(in_parts) = end(&cuts(bytes)) {
+        assert_eq!(end(&[]), Some(in_parts));
+    }
 }
 
 fn has_one_spelling(path: &str) {

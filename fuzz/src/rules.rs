@@ -1,8 +1,8 @@
 //! Each line is read as an allow rule, a denial and a destination.
 #![no_main]
 
-use ams::types::event::Protocol;
 use ams::rules::{Destination, Host, Rule, Rules};
+use ams::types::event::Protocol;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut rules = Rules::default();

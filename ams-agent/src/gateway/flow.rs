@@ -188,8 +188,8 @@ impl Flow {
         self.refuse(None, format!("it named no host within {seconds} seconds"))
     }
 
-    pub fn unreadable(&self, fault: ParseError) -> Failure {
-        self.refuse(None, fault.to_string())
+    pub fn unreadable(&self, error: ParseError) -> Failure {
+        self.refuse(None, error.to_string())
     }
 
     pub fn reject(&self, event: Event) -> Failure {

@@ -178,8 +178,8 @@ impl Proxy {
             // Byte by byte: what follows the head is the server's, if that speaks first.
             answer.push(socket.read_u8().await?);
             if answer.ends_with(b"\n") || answer.len() >= http_head::MAX_HEAD {
-                let head = http_head::response(&answer, true).map_err(|_| ProxyError::Garbled)?;
-                match head.map(|head| head.status) {
+                let head = http_head::reply(&answer, true).map_err(|_| ProxyError::Garbled)?;
+                match head.map(|(status, _)| status) {
                     None => {}
                     Some(200..300) => return Ok(socket),
                     Some(407) => return Err(ProxyError::Credentials),

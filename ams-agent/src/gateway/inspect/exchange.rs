@@ -43,6 +43,7 @@ impl Handler {
         &self,
         request: Request<Incoming>,
     ) -> Response<Either<Scrubbed, Full<Bytes>>> {
+        let is_plain_http1 = self.tls_name.is_none() && request.version() < Version::HTTP_2;
         let failure = match self.exchange(request).await {
             Ok(response) => return response.map(Either::Left),
             Err(failure) => failure,
@@ -55,6 +56,10 @@ impl Handler {
             header::X_CONTENT_TYPE_OPTIONS,
             HeaderValue::from_static("nosniff"),
         );
+        if is_plain_http1 {
+            // As the relay does. The client's next connection can be spliced again.
+            headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
         response
     }
 

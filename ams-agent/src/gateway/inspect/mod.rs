@@ -1,7 +1,7 @@
 //! Reads the requests to hosts that a secret or a method rule names. All other TLS is untouched.
 //!
-//! Plain HTTP that cannot be passed on as it came is served here too: cleartext HTTP/2, and
-//! requests for a company proxy.
+//! Plain HTTP that cannot be passed on as it came is served here too: cleartext HTTP/2,
+//! requests for a company proxy, and every request that `parse::http_head` does not find simple.
 
 mod authority;
 mod connection;

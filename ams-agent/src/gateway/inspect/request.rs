@@ -5,8 +5,16 @@ use http::request::Parts;
 use http::{Method, Uri, Version};
 
 use crate::gateway::parse::ParseError;
-use crate::gateway::parse::http_head::{
-    AMBIGUOUS_LENGTH, MAX_HEAD, OVERSIZED, UNCLEAR_HOST, host_of, offers_h2c,
+use crate::gateway::parse::http_head::{MAX_HEAD, host_of};
+
+const UNCLEAR_HOST: ParseError =
+    ParseError::Malformed("its URL and Host header must name one valid host");
+const AMBIGUOUS_LENGTH: ParseError = ParseError::Malformed(
+    "its length is ambiguous: send either Content-Length or Transfer-Encoding: chunked",
+);
+const OVERSIZED: ParseError = ParseError::Oversized {
+    what: "HTTP head",
+    limit: MAX_HEAD,
 };
 
 /// These make a server act on another method, path or host than the one that was checked.
@@ -30,27 +38,19 @@ const HOP_BY_HOP: [&str; 6] = [
 
 /// The one host that a request names, in its URL, its Host header or both.
 pub fn host(request: &Parts) -> Result<Option<String>, ParseError> {
-    let from_url = request
-        .uri
-        .authority()
-        .map(|authority| Some(authority.as_str()));
-    let from_headers = request.headers.get_all(header::HOST).iter();
-    let mut named = from_url
-        .into_iter()
-        .chain(from_headers.map(|value| value.to_str().ok()));
-    let Some(first) = named.next() else {
-        return Ok(None);
-    };
-    let first = first.and_then(host_of).ok_or(UNCLEAR_HOST)?;
-    let same = |other: Option<&str>| {
-        other
-            .and_then(host_of)
-            .is_some_and(|o| o.eq_ignore_ascii_case(first))
-    };
-    named
-        .all(same)
-        .then(|| Some(first.to_owned()))
-        .ok_or(UNCLEAR_HOST)
+    let from_url = request.uri.authority().map(|url| host_of(url.as_str()));
+    let mut headers = request.headers.get_all(header::HOST).iter();
+    let from_header = headers.next().map(|value| host_of(value.to_str().ok()?));
+    match (from_url, from_header) {
+        _ if headers.next().is_some() => Err(UNCLEAR_HOST),
+        (None, None) => Ok(None),
+        (Some(Some(host)), None) | (None, Some(Some(host))) => Ok(Some(host.to_owned())),
+        // Servers differ on whether the URL or the header wins.
+        (Some(Some(host)), Some(Some(same))) if host.eq_ignore_ascii_case(same) => {
+            Ok(Some(host.to_owned()))
+        }
+        _ => Err(UNCLEAR_HOST),
+    }
 }
 
 pub fn check(request: &Parts) -> Result<(), ParseError> {
@@ -106,6 +106,13 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap, may_upgrade: bool) {
         headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
         headers.insert(header::UPGRADE, upgrade);
     }
+}
+
+/// After an upgrade to cleartext HTTP/2, later requests could name any host unseen.
+fn offers_h2c(value: &[u8]) -> bool {
+    let value = value.to_ascii_lowercase();
+    let mut offers = value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
+    offers.any(|offer| offer.starts_with(b"h2") || offer.starts_with(b"http/"))
 }
 
 /// How the target of a request is spelled for the next hop.

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::error::Error;
+use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex};
 
 use http::header::{self, HeaderValue};
@@ -131,7 +132,11 @@ impl Upstreams {
                 // A kept connection that closed before any of the request was written.
                 Err(mut error) => match error.take_message().filter(|_| !is_new) {
                     Some(unsent) => request = unsent,
-                    None => return Err(unreachable(&error.into_error())),
+                    None if has_malformed_body(error.error()) => {
+                        let reason = "its chunked body is malformed".to_owned();
+                        return Err(self.flow.refuse(route.name(), reason));
+                    }
+                    None => return Err(unreachable(error.error())),
                 },
             }
         }
@@ -270,4 +275,12 @@ impl Upstreams {
         self.tasks.spawn(connection.with_upgrades());
         Ok(Sender::Http1(sender))
     }
+}
+
+/// hyper reports the client's bad framing as a failure to send the request on.
+fn has_malformed_body(error: &hyper::Error) -> bool {
+    let causes = std::iter::successors(error.source(), |cause| (*cause).source());
+    let mut kinds = causes.filter_map(|cause| cause.downcast_ref().map(io::Error::kind));
+    error.is_user()
+        && kinds.any(|kind| matches!(kind, ErrorKind::InvalidData | ErrorKind::InvalidInput))
 }

@@ -1,110 +1,130 @@
-//! The heads of HTTP/1 messages: which host a request is for, and where each message ends.
+//! As much of HTTP/1 as the relay needs to pass a simple request, and its reply, untouched.
 //!
-//! The relay passes bytes on as they came, so whatever a server could read differently is refused.
-
-use std::ops::Range;
+//! A request is simple if it can be read in one way only. Nothing here judges the others: they go
+//! to hyper, which frames them anew, and to the rules in `inspect/request.rs`.
 
 use httparse::{EMPTY_HEADER, Header, Status};
 
-use super::body::Body;
 use super::{ParseError, Parsed};
 
 pub const MAX_HEAD: usize = 64 * 1024;
 pub const MAX_HEADERS: usize = 256;
-
-pub const UNCLEAR_HOST: ParseError =
-    ParseError::Malformed("its URL and Host header must name one valid host");
-pub const AMBIGUOUS_LENGTH: ParseError = ParseError::Malformed(
-    "its length is ambiguous: send either Content-Length or Transfer-Encoding: chunked",
-);
-pub const OVERSIZED: ParseError = ParseError::Oversized {
-    what: "HTTP head",
-    limit: MAX_HEAD,
-};
+/// How cleartext HTTP/2 begins.
+const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2";
 
 #[derive(Debug, Eq, PartialEq)]
-pub struct RequestHead {
-    pub length: usize,
+pub struct SimpleRequest {
+    /// Of the head and the body together.
+    pub length: u64,
     /// Without its port.
     pub host: Option<String>,
-    pub body: Body,
     /// The reply to a HEAD has no body, whatever its headers say.
     pub is_head: bool,
-    pub wants_upgrade: bool,
-    /// Lines that offer cleartext HTTP/2, in which later requests could name any host unseen.
-    pub h2c_offers: Vec<Range<usize>>,
 }
 
+/// The head of a reply, or some chunks of its body.
 #[derive(Debug, Eq, PartialEq)]
-pub struct ResponseHead {
-    pub length: usize,
-    pub status: u16,
-    pub body: Body,
+pub struct Piece {
+    /// It may reach beyond the bytes that have arrived.
+    pub length: u64,
+    pub next: Next,
 }
 
-pub fn request(bytes: &[u8]) -> Parsed<RequestHead> {
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Next {
+    /// Another head, as after `100 Continue`.
+    Head,
+    Chunks,
+    /// Whatever the server sends until it closes.
+    Rest,
+    Nothing,
+}
+
+pub fn request(bytes: &[u8]) -> Parsed<SimpleRequest> {
     let bytes = &bytes[..bytes.len().min(MAX_HEAD)];
     let mut headers = [EMPTY_HEADER; MAX_HEADERS];
     let mut head = httparse::Request::new(&mut headers);
-    let length = match head.parse(bytes) {
-        Ok(Status::Complete(length)) => length,
-        Ok(Status::Partial) => return incomplete(bytes),
-        Err(httparse::Error::TooManyHeaders) => {
-            return Err(ParseError::Malformed("it has over 256 HTTP headers"));
+    let is_http = || bytes.starts_with(HTTP2_PREFACE) || bytes.windows(6).any(|w| w == b"HTTP/1");
+    match head.parse(bytes) {
+        Ok(Status::Complete(length)) => {
+            let request = simple(&head, &bytes[..length]);
+            request.map(Some).ok_or(ParseError::NotSimple)
         }
-        Err(_) if bytes.windows(6).any(|text| text == b"HTTP/1") => {
-            return Err(ParseError::Malformed("its HTTP head is malformed"));
-        }
-        Err(_) => return Err(ParseError::Foreign),
-    };
-    let (method, target) = (head.method.unwrap_or(""), head.path.unwrap_or(""));
-    if method.eq_ignore_ascii_case("CONNECT") {
-        return Err(ParseError::Malformed(
-            "CONNECT would make the server a proxy: connect to the host itself",
-        ));
+        Ok(Status::Partial) => incomplete(bytes),
+        Err(_) if is_http() => Err(ParseError::NotSimple),
+        Err(_) => Err(ParseError::Foreign),
     }
-    let mut lines = bytes[..length].split_inclusive(|byte| *byte == b'\n');
-    if !lines.all(|line| line.ends_with(b"\r\n")) {
-        return Err(ParseError::Malformed(
-            "a line of its HTTP head lacks its CR",
-        ));
-    }
-    Ok(Some(RequestHead {
-        length,
-        host: host(target, head.headers)?,
-        body: request_body(head.headers, head.version == Some(1))?,
-        is_head: method == "HEAD",
-        wants_upgrade: values(head.headers, "upgrade").any(|offer| !offers_h2c(offer)),
-        h2c_offers: h2c_offers(&bytes[..length]),
-    }))
 }
 
-pub fn response(bytes: &[u8], to_head: bool) -> Parsed<ResponseHead> {
+fn simple(head: &httparse::Request, text: &[u8]) -> Option<SimpleRequest> {
+    let (method, target, headers) = (head.method?, head.path?, &*head.headers);
+    let lacks = |name| values(headers, name).next().is_none();
+    let mut lines = text.split_inclusive(|byte| *byte == b'\n');
+    let is_simple = lines.all(|line| line.ends_with(b"\r\n"))
+        && !method.eq_ignore_ascii_case("CONNECT")
+        && (target.starts_with('/') || target == "*")
+        && lacks("transfer-encoding")
+        && lacks("upgrade");
+    let mut hosts = values(headers, "host");
+    let host = match (hosts.next(), hosts.next()) {
+        (None, _) => None,
+        (Some(only), None) => Some(host_of(str::from_utf8(only).ok()?)?.to_owned()),
+        _ => return None,
+    };
+    let body = content_length(headers).ok()?.unwrap_or(0);
+    is_simple.then_some(SimpleRequest {
+        length: body.checked_add(text.len() as u64)?,
+        host,
+        is_head: method == "HEAD",
+    })
+}
+
+/// A reply's status, and its head together with a body whose length it gives.
+pub fn reply(bytes: &[u8], to_head: bool) -> Parsed<(u16, Piece)> {
     let bytes = &bytes[..bytes.len().min(MAX_HEAD)];
     let mut headers = [EMPTY_HEADER; MAX_HEADERS];
     let mut head = httparse::Response::new(&mut headers);
-    let length = match head.parse(bytes) {
-        Ok(Status::Complete(length)) => length,
-        Ok(Status::Partial) => return incomplete(bytes),
-        Err(_) => return Err(ParseError::Foreign),
+    let Status::Complete(length) = head.parse(bytes).or(Err(ParseError::Foreign))? else {
+        return incomplete(bytes);
     };
-    let status = head.code.unwrap_or_default();
-    let body = if to_head || matches!(status, ..200 | 204 | 304) {
-        Body::Length(0)
-    } else if let Some(coding) = values(head.headers, "transfer-encoding").last() {
-        if coding.to_ascii_lowercase().ends_with(b"chunked") {
-            Body::chunked()
-        } else {
-            Body::UntilClose
+    let status = head.code.ok_or(ParseError::Foreign)?;
+    let (body, next) = match (status, values(head.headers, "transfer-encoding").last()) {
+        // No simple request asks for another protocol.
+        (101, _) => (0, Next::Rest),
+        (..200, _) => (0, Next::Head),
+        _ if to_head || matches!(status, 204 | 304) => (0, Next::Nothing),
+        (_, Some(coding)) if coding.to_ascii_lowercase().ends_with(b"chunked") => (0, Next::Chunks),
+        (_, Some(_)) => (0, Next::Rest),
+        (_, None) => content_length(head.headers)?.map_or((0, Next::Rest), |n| (n, Next::Nothing)),
+    };
+    let length = body.saturating_add(length as u64);
+    Ok(Some((status, Piece { length, next })))
+}
+
+/// The chunks of a reply whose sizes have arrived, with the trailers after the last one.
+pub fn chunks(bytes: &[u8]) -> Parsed<Piece> {
+    let (mut length, mut next) = (0_u64, Next::Chunks);
+    while next == Next::Chunks && length < bytes.len() as u64 {
+        let rest = &bytes[length as usize..];
+        let parsed = httparse::parse_chunk_size(rest).or(Err(ParseError::Foreign))?;
+        let Status::Complete((line, size)) = parsed else {
+            break;
+        };
+        let mut after_line = size.saturating_add(2);
+        if size == 0 {
+            let mut trailers = [EMPTY_HEADER; MAX_HEADERS];
+            let parsed = httparse::parse_headers(&rest[line..], &mut trailers);
+            let Status::Complete((end, _)) = parsed.or(Err(ParseError::Foreign))? else {
+                break;
+            };
+            (after_line, next) = (end as u64, Next::Nothing);
         }
-    } else {
-        content_length(head.headers)?.map_or(Body::UntilClose, Body::Length)
-    };
-    Ok(Some(ResponseHead {
-        length,
-        status,
-        body,
-    }))
+        length = after_line.saturating_add(length + line as u64);
+    }
+    match length {
+        0 => incomplete(bytes),
+        _ => Ok(Some(Piece { length, next })),
+    }
 }
 
 /// The host of `host[:port]`, if that is all that the text holds.
@@ -122,7 +142,7 @@ pub fn host_of(authority: &str) -> Option<&str> {
 
 fn incomplete<T>(bytes: &[u8]) -> Parsed<T> {
     if bytes.len() >= MAX_HEAD {
-        return Err(OVERSIZED);
+        return Err(ParseError::NotSimple);
     }
     Ok(None)
 }
@@ -130,42 +150,6 @@ fn incomplete<T>(bytes: &[u8]) -> Parsed<T> {
 fn values<'a>(headers: &'a [Header], name: &'a str) -> impl Iterator<Item = &'a [u8]> {
     let named = headers.iter().filter(|h| h.name.eq_ignore_ascii_case(name));
     named.map(|header| header.value.trim_ascii())
-}
-
-fn host(target: &str, headers: &[Header]) -> Result<Option<String>, ParseError> {
-    let mut named = values(headers, "host").map(|value| str::from_utf8(value).ok());
-    let from_header = named
-        .next()
-        .map(|text| text.and_then(host_of).ok_or(UNCLEAR_HOST));
-    let from_header = from_header.transpose()?;
-    if named.next().is_some() {
-        return Err(UNCLEAR_HOST);
-    }
-    if target.starts_with('/') || target == "*" {
-        return Ok(from_header.map(str::to_owned));
-    }
-    // Servers differ on whether the URL or the header wins.
-    let authority = target.split_once("://").and_then(|(scheme, rest)| {
-        let web = ["http", "ws"]
-            .iter()
-            .any(|s| s.eq_ignore_ascii_case(scheme));
-        rest.split(['/', '?']).next().filter(|_| web)
-    });
-    let from_url = authority.and_then(host_of);
-    let agreed = from_url.filter(|url| from_header.is_none_or(|h| h.eq_ignore_ascii_case(url)));
-    agreed.map(|host| Some(host.to_owned())).ok_or(UNCLEAR_HOST)
-}
-
-fn request_body(headers: &[Header], is_http11: bool) -> Result<Body, ParseError> {
-    let length = content_length(headers)?;
-    let mut codings = values(headers, "transfer-encoding");
-    match (codings.next(), codings.next(), length) {
-        (None, _, length) => Ok(Body::Length(length.unwrap_or(0))),
-        (Some(coding), None, None) if is_http11 && coding.eq_ignore_ascii_case(b"chunked") => {
-            Ok(Body::chunked())
-        }
-        _ => Err(AMBIGUOUS_LENGTH),
-    }
 }
 
 fn content_length(headers: &[Header]) -> Result<Option<u64>, ParseError> {
@@ -177,55 +161,35 @@ fn content_length(headers: &[Header]) -> Result<Option<u64>, ParseError> {
     match lengths.next() {
         None => Ok(None),
         Some(Some(first)) if lengths.all(|other| other == Some(first)) => Ok(Some(first)),
-        Some(_) => Err(ParseError::Malformed(
-            "its Content-Length is not one number",
-        )),
+        Some(_) => Err(ParseError::NotSimple),
     }
-}
-
-/// Whether the value of an `Upgrade` header offers HTTP/2.
-pub fn offers_h2c(value: &[u8]) -> bool {
-    let value = value.to_ascii_lowercase();
-    let mut offers = value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
-    offers.any(|offer| offer.starts_with(b"h2") || offer.starts_with(b"http/"))
-}
-
-fn h2c_offers(head: &[u8]) -> Vec<Range<usize>> {
-    let mut end = 0;
-    let lines = head.split_inclusive(|byte| *byte == b'\n');
-    let offers = lines.filter_map(|line| {
-        end += line.len();
-        let (name, value) = line.split_at_checked("upgrade:".len())?;
-        (name.eq_ignore_ascii_case(b"upgrade:") && offers_h2c(value)).then(|| end - line.len()..end)
-    });
-    offers.collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
-    fn parse(text: &str) -> Parsed<RequestHead> {
-        request(format!("{}\r\n\r\n", text.replace('|', "\r\n")).as_bytes())
+    fn head(text: &str) -> Vec<u8> {
+        format!("{}\r\n\r\n", text.replace('|', "\r\n")).into()
     }
 
     #[test]
-    fn the_host_comes_from_the_header_or_the_url() {
-        for (text, host) in [
-            ("GET / HTTP/1.1|hOsT:  a.test:80 ", Some("a.test")),
-            ("GET http://a.test?x HTTP/1.1|Host: A.test", Some("a.test")),
-            ("GET http://a.test/ HTTP/1.0", Some("a.test")),
-            ("OPTIONS * HTTP/1.1|Host: [::1]", Some("[::1]")),
-            ("GET / HTTP/1.0", None),
+    fn a_simple_request_is_known_once_its_head_is_whole() {
+        for (text, host, body) in [
+            ("GET / HTTP/1.1|hOsT:  a.test:80 ", Some("a.test"), 0),
+            ("OPTIONS * HTTP/1.1|Host: [::1]", Some("[::1]"), 0),
+            ("PUT / HTTP/1.0|Content-Length: 7", None, 7),
         ] {
-            assert_eq!(parse(text).unwrap().unwrap().host.as_deref(), host);
+            let bytes = head(text);
+            let found = request(&bytes).unwrap().unwrap();
+            assert_eq!(found.host.as_deref(), host);
+            assert_eq!(found.length, bytes.len() as u64 + body);
+            assert!((0..bytes.len()).all(|cut| request(&bytes[..cut]) == Ok(None)));
         }
     }
 
     #[test]
-    fn what_a_server_could_read_differently_is_malformed() {
+    fn what_a_server_could_read_differently_is_not_simple() {
         for text in [
             "GET / HTTP/1.1|Host: a.test|Host: b.test",
             "GET / HTTP/1.1|Host: a.test|Host : b.test",
@@ -233,75 +197,52 @@ mod tests {
             "GET / HTTP/1.1|Host: a.test:80@b.test",
             "GET / HTTP/1.1|Host: a.test, b.test",
             "GET / HTTP/1.1|X: y\nHost: a.test",
+            "GET / HTTP/1.1|Upgrade: h2c",
             "GET  / HTTP/1.1|Host: a.test",
             "GET http://b.test/ HTTP/1.1|Host: a.test",
-            "GET http://a.test@b.test/ HTTP/1.1|Host: a.test",
             "GET @b.test/ HTTP/1.1|Host: a.test",
-            "CONNECT a.test:443 HTTP/1.1|Host: a.test",
+            "CONNECT / HTTP/1.1|Host: a.test",
             "PUT / HTTP/1.1|Content-Length: 1|Content-Length: 2",
             "PUT / HTTP/1.1|Content-Length: +1",
-            "PUT / HTTP/1.1|Content-Length: 1|Transfer-Encoding: chunked",
-            "PUT / HTTP/1.1|Transfer-Encoding: gzip, chunked",
-            "PUT / HTTP/1.0|Transfer-Encoding: chunked",
+            "PUT / HTTP/1.1|Content-Length: 18446744073709551615",
+            "PUT / HTTP/1.1|Transfer-Encoding: chunked",
+            "PRI * HTTP/2.0",
+            &format!("GET / HTTP/1.1|X: {}", "x".repeat(MAX_HEAD)),
         ] {
-            assert!(
-                matches!(parse(text), Err(ParseError::Malformed(_))),
-                "{text}"
-            );
+            assert_eq!(request(&head(text)), Err(ParseError::NotSimple), "{text}");
         }
-    }
-
-    #[test]
-    fn other_protocols_are_foreign_and_heads_are_bounded() {
         assert_eq!(request(b"SSH-2.0-OpenSSH_9\r\n"), Err(ParseError::Foreign));
-        assert_eq!(request(b"GET / HTTP/1.1\r\nHost: a"), Ok(None));
-        let long = format!("GET / HTTP/1.1|X: {}", "x".repeat(MAX_HEAD));
-        assert_eq!(parse(&long), Err(OVERSIZED));
-    }
-
-    #[test]
-    fn an_h2c_offer_is_no_upgrade() {
-        let head = parse("GET / HTTP/1.1|Upgrade: h2c").unwrap().unwrap();
-        assert_eq!(
-            (head.wants_upgrade, &head.h2c_offers[0]),
-            (false, &(16..30))
-        );
-        let head = parse("GET / HTTP/1.1|Upgrade: websocket").unwrap().unwrap();
-        assert!(head.wants_upgrade && head.h2c_offers.is_empty());
     }
 
     #[test]
     fn replies_are_framed() {
-        for (text, to_head, body) in [
-            ("200 OK\r\nContent-Length: 5", false, Body::Length(5)),
-            ("200 OK\r\nContent-Length: 5", true, Body::Length(0)),
-            ("304 OK\r\nContent-Length: 5", false, Body::Length(0)),
-            (
-                "200 OK\r\nTransfer-Encoding: chunked",
-                false,
-                Body::chunked(),
-            ),
-            ("200 OK", false, Body::UntilClose),
+        for (text, to_head, body, next) in [
+            ("200 OK|Content-Length: 5", false, 5, Next::Nothing),
+            ("200 OK|Content-Length: 5", true, 0, Next::Nothing),
+            ("304 OK|Content-Length: 5", false, 0, Next::Nothing),
+            ("200 OK|Transfer-Encoding: chunked", false, 0, Next::Chunks),
+            ("200 OK", false, 0, Next::Rest),
         ] {
-            let bytes = format!("HTTP/1.1 {text}\r\n\r\n");
-            let head = response(bytes.as_bytes(), to_head).unwrap().unwrap();
-            assert_eq!(head.body, body, "{text}");
+            let bytes = head(&format!("HTTP/1.1 {text}"));
+            let length = bytes.len() as u64 + body;
+            let (_, piece) = reply(&bytes, to_head).unwrap().unwrap();
+            assert_eq!(piece, Piece { length, next }, "{text}");
         }
     }
 
-    proptest! {
-        #![proptest_config(crate::gateway::parse::seeded())]
-
-        #[test]
-        fn a_cut_head_asks_for_more_or_gives_the_whole_answer(
-            text in "(GET|PUT) (/|http://a/) HTTP/1\\.[01]\r\n\
-                ((Host: [ab]|Content-Length: [12]|Upgrade: h2c|X: y)\r\n){0,3}\r\n[a\r\n]{0,4}"
-        ) {
-            let (whole, end) = (request(text.as_bytes()), text.find("\r\n\r\n").unwrap() + 4);
-            for cut in 0..text.len() {
-                let part = request(&text.as_bytes()[..cut]);
-                prop_assert_eq!(&part, if cut < end { &Ok(None) } else { &whole });
+    #[test]
+    fn a_chunked_reply_ends_at_the_same_byte_however_it_arrives() {
+        let bytes = b"5;a=\"b\"\r\nhe\r\no\r\nA\r\n0\r\n\r\n56789\r\n0\r\nSum: 1\r\n\r\nHTTP";
+        for step in 1..=bytes.len() {
+            let (mut used, mut next) = (0, Next::Chunks);
+            for arrived in (step..bytes.len()).step_by(step).chain([bytes.len()]) {
+                if next == Next::Chunks
+                    && let Some(piece) = chunks(&bytes[used..arrived.max(used)]).unwrap()
+                {
+                    (used, next) = (used + piece.length as usize, piece.next);
+                }
             }
+            assert_eq!((&bytes[used..], next), (&b"HTTP"[..], Next::Nothing));
         }
     }
 }

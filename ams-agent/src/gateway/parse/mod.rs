@@ -1,6 +1,5 @@
 //! Parsers for what the attempt sends. Each is a pure function over bytes, so it can be fuzzed.
 
-pub mod body;
 pub mod client_hello;
 pub mod http_head;
 pub mod path;
@@ -10,6 +9,9 @@ pub mod path;
 pub enum ParseError {
     #[error("it is neither TLS nor HTTP/1, so it names no host")]
     Foreign,
+    /// For a full HTTP server to judge.
+    #[error("it is not a simple HTTP/1 request")]
+    NotSimple,
     #[error("{0}")]
     Malformed(&'static str),
     #[error("its {what} is over the limit of {} KiB", .limit / 1024)]

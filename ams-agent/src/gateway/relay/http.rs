@@ -1,10 +1,14 @@
-//! Plain HTTP/1 through the relay: every request's host is checked, and bodies are spliced.
+//! Simple HTTP/1 requests through the relay: each one's host is checked, and bodies are spliced.
+//! One exchange ends before the next begins, so pipelined requests wait their turn. At the first
+//! request that is not simple, hyper takes over the connection.
 //!
-//! One exchange ends before the next begins, so pipelined requests wait their turn.
+//! hyper could serve them all, but it copies every byte of a download in and out, which takes over
+//! twice the CPU time of `splice`. docs/network.md has the figures.
 
 use std::io;
 use std::pin::pin;
 
+use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::incoming::{Incoming, ReadError};
@@ -13,18 +17,7 @@ use super::stream::{Handover, pass, while_allowed};
 use crate::gateway::dial::{Link, Purpose};
 use crate::gateway::flow::{Failure, Flow, HANDSHAKE_TIME, Route};
 use crate::gateway::parse::ParseError;
-use crate::gateway::parse::body::Body;
-use crate::gateway::parse::http_head::{self, RequestHead};
-
-/// How cleartext HTTP/2 begins.
-const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2";
-
-enum After {
-    NextRequest,
-    Close,
-    /// The server agreed to another protocol, or speaks one.
-    Stream,
-}
+use crate::gateway::parse::http_head::{self, Next, Piece, SimpleRequest};
 
 pub async fn serve(
     flow: &Flow,
@@ -33,17 +26,17 @@ pub async fn serve(
 ) -> io::Result<Option<Handover>> {
     let mut link = None::<Link>;
     let failure = loop {
-        let head = match timeout(HANDSHAKE_TIME, client.parse(http_head::request)).await {
-            Ok(Ok(head)) => head,
+        let request = match timeout(HANDSHAKE_TIME, client.parse(http_head::request)).await {
+            Ok(Ok(request)) => request,
             Ok(Err(ReadError::Io(error))) => return Err(error),
-            Ok(Err(_)) if client.held.starts_with(HTTP2_PREFACE) => return Ok(hand_over(client)),
-            Ok(Err(ReadError::ParseError(ParseError::Foreign))) if link.is_none() => {
+            Ok(Err(ReadError::Parse(ParseError::NotSimple))) => return Ok(hand_over(client)),
+            Ok(Err(ReadError::Parse(ParseError::Foreign))) if link.is_none() => {
                 return pass(flow, pipes, client, flow.route(None)).await;
             }
-            Ok(Err(ReadError::ParseError(fault))) => break flow.unreadable(fault),
+            Ok(Err(ReadError::Parse(error))) => break flow.unreadable(error),
             Err(_) => break flow.stalled(),
         };
-        let route = match flow.route(head.host.as_deref()) {
+        let route = match flow.route(request.host.as_deref()) {
             Ok(route) => route,
             Err(failure) => break failure,
         };
@@ -62,13 +55,11 @@ pub async fn serve(
                 Err(failure) => break failure,
             },
         };
-        let work = exchange(&mut client, head, &current, pipes);
-        match while_allowed(flow, &current, work).await {
-            Ok(true) => link = Some(current),
-            Ok(false) => return Ok(None),
-            Err(ReadError::Io(error)) => return Err(error),
-            Err(ReadError::ParseError(fault)) => return Err(flow.unreadable(fault).into()),
+        let work = exchange(&mut client, &request, &current.socket, pipes);
+        if !while_allowed(flow, &current, work).await? {
+            return Ok(None);
         }
+        link = Some(current);
     };
     client.close_with(&refusal(&failure)).await.map(|()| None)
 }
@@ -83,94 +74,74 @@ fn hand_over(client: Incoming<'_>) -> Option<Handover> {
 /// Passes one request and its reply. True once another request has begun.
 async fn exchange(
     client: &mut Incoming<'_>,
-    mut head: RequestHead,
-    link: &Link,
+    request: &SimpleRequest,
+    to_server: &TcpStream,
     pipes: &Pipes,
-) -> Result<bool, ReadError> {
-    for line in head.h2c_offers.iter().rev() {
-        let rest = client.held.split_off(line.end);
-        client.held.truncate(line.start);
-        client.held.extend_from_slice(&rest);
-        head.length -= line.len();
-    }
-    let (to_client, mut server) = (client.socket, Incoming::new(&link.socket));
-    let after = {
-        let mut reply = pin!(pass_reply(&mut server, &head, to_client, pipes));
+) -> io::Result<bool> {
+    let (to_client, mut server) = (client.socket, Incoming::new(to_server));
+    let stays_open = {
+        let mut reply = pin!(pass_reply(&mut server, request.is_head, to_client, pipes));
         let early = {
-            let mut request =
-                pin!(client.pass_message(head.length, head.body, &link.socket, pipes));
+            let mut sending = pin!(client.pass(request.length, to_server, pipes));
             tokio::select! {
                 biased;
-                sent = &mut request => match sent {
+                sent = &mut sending => match sent {
+                    Ok(_) => None,
                     // A server that stops reading may have said why.
-                    Err(ReadError::Io(_)) => Some(reply.as_mut().await.map(|_| After::Close)?),
-                    sent => sent.map(|()| None)?,
+                    Err(_) => Some(reply.as_mut().await.map(|_| false)?),
                 },
-                after = &mut reply => match after? {
-                    After::Close => Some(After::Close),
-                    after => Some(request.await.map_or(After::Close, |()| after)),
-                },
+                stays_open = &mut reply => Some(stays_open? && sending.await.is_ok()),
             }
         };
         match early {
-            Some(after) => after,
+            Some(stays_open) => stays_open,
             None => tokio::select! {
-                after = &mut reply => after?,
+                stays_open = &mut reply => stays_open?,
                 more = client.has_more() => {
                     if !more? {
-                        end_writing(&link.socket);
+                        end_writing(to_server);
                     }
                     reply.await?
                 }
             },
         }
     };
-    match after {
-        After::Close => {}
-        After::Stream => {
-            client.flush(&link.socket).await?;
-            server.flush(to_client).await?;
-            pipes.join(to_client, &link.socket).await?;
-        }
-        After::NextRequest => tokio::select! {
+    if stays_open {
+        tokio::select! {
             biased;
             // The server closed an idle connection, or sent what nobody asked for.
             _ = server.has_more() => {}
-            more = client.has_more() => return Ok(more?),
-        },
+            more = client.has_more() => return more,
+        }
     }
     // A client that is slow to close has still had every reply.
     let _ = client.close_with(&[]).await;
     Ok(false)
 }
 
+/// True if the connection can carry another exchange.
 async fn pass_reply(
     server: &mut Incoming<'_>,
-    request: &RequestHead,
-    client: &tokio::net::TcpStream,
+    to_head: bool,
+    client: &TcpStream,
     pipes: &Pipes,
-) -> io::Result<After> {
+) -> io::Result<bool> {
+    let head = |bytes: &[u8]| Ok(http_head::reply(bytes, to_head)?.map(|(_, piece)| piece));
+    let mut next = Next::Head;
     loop {
-        let head = match server
-            .parse(|bytes| http_head::response(bytes, request.is_head))
-            .await
-        {
-            Ok(head) if head.status == 101 && request.wants_upgrade => return Ok(After::Stream),
-            Ok(head) if head.status != 101 => Some(head),
-            Err(ReadError::Io(error)) => return Err(error),
-            _ => None,
+        let parsed = match next {
+            Next::Head => server.parse(head).await,
+            Next::Chunks => server.parse(http_head::chunks).await,
+            Next::Rest => return server.pass(u64::MAX, client, pipes).await,
+            Next::Nothing => return Ok(true),
         };
-        // A reply that cannot be framed is the last one: the client may make sense of it.
-        let (length, body) = head
-            .as_ref()
-            .map_or((0, Body::UntilClose), |h| (h.length, h.body));
-        let passed = server.pass_message(length, body, client, pipes).await;
-        passed.map_err(io::Error::other)?;
-        match head {
-            Some(head) if head.status < 200 => {}
-            _ if body == Body::UntilClose => return Ok(After::Close),
-            _ => return Ok(After::NextRequest),
-        }
+        next = match parsed {
+            Ok(Piece { length, next }) if server.pass(length, client, pipes).await? => next,
+            Ok(_) => return Ok(false),
+            // A reply that cannot be framed is the last one: the client may make sense of it.
+            Err(ReadError::Parse(_)) => Next::Rest,
+            Err(ReadError::Io(error)) => return Err(error),
+        };
     }
 }
 

@@ -8,7 +8,6 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::splice::{Pipes, end_writing, send};
-use crate::gateway::parse::body::Body;
 use crate::gateway::parse::{ParseError, Parsed};
 
 const READ_SIZE: usize = 8 * 1024;
@@ -18,7 +17,7 @@ const LINGER: Duration = Duration::from_secs(2);
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error(transparent)]
-    ParseError(#[from] ParseError),
+    Parse(#[from] ParseError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -66,35 +65,16 @@ impl<'a> Incoming<'a> {
         }
     }
 
-    /// Sends the first `head` bytes that are held, and the body that follows them.
-    pub async fn pass_message(
-        &mut self,
-        mut head: usize,
-        mut body: Body,
-        to: &TcpStream,
-        pipes: &Pipes,
-    ) -> Result<(), ReadError> {
-        loop {
-            let checked = head + body.advance(&self.held[head..])?;
-            send(to, &self.held[..checked]).await?;
-            self.held.advance(checked);
-            head = 0;
-            if body.is_done() {
-                return Ok(());
-            }
-            let opaque = body.opaque();
-            let goes_on = if opaque >= READ_SIZE as u64 {
-                let moved = pipes.forward(self.socket, to, opaque).await?;
-                body.skip(moved);
-                moved == opaque
-            } else {
-                self.fill().await?
-            };
-            if !goes_on {
-                end_writing(to);
-                return Ok(());
-            }
+    /// Sends the next `length` bytes. False if the stream ends first, which is passed on.
+    pub async fn pass(&mut self, length: u64, to: &TcpStream, pipes: &Pipes) -> io::Result<bool> {
+        let held = length.min(self.held.len() as u64);
+        send(to, &self.held[..held as usize]).await?;
+        self.held.advance(held as usize);
+        let is_whole = held + pipes.forward(self.socket, to, length - held).await? == length;
+        if !is_whole {
+            end_writing(to);
         }
+        Ok(is_whole)
     }
 
     /// Sends all that is held, and frees the buffer.

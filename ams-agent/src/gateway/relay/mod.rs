@@ -144,7 +144,7 @@ async fn tls(flow: &Flow, pipes: &Pipes, mut client: Incoming<'_>) -> io::Result
     let route = match timeout(HANDSHAKE_TIME, client.parse(client_hello::parse)).await {
         Ok(Ok(hello)) => flow.route(hello.server_name.as_deref()),
         Ok(Err(ReadError::Io(error))) => return Err(error),
-        Ok(Err(ReadError::ParseError(fault))) => Err(flow.unreadable(fault)),
+        Ok(Err(ReadError::Parse(error))) => Err(flow.unreadable(error)),
         Err(_) => Err(flow.stalled()),
     };
     if let Ok(Route::Name(name)) = &route

@@ -50,14 +50,14 @@ pub async fn join(
 }
 
 /// Runs `work` until the link loses its rule. Any failure reaches the server as a reset.
-pub async fn while_allowed<T, E: From<io::Error>>(
+pub async fn while_allowed<T>(
     flow: &Flow,
     link: &Link,
-    work: impl Future<Output = Result<T, E>>,
-) -> Result<T, E> {
+    work: impl Future<Output = io::Result<T>>,
+) -> io::Result<T> {
     let result = tokio::select! {
         biased;
-        failure = flow.revoked(|| vec![link.resolved.clone()]) => Err(io::Error::from(failure).into()),
+        failure = flow.revoked(|| vec![link.resolved.clone()]) => Err(failure.into()),
         result = work => result,
     };
     result.inspect_err(|_| reset_on_close(&link.socket))

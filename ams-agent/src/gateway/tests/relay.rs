@@ -37,6 +37,14 @@ async fn rest(stream: &mut TcpStream) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
+async fn head(stream: &mut TcpStream) -> String {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        head.push(stream.read_u8().await.unwrap().into());
+    }
+    head
+}
+
 fn get(host: &str, headers: &str) -> String {
     format!("GET / HTTP/1.1\r\nHost: {host}\r\n{headers}\r\n")
 }
@@ -64,15 +72,15 @@ async fn every_pipelined_request_is_checked_and_bodies_are_not_requests() {
     let (rig, server, port) = rig().await;
     let decoy = get("c.test", "").repeat(3000);
     let sized = get("a.test", &format!("Content-Length: {}\r\n", decoy.len())) + &decoy;
-    let chunks = format!("{:x}\r\n{decoy}\r\n0\r\n\r\n", decoy.len());
-    let chunked = get("a.test", "Transfer-Encoding: chunked\r\n") + &chunks;
-    let all = [&*sized, &chunked, &get("b.test", ""), &get("c.test", "")].concat();
+    let all = [&*sized, &sized, &get("b.test", ""), &get("c.test", "")].concat();
+    let chunks = format!("{:x}\r\n{OK}\r\n0\r\n\r\n", OK.len());
+    let chunked = format!("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n{chunks}");
     let mut client = rig.connect(SHARED, port).await;
     let serving = async {
         let (mut first, _) = server.accept().await.unwrap();
-        for request in [&sized, &chunked] {
-            hear(&mut first, request).await;
-            say(&mut first, OK).await;
+        for reply in [OK, &chunked] {
+            hear(&mut first, &sized).await;
+            say(&mut first, reply).await;
         }
         let (mut second, _) = server.accept().await.unwrap();
         hear(&mut second, get("b.test", "")).await;
@@ -82,7 +90,7 @@ async fn every_pipelined_request_is_checked_and_bodies_are_not_requests() {
     tokio::join!(say(&mut client, all), serving);
     let replies = rest(&mut client).await;
     assert!(
-        replies.starts_with(&(OK.repeat(3) + "HTTP/1.1 403")),
+        replies.starts_with(&format!("{OK}{chunked}{OK}HTTP/1.1 403")),
         "{replies}"
     );
     assert!(replies.contains(&format!("--allow c.test:{port}")));
@@ -97,23 +105,19 @@ async fn bytes_pass_unread_only_after_the_servers_101() {
         say(&mut client, upgrade.clone() + &smuggled).await;
         client.shutdown().await.unwrap();
         let (mut peer, _) = server.accept().await.unwrap();
-        hear(&mut peer, &upgrade).await;
+        assert!(head(&mut peer).await.contains("Upgrade: websocket"));
         say(&mut peer, reply).await;
-        hear(&mut client, reply).await;
+        hear(&mut client, &reply[..12]).await;
         assert_eq!(rest(&mut peer).await, if passes { &smuggled } else { "" });
     }
 }
 
 #[tokio::test]
-async fn an_h2c_offer_is_dropped_and_a_continue_comes_before_the_body() {
+async fn a_continue_comes_before_the_body() {
     let (rig, server, port) = rig().await;
     let headers = "Expect: 100-continue\r\nContent-Length: 1\r\n";
     let mut client = rig.connect(SHARED, port).await;
-    say(
-        &mut client,
-        get("a.test", &format!("Upgrade: h2c\r\n{headers}")),
-    )
-    .await;
+    say(&mut client, get("a.test", headers)).await;
     let (mut peer, _) = server.accept().await.unwrap();
     hear(&mut peer, get("a.test", headers)).await;
     say(&mut peer, "HTTP/1.1 100 Continue\r\n\r\n").await;
@@ -123,6 +127,58 @@ async fn an_h2c_offer_is_dropped_and_a_continue_comes_before_the_body() {
     say(&mut peer, "HTTP/1.0 200 OK\r\n\r\nto the end").await;
     drop(peer);
     assert_eq!(rest(&mut client).await, "HTTP/1.0 200 OK\r\n\r\nto the end");
+}
+
+#[tokio::test]
+async fn a_chunked_request_is_framed_anew_and_loses_its_h2c_offer() {
+    let (rig, server, port) = rig().await;
+    let headers = "Upgrade: h2c\r\nTransfer-Encoding: chunked\r\n";
+    let post = get("a.test", headers).replace("GET", "POST");
+    let mut client = rig.connect(SHARED, port).await;
+    say(
+        &mut client,
+        post + "01;x\r\na\r\n0\r\n\r\n" + &get("c.test", ""),
+    )
+    .await;
+    let (mut peer, _) = server.accept().await.unwrap();
+    let sent = head(&mut peer).await;
+    assert!(!sent.contains("h2c"), "{sent}");
+    hear(&mut peer, "1\r\na\r\n0\r\n\r\n").await;
+    say(&mut peer, OK).await;
+    let replies = rest(&mut client).await;
+    assert!(replies.contains("okHTTP/1.1 403"), "{replies}");
+    assert_eq!(rest(&mut peer).await, "");
+}
+
+#[tokio::test]
+async fn an_ambiguous_request_is_refused_and_recorded() {
+    let (rig, _server, port) = rig().await;
+    let chunked = get("a.test", "Transfer-Encoding: chunked\r\n").replace("GET", "POST");
+    for (request, status) in [
+        (get("a.test", "Host: a.test\r\n"), 403),
+        (get("a.test", "").replace(" / ", " http://b.test/ "), 403),
+        (
+            get("a.test", "").replace("GET /", "CONNECT a.test:443"),
+            403,
+        ),
+        (
+            get("a.test", "Content-Length: 1\r\nContent-Length: 2\r\n"),
+            400,
+        ),
+        (get("a.test", "Host : c.test\r\n"), 400),
+        (chunked.replace("chunked", "gzip, chunked"), 403),
+        (chunked + "0x1\r\na\r\n", 403),
+    ] {
+        let mut client = rig.connect(SHARED, port).await;
+        say(&mut client, &request).await;
+        let reply = rest(&mut client).await;
+        assert!(
+            reply.starts_with(&format!("HTTP/1.1 {status}")),
+            "{request}{reply}"
+        );
+        assert_eq!(refusals(&rig.events).len(), 1, "{request}");
+        lock(&rig.events).clear();
+    }
 }
 
 #[tokio::test]
