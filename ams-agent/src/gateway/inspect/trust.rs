@@ -41,7 +41,8 @@ pub fn publish(authority: &str, directory: &Path) -> io::Result<Vec<(String, Str
         ("ca-extra.pem", &ADDING[..], named_by(&ADDING).collect()),
     ] {
         let path = directory.join(file);
-        fs::write(&path, certificates_in(&sources) + authority)?;
+        let bundle: String = certificates_in(&sources).iter().map(to_pem).collect();
+        fs::write(&path, bundle + authority)?;
         let path = path.to_string_lossy();
         variables.extend(
             names
@@ -55,8 +56,7 @@ pub fn publish(authority: &str, directory: &Path) -> io::Result<Vec<(String, Str
 /// All that the caller's own clients trust.
 pub fn callers_roots() -> RootCertStore {
     let mut roots = RootCertStore::empty();
-    let text = certificates_in(&callers_files());
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(text.as_bytes()).flatten());
+    roots.add_parsable_certificates(certificates_in(&callers_files()));
     if env::var_os("SSL_CERT_DIR").is_some() || roots.is_empty() {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     }
@@ -78,20 +78,22 @@ fn callers_files() -> BTreeSet<PathBuf> {
         .collect()
 }
 
-/// Certificates only: a caller's file may hold a private key too.
-fn certificates_in(files: &BTreeSet<PathBuf>) -> String {
-    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
-    const END: &str = "-----END CERTIFICATE-----";
-    let mut bundle = String::new();
+/// Certificates only: a caller's file may hold a private key too. As clients do, this passes over
+/// a file that cannot be read and a block that is damaged.
+fn certificates_in(files: &BTreeSet<PathBuf>) -> Vec<CertificateDer<'static>> {
+    let mut found = Vec::new();
     for bytes in files.iter().filter_map(|path| fs::read(path).ok()) {
-        for block in String::from_utf8_lossy(&bytes).split(BEGIN).skip(1) {
-            let body = block.split_once(END).map(|(body, _)| body);
-            if let Some(body) = body.filter(|body| !body.contains('-')) {
-                bundle.extend([BEGIN, body, END, "\n"]);
-            }
-        }
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        found.extend(CertificateDer::pem_slice_iter(text).flatten());
     }
-    bundle
+    // The reader joins a key that lacks its last line to the certificate after it.
+    found.retain(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok());
+    found
+}
+
+fn to_pem(certificate: &CertificateDer) -> String {
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    pem::encode_config(&pem::Pem::new("CERTIFICATE", certificate.to_vec()), config)
 }
 
 #[cfg(test)]
@@ -103,8 +105,11 @@ mod tests {
         let made = rcgen::generate_simple_self_signed(["a.test".to_owned()]).unwrap();
         let file = tempfile::NamedTempFile::new().unwrap();
         let key = made.signing_key.serialize_pem();
-        fs::write(&file, [&*key, &made.cert.pem(), &key].concat()).unwrap();
+        let (certificate, cut_key) = (made.cert.pem(), &key[..key.find("\n").unwrap() + 66]);
+        let text = ["\u{feff}", &certificate, &key, cut_key, &certificate].concat();
+        fs::write(&file, text).unwrap();
         let files = [file.path().to_owned(), "/missing".into()].into();
-        assert_eq!(certificates_in(&files), made.cert.pem());
+        let found: Vec<_> = certificates_in(&files).iter().map(to_pem).collect();
+        assert_eq!(found, [certificate]);
     }
 }
