@@ -63,7 +63,8 @@ impl Gateway {
         Sockets::bind()
     }
 
-    /// Fills the kernel's map before it returns.
+    /// Fills the kernel's map before it returns. It reads files and makes keys on the calling
+    /// thread; nothing that serves the attempt afterwards does.
     pub async fn start(
         sockets: Sockets,
         settings: Settings,

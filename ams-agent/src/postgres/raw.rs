@@ -66,7 +66,7 @@ async fn secure(url: &Url, mut stream: Socket, tls: Tls) -> Result<Box<dyn Strea
         b'S' => {
             let name = ServerName::try_from(url.host.clone());
             let name = name.map_err(|error| Error::Connection(error.to_string()))?;
-            let connector = TlsConnector::from(Arc::new(tls::config(url)?));
+            let connector = TlsConnector::from(Arc::new(tls::load(url).await?));
             Ok(Box::new(connector.connect(name, stream).await?))
         }
         b'N' if tls == Tls::Prefer => Ok(Box::new(stream)),

@@ -15,6 +15,13 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 
 use super::{Error, SslMode, Url};
 
+/// Reads the URL's certificates and roots on another thread, since this one may serve a gateway.
+pub async fn load(url: &Url) -> Result<ClientConfig, Error> {
+    let url = url.clone();
+    let loaded = tokio::task::spawn_blocking(move || config(&url)).await;
+    loaded.map_err(std::io::Error::from)?
+}
+
 #[expect(
     deprecated,
     reason = "the provider is ring, which has no post-quantum key exchange"

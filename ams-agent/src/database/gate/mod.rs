@@ -8,7 +8,6 @@ mod route;
 pub mod startup;
 
 use std::collections::HashSet;
-use std::future::ready;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -19,7 +18,7 @@ use rustls::pki_types::PrivateKeyDer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
@@ -126,10 +125,9 @@ impl Service {
         }
         if packet == Ok(Packet::Tls) {
             client.write_all(b"S").await?;
-            let acceptor = self
-                .tls
-                .get_or_try_init(|| ready(acceptor().map_err(io::Error::other)));
-            client = Box::new(acceptor.await?.accept(client).await?);
+            let make = async || spawn_blocking(acceptor).await?.map_err(io::Error::other);
+            let acceptor = self.tls.get_or_try_init(make).await?;
+            client = Box::new(acceptor.accept(client).await?);
             packet = read_packet(&mut client).await?;
         }
         Ok((client, packet))

@@ -58,35 +58,40 @@ impl Found {
 
 pub struct Resolver {
     hosts: Hosts,
-    /// Most runs of short commands look nothing up.
-    upstream: OnceLock<NameServers>,
+    upstream: NameServers,
     turns: Semaphore,
     /// When a lookup last took longer than [`PROMPT`].
     was_slow: Mutex<Option<Instant>>,
 }
 
 struct NameServers {
-    client: Option<TokioResolver>,
+    config: ResolverConfig,
+    options: ResolverOpts,
     search: Vec<HostName>,
-    ndots: usize,
+    /// Most runs of short commands look nothing up.
+    client: OnceLock<Option<TokioResolver>>,
 }
 
 impl Resolver {
+    /// Reads the system's files now, so that no lookup has to wait for the disk.
     pub fn of_system() -> Self {
-        Self {
-            hosts: hosts::read(),
-            upstream: OnceLock::new(),
-            turns: Semaphore::new(MAX_UPSTREAM),
-            was_slow: Mutex::default(),
-        }
+        // Without a usable resolv.conf, libc asks this machine.
+        let (config, options) = read_system_conf().unwrap_or_else(|_| {
+            let local = vec![NameServerConfig::udp_and_tcp(LOOPBACK[0])];
+            (
+                ResolverConfig::from_name_servers(local),
+                ResolverOpts::default(),
+            )
+        });
+        Self::new(hosts::read(), config, options)
     }
 
-    #[cfg(test)]
-    pub fn fixed(hosts: Hosts, config: ResolverConfig) -> Self {
+    pub fn new(hosts: Hosts, config: ResolverConfig, options: ResolverOpts) -> Self {
         Self {
             hosts,
-            upstream: NameServers::new(config, ResolverOpts::default()).into(),
-            ..Self::of_system()
+            upstream: NameServers::new(config, options),
+            turns: Semaphore::new(MAX_UPSTREAM),
+            was_slow: Mutex::default(),
         }
     }
 
@@ -101,7 +106,7 @@ impl Resolver {
                 .strip_suffix(domain.as_str())?
                 .strip_suffix('.')
         };
-        let stems = self.upstream().search.iter().filter_map(stem);
+        let stems = self.upstream.search.iter().filter_map(stem);
         stems.min_by_key(|stem| stem.len())?.parse().ok()
     }
 
@@ -139,30 +144,15 @@ impl Resolver {
         }
         let turn = timeout(MAX_WAIT, self.turns.acquire()).await;
         let _turn = turn.map_err(|_| ResolveError::Flooded)?;
-        let upstream = self.upstream();
         let mut failure = ResolveError::NoSuchName;
-        for candidate in upstream.candidates(name) {
-            match upstream.ask(candidate, kind).await {
+        for candidate in self.upstream.candidates(name) {
+            match self.upstream.ask(candidate, kind).await {
                 Ok(found) => return Ok(found),
                 Err(ResolveError::NoSuchName) => {}
                 Err(error) => failure = error,
             }
         }
         Err(failure)
-    }
-
-    fn upstream(&self) -> &NameServers {
-        self.upstream.get_or_init(|| {
-            // Without a usable resolv.conf, libc asks this machine.
-            let (config, options) = read_system_conf().unwrap_or_else(|_| {
-                let local = vec![NameServerConfig::udp_and_tcp(LOOPBACK[0])];
-                (
-                    ResolverConfig::from_name_servers(local),
-                    ResolverOpts::default(),
-                )
-            });
-            NameServers::new(config, options)
-        })
     }
 }
 
@@ -174,20 +164,31 @@ impl NameServers {
         options.use_hosts_file = ResolveHosts::Never;
         options.cache_size = CACHED_ANSWERS;
         options.max_active_requests = MAX_UPSTREAM;
-        let ndots = options.ndots;
-        let builder = TokioResolver::builder_with_config(config, TokioRuntimeProvider::default());
         Self {
-            client: builder.with_options(options).build().ok(),
+            config,
+            options,
             search,
-            ndots,
+            client: OnceLock::new(),
         }
+    }
+
+    fn client(&self) -> Result<&TokioResolver, ResolveError> {
+        let client = self.client.get_or_init(|| {
+            let runtime = TokioRuntimeProvider::default();
+            let builder = TokioResolver::builder_with_config(self.config.clone(), runtime);
+            builder.with_options(self.options.clone()).build().ok()
+        });
+        client.as_ref().ok_or(ResolveError::Upstream)
     }
 
     /// A name with a dot is tried as it stands first, whatever `ndots` says, so that as a rule
     /// nothing but allowed names goes upstream.
     fn candidates(&self, name: &HostName) -> Vec<String> {
         let dots = name.parents().count();
-        let search = self.search.iter().filter(|_| dots < self.ndots.max(1));
+        let search = self
+            .search
+            .iter()
+            .filter(|_| dots < self.options.ndots.max(1));
         let mut names: Vec<_> = search.map(|domain| format!("{name}.{domain}.")).collect();
         let place = if dots == 0 { names.len() } else { 0 };
         names.insert(place, format!("{name}."));
@@ -195,7 +196,7 @@ impl NameServers {
     }
 
     async fn ask(&self, name: String, kind: RecordType) -> Result<Found, ResolveError> {
-        let client = self.client.as_ref().ok_or(ResolveError::Upstream)?;
+        let client = self.client()?;
         let name = hickory_resolver::proto::rr::Name::from_ascii(name);
         let lookup = match client
             .lookup(name.or(Err(ResolveError::NoSuchName))?, kind)

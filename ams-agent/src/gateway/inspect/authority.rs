@@ -27,6 +27,8 @@ pub enum IssueError {
 
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
+    /// Of every certificate, so that a new host costs a signature, like any handshake.
+    server_key: KeyPair,
     patterns: Vec<Target>,
     issued: Mutex<HashMap<HostName, Arc<ServerConfig>>>,
 }
@@ -56,6 +58,7 @@ impl Authority {
         });
         Ok(Self {
             issuer: CertifiedIssuer::self_signed(params, new_key()?)?,
+            server_key: new_key()?,
             patterns,
             issued: Mutex::default(),
         })
@@ -83,8 +86,8 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python verifies strictly from 3.13, and then wants this.
         params.use_authority_key_identifier_extension = true;
-        let key = new_key()?;
-        let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
+        let key = &self.server_key;
+        let chain = vec![params.signed_by(key, &self.issuer)?.der().clone()];
         #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
         let mut config = ServerConfig::builder()
             .with_no_client_auth()

@@ -14,9 +14,11 @@ mod upstream;
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use rustls::RootCertStore;
+use tokio::sync::OnceCell;
+use tokio::task::{JoinError, spawn_blocking};
 
 use self::authority::Authority;
 pub use self::connection::serve;
@@ -28,7 +30,7 @@ pub struct Inspector {
     /// Made only if the rules inspect a host.
     authority: Option<Authority>,
     secrets: Vec<Brokered>,
-    roots: OnceLock<Arc<RootCertStore>>,
+    roots: OnceCell<Arc<RootCertStore>>,
     /// The processes that have shown that they accept the attempt's CA.
     trusting: Mutex<HashSet<u32>>,
 }
@@ -53,9 +55,15 @@ impl Inspector {
         let inspector = Self {
             authority,
             secrets,
-            roots: OnceLock::new(),
+            roots: OnceCell::new(),
             trusting: Mutex::default(),
         };
         Ok((inspector, variables))
+    }
+
+    /// What servers are verified against. Most attempts never need them.
+    async fn roots(&self) -> Result<Arc<RootCertStore>, JoinError> {
+        let load = || spawn_blocking(|| Arc::new(trust::callers_roots()));
+        self.roots.get_or_try_init(load).await.cloned()
     }
 }

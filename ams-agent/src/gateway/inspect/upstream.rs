@@ -17,9 +17,9 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
+use super::Inspector;
 use super::request::{self, Form};
 use super::scrub::Scrubber;
-use super::{Inspector, trust};
 use crate::gateway::dial::Purpose;
 use crate::gateway::flow::{Failure, Flow, HANDSHAKE_TIME, ResolvedRoute, Route};
 use crate::gateway::parse::http_head::{MAX_HEAD, MAX_HEADERS};
@@ -248,10 +248,10 @@ impl Upstreams {
         name: &HostName,
         offer_http2: bool,
     ) -> Result<TlsStream<TcpStream>, Cause> {
-        let roots = &self.inspector.roots;
+        let roots = self.inspector.roots().await?;
         #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
         let mut config = ClientConfig::builder()
-            .with_root_certificates(roots.get_or_init(|| trust::callers_roots().into()).clone())
+            .with_root_certificates(roots)
             .with_no_client_auth();
         let offers = offer_http2.then_some("h2").into_iter().chain(["http/1.1"]);
         config.alpn_protocols = offers.map(Vec::from).collect();

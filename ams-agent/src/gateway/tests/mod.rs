@@ -70,7 +70,8 @@ impl Rig {
     async fn new(rules: Rules, upstream: ResolverConfig) -> Self {
         let local = |name: &str| (name.parse().unwrap(), vec![Ipv4Addr::LOCALHOST.into()]);
         let hosts = ["a.test", "b.test", "c.test"].map(local).into();
-        let outside = (Resolver::fixed(hosts, upstream), Proxies::default());
+        let resolver = Resolver::new(hosts, upstream, Default::default());
+        let outside = (resolver, Proxies::default());
         let sockets = Gateway::bind().unwrap();
         let (tcp_port, udp_port) = (sockets.tcp_port(), sockets.udp_port());
         let (kernel, events) = (
