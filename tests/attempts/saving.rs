@@ -201,3 +201,81 @@ fn a_file_that_git_cannot_convert_is_saved_as_it_is() {
     assert_eq!(lab.git(["cat-file", "-s", "ams/x-a1:new.txt"]), "4");
     assert_edit_saved(&lab, "x-a1");
 }
+
+#[test]
+fn a_history_that_cannot_be_used_is_set_aside_with_the_cause() {
+    let lab = lab_with_repo();
+    for (run, damage, cause) in [
+        ("emptied", "rm -rf .git/objects/??", "bad object"),
+        (
+            "filed",
+            "rm -rf .git/objects; touch .git/objects",
+            "objects is a file",
+        ),
+        ("foreign", "mkdir .git/reftable", "reftable"),
+    ] {
+        work(
+            &lab,
+            run,
+            &format!("{EDIT}; git commit -qam work; {damage}"),
+        )
+        .says("warning: the attempt's commits cannot be used")
+        .says(cause)
+        .says("/aside");
+        assert_edit_saved(&lab, &format!("{run}-a1"));
+    }
+    work(&lab, "index", &format!("{EDIT}; echo junk > .git/index")).says("index cannot be read");
+}
+
+#[test]
+fn a_submodules_damaged_history_is_named() {
+    let lab = lab_with_repo();
+    let add = "git init -q ../lib; git -C ../lib commit -q --allow-empty -m first
+               git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm lib";
+    sh(&lab, add);
+    let script = "cd lib; touch file; git add .; git commit -qm work; rm -rf .git/objects/??";
+    work(&lab, "x", script).says("warning: in lib, the attempt's commits cannot be used");
+}
+
+#[test]
+fn commits_are_not_squashed_because_git_was_killed_or_the_disk_was_full() {
+    let lab = lab_with_repo();
+    let (git, fault) = (sh(&lab, "command -v git"), lab.path("fault"));
+    let shim = format!(
+        "#!/bin/sh\n[ \"$1\" != pack-objects ] || . {}\nexec {git} \"$@\"\n",
+        fault.display()
+    );
+    let shim = lab.write("shim/git", shim);
+    sh(&lab, &format!("chmod +x {}", shim.display()));
+    lab.add_to_path(lab.path("shim"));
+    for (run, failure, cause) in [
+        ("killed", "kill -KILL $$", "SIGKILL"),
+        ("full", "exec > /dev/full", "disk is full"),
+    ] {
+        lab.write("fault", failure);
+        let script = format!("{EDIT}; git add .; git commit -qm Mine");
+        lab.attempt(&format!("--run-id {run}"), &script)
+            .run()
+            .exits(125)
+            .says("could not be saved")
+            .says(cause);
+        lab.write("fault", "");
+        lab.ams("gc").run().ok();
+        assert_eq!(
+            lab.git(["log", "--format=%s", &format!("main..ams/{run}-a1")]),
+            "Mine"
+        );
+    }
+    assert_tidy(&lab);
+}
+
+#[test]
+fn a_hook_in_a_directory_that_cannot_be_listed_is_reported() {
+    let lab = Lab::as_user();
+    lab.repo();
+    let script = "mkdir -p .git/hooks; touch .git/hooks/pre-commit; chmod 111 .git/hooks";
+    lab.attempt("--here", script)
+        .run()
+        .ok()
+        .says("changed git hooks");
+}

@@ -58,6 +58,7 @@ pub fn other_work(saved: &Saved, evidence: &Evidence) -> Vec<String> {
             evidence.aside().display()
         ));
     }
+    lines.extend(saved.warnings.iter().map(|text| format!("warning: {text}")));
     lines
 }
 

@@ -1,15 +1,16 @@
 //! Putting files into an index, even those that git's conversions reject.
 
-use super::Result;
 use super::git::{Git, os};
 use super::listing::{Listing, Name};
+use super::{Result, WorkspaceError};
 
 /// Tells whether git warned of anything.
 pub fn add(git: &dyn Fn() -> Git, now: &Listing, names: &[&Name]) -> Result<bool> {
     let args = ["update-index", "--add", "--replace", "-z", "--stdin"];
     let error = match git().args(args).items(names, 0).output(&[0]) {
         Ok(output) => return Ok(!output.stderr.is_empty()),
-        Err(error) => error,
+        Err(error @ WorkspaceError::Git { .. }) => error,
+        Err(error) => return Err(error),
     };
     // One file fails the whole batch, so the halves are tried until it stands alone.
     if names.len() > 1 {

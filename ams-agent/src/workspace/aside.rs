@@ -6,6 +6,7 @@ use std::path::Path;
 use super::files::{copy_tree, create_parent, remove_tree};
 use super::listing::{Listing, ScanMode, is_git_dir, path_of};
 use super::{At, Result};
+use crate::util::fs::if_present;
 use crate::util::random::random_hex;
 
 /// Puts `name` of the tree that `now` lists into `aside`, and tells whether there was anything.
@@ -16,7 +17,8 @@ pub fn keep(tree: &Path, now: &Listing, name: &[u8], aside: &Path) -> Result<boo
         // Only a pointer. The submodules that the attempt cloned have their histories at the top.
         (false, true) => {
             let modules = tree.join(".git/modules");
-            if !now.is_directory(b".git") || !modules.symlink_metadata().is_ok_and(|m| m.is_dir()) {
+            let found = || if_present(modules.symlink_metadata()).at(&modules);
+            if !now.is_directory(b".git") || !found()?.is_some_and(|found| found.is_dir()) {
                 return Ok(false);
             }
             copy_history(&modules, &aside.join(".git/modules"))?;

@@ -9,7 +9,7 @@ use super::git::{Git, split};
 use super::git_dir::DEFAULT_AUTHOR;
 use super::history::offline;
 use super::repository::Refs;
-use super::{At, Repository, Result, WorkspaceError};
+use super::{At, Repository, Result, WorkspaceError, or_rejected};
 use crate::types::id::AttemptId;
 use crate::types::record::Changes;
 use crate::util::fs::replace;
@@ -31,6 +31,7 @@ impl Repository {
         }
     }
 
+    /// Refs that cannot be read fail `check_branch_names`, and no branch is ever overwritten.
     pub fn had_branch(&self, branch: &str) -> bool {
         self.refs()
             .is_ok_and(|refs| refs.contains_key(&format!("refs/heads/{branch}")))
@@ -52,7 +53,7 @@ impl Repository {
 
     /// Runs a command that needs an author, with a stand-in if git knows none.
     pub(super) fn as_author(&self, command: impl Fn(Git) -> Git) -> Result<String> {
-        command(self.git()).text().or_else(|_| {
+        or_rejected(command(self.git()).text())?.or_else(|_| {
             let unset = DEFAULT_AUTHOR
                 .iter()
                 .filter(|(key, _)| self.setting(key).is_none_or(str::is_empty));
@@ -102,7 +103,7 @@ impl Repository {
     }
 
     /// The names and paths in `commit`'s `.gitmodules`.
-    pub(super) fn declared_submodules(&self, commit: &str) -> Vec<(Vec<u8>, Vec<u8>)> {
+    pub(super) fn declared_submodules(&self, commit: &str) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
         let blob = format!("--blob={commit}:.gitmodules");
         let args = [
             "config",
@@ -112,13 +113,14 @@ impl Repository {
             "--get-regexp",
             r"\.path$",
         ];
-        let entries = offline(self.git()).args(args).fields().unwrap_or_default();
+        // A file that is missing or malformed declares none, to git as well.
+        let entries = or_rejected(offline(self.git()).args(args).fields())?.unwrap_or_default();
         let declared = entries.iter().filter_map(|entry| {
             let (key, path) = split(entry, b'\n')?;
             let name = key.strip_prefix(b"submodule.")?.strip_suffix(b".path")?;
             Some((name.to_vec(), path.to_vec()))
         });
-        declared.collect()
+        Ok(declared.collect())
     }
 
     fn diff(&self, options: &[&str], base: &str, commit: &str) -> Git {

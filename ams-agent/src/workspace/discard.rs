@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 
 use super::history::offline;
-use super::{Repository, Result, Saved, side_refs};
+use super::{Repository, Result, Saved, or_rejected, side_refs};
 use crate::types::id::AttemptId;
 
 /// A submodule's work of more commits is kept without a search for their users.
@@ -28,11 +28,13 @@ impl Repository {
         };
         if let Some(tip) = self.branch_tip(&branch)? {
             // The caller may have added to it, to resolve a conflict.
-            let leads_on = |commit: &String| {
-                self.merge_base(commit, &tip)
-                    .is_ok_and(|base| base.as_ref() == Some(commit))
-            };
-            if saved.commit.as_ref().is_some_and(leads_on) {
+            let shared = saved
+                .commit
+                .as_ref()
+                .map(|commit| self.merge_base(commit, &tip));
+            // Git rejects a commit that it no longer has, which the branch then does not contain.
+            let shared = or_rejected(shared.unwrap_or(Ok(None)))?.unwrap_or(None);
+            if shared.is_some() && shared == saved.commit {
                 // Unlike `update-ref`, this refuses a branch that is checked out.
                 self.git()
                     .args(["branch", "--delete", "--force", &branch])
@@ -55,8 +57,10 @@ impl Repository {
             let path = path.as_os_str().as_bytes();
             let inner = saved.submodules.iter().find(|(name, _)| name == path);
             let inner = inner.map_or(&nothing, |(_, inner)| inner);
-            // When in doubt, it stays.
-            if inner.holds_work() && self.uses(&submodule, id, saved, inner).unwrap_or(true) {
+            // If git cannot tell, it stays.
+            if inner.holds_work()
+                && or_rejected(self.uses(&submodule, id, saved, inner))?.unwrap_or(true)
+            {
                 discarded
                     .kept
                     .push(stays(&submodule, "the superproject's history points to it"));

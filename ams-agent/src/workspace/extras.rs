@@ -6,6 +6,7 @@ use super::files::{copy_beneath, is_plain_path, remove_tree};
 use super::git::os;
 use super::work_tree::{Start, WorkTree};
 use super::{At, Result, WorkspaceError};
+use crate::util::fs::if_present;
 
 #[derive(Clone, Default)]
 pub struct Extras {
@@ -40,9 +41,9 @@ impl WorkTree {
 
     fn copy_from_caller(&self, relative: &Path) -> Result<()> {
         let root = self.repository.root();
-        match root.join(relative).symlink_metadata() {
-            Ok(_) => copy_beneath(root, &self.tree, relative),
-            Err(_) => Ok(()),
+        match if_present(root.join(relative).symlink_metadata()).at(relative)? {
+            Some(_) => copy_beneath(root, &self.tree, relative),
+            None => Ok(()),
         }
     }
 

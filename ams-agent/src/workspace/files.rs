@@ -90,12 +90,14 @@ fn copy_file(from: &Path, to: &Path, source: &fs::Metadata) -> Result<()> {
 }
 
 /// Whether the way from `root` to `relative` passes through nothing but directories, or ends early.
+/// What cannot be looked at cannot be opened either.
 pub fn is_plain_path(root: &Path, relative: &Path) -> bool {
     let mut parents = relative.ancestors().skip(1).map(|parent| root.join(parent));
     parents.all(|parent| !fs::symlink_metadata(parent).is_ok_and(|found| !found.is_dir()))
 }
 
-/// The contents of `relative`, if that is a regular file and is reached through no link.
+/// The contents of `relative`, if that is a regular file and is reached through no link. Git
+/// too does without one of these that it cannot find.
 pub fn read_plain(root: &Path, relative: &str) -> Result<Option<Vec<u8>>> {
     let path = root.join(relative);
     let is_file = path.symlink_metadata().is_ok_and(|found| found.is_file());

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
 use std::{env, thread};
@@ -26,6 +26,29 @@ const INHERITED: &[&str] = &[
     "GIT_PREFIX",
     "GIT_WORK_TREE",
 ];
+
+/// How git speaks of a full disk. It does not always say why a write failed.
+const DISK_FULL: &[&str] = &[
+    "No space left on device",
+    "Disk quota exceeded",
+    "Out of diskspace",
+    "unable to write",
+];
+/// And of the machine's other failures. Its exit status is the same as for a damaged repository.
+const MACHINE_FAILED: &[&str] = &[
+    "Cannot allocate memory",
+    "File too large",
+    "Input/output error",
+    "Out of memory",
+    "Permission denied",
+    "Read-only file system",
+    "Resource temporarily unavailable",
+    "Too many open files",
+    "died of signal",
+    "insufficient permission",
+];
+/// Damaged files can crash git, and would on every try.
+const CRASHES: [i32; 3] = [libc::SIGABRT, libc::SIGBUS, libc::SIGSEGV];
 
 pub struct Git {
     command: Command,
@@ -51,6 +74,7 @@ impl Git {
         {
             command.env("PATH", path);
         }
+        // The caller's settings count only if git could read their number.
         let inherited = env::var("GIT_CONFIG_COUNT").ok();
         let git = Self {
             command,
@@ -140,15 +164,8 @@ impl Git {
         {
             return Ok(output);
         }
-        let command = self.command.get_args().next().unwrap_or_default();
-        let stderr = text(&output.stderr);
-        Err(WorkspaceError::Git {
-            command: command.display().to_string(),
-            message: match stderr.is_empty() {
-                true => output.status.to_string(),
-                false => stderr.lines().take(8).collect::<Vec<_>>().join("\n"),
-            },
-        })
+        let command = self.command.get_args().next().unwrap_or(OsStr::new("git"));
+        Err(failure(command.display().to_string(), &output))
     }
 
     pub fn run(self) -> Result<()> {
@@ -172,6 +189,33 @@ impl Git {
             .split(|byte| *byte == 0)
             .filter(|field| !field.is_empty());
         Ok(fields.map(<[u8]>::to_vec).collect())
+    }
+}
+
+fn failure(command: String, output: &Output) -> WorkspaceError {
+    let stderr = text(&output.stderr);
+    // Git warns of a config file that it may not read, and goes on.
+    let errors = || stderr.lines().filter(|line| !line.starts_with("warning:"));
+    let says = |signs: &[&str]| errors().any(|line| signs.iter().any(|sign| line.contains(sign)));
+    let was_killed = output
+        .status
+        .signal()
+        .is_some_and(|signal| !CRASHES.contains(&signal));
+    let message = match stderr.is_empty() || was_killed {
+        true => output.status.to_string(),
+        false => stderr.lines().take(8).collect::<Vec<_>>().join("\n"),
+    };
+    let remedy = if says(DISK_FULL) {
+        "; if the disk is full, free some space, for example with `ams gc`"
+    } else if was_killed || says(MACHINE_FAILED) {
+        ""
+    } else {
+        return WorkspaceError::Git { command, message };
+    };
+    WorkspaceError::GitCutShort {
+        command,
+        message,
+        remedy,
     }
 }
 

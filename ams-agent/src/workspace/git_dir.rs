@@ -1,7 +1,6 @@
 //! The attempt's own git directory, written by hand. It borrows the real objects and has copies of
 //! the refs and of those settings that hold no command and no credential.
 
-use std::fmt::Write;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
@@ -105,9 +104,8 @@ fn config(repository: &Repository) -> String {
         let Some((section, subsection, key)) = parts(name) else {
             return;
         };
-        let subsection = subsection.map(|name| format!(" {}", quoted(name)));
-        let subsection = subsection.unwrap_or_default();
-        let _ = writeln!(text, "[{section}{subsection}]\n\t{key} = {}", quoted(value));
+        let subsection = subsection.map_or(String::new(), |name| format!(" {}", quoted(name)));
+        text += &format!("[{section}{subsection}]\n\t{key} = {}\n", quoted(value));
     };
     let extended = ["extensions.objectformat", "extensions.partialclone"];
     let extended = extended.iter().any(|key| repository.setting(key).is_some());

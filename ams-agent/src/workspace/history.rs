@@ -10,7 +10,7 @@ use super::git::{Git, text};
 use super::listing::{Listing, ScanMode, is_beneath, path_of};
 use super::repository::Refs;
 use super::work_tree::{Start, WorkTree};
-use super::{At, Result, git_dir, lfs};
+use super::{At, Result, WorkspaceError, git_dir, lfs};
 
 /// The most that is read of a file of refs.
 const REFS_BYTES: u64 = 256 << 20;
@@ -67,20 +67,19 @@ impl<'a> History<'a> {
 
     /// Where `git submodule deinit`, `git rm` or `absorbgitdirs` has put the git directory of the
     /// submodule at `path`.
-    pub fn absorbed(&self, path: &[u8]) -> Option<PathBuf> {
+    pub fn absorbed(&self, path: &[u8]) -> Result<Option<PathBuf>> {
         if !self.listing.is_directory(b"modules") {
-            return None;
+            return Ok(None);
         }
-        let declared = self
-            .work_tree
-            .repository
-            .declared_submodules(&self.start.base);
-        let (name, _) = declared.into_iter().find(|(_, place)| place == path)?;
-        let name = [b"modules/", &name[..]].concat();
+        let repository = &self.work_tree.repository;
+        let mut declared = repository
+            .declared_submodules(&self.start.base)?
+            .into_iter();
+        let found = declared.find(|(_, place)| place == path);
+        let name = found.map(|(name, _)| [b"modules/", &name[..]].concat());
         // The listing holds nothing that lies behind a link or `..`.
-        self.listing
-            .is_directory(&name)
-            .then(|| path_of(&self.git_dir, &name))
+        let name = name.filter(|name| self.listing.is_directory(name));
+        Ok(name.map(|name| path_of(&self.git_dir, &name)))
     }
 
     fn regular(&self, name: &[u8]) -> Option<PathBuf> {
@@ -136,7 +135,7 @@ impl<'a> History<'a> {
     }
 
     /// Whether it was rebuilt in a form that is not read here.
-    pub fn is_foreign(&self) -> bool {
+    fn is_foreign(&self) -> bool {
         self.listing.is_directory(b"reftable")
     }
 
@@ -160,6 +159,12 @@ impl<'a> History<'a> {
                 head,
                 side: Refs::new(),
             });
+        }
+        if self.is_foreign() {
+            return Err(WorkspaceError::History("its refs are in a reftable".into()));
+        }
+        if self.regular(b"objects").is_some() {
+            return Err(WorkspaceError::History(".git/objects is a file".into()));
         }
         self.remove_links()?;
         let side = self.side_work(&head)?;
@@ -233,8 +238,8 @@ impl<'a> History<'a> {
             .map(|((name, id), _)| (name["refs/".len()..].into(), id.clone()))
             .collect();
         if side.len() > SIDE_REFS {
-            let error = std::io::Error::other(format!("it has over {SIDE_REFS} new refs"));
-            return Err(error).at(Path::new(".git"));
+            let cause = format!("it has over {SIDE_REFS} new refs");
+            return Err(WorkspaceError::History(cause));
         }
         Ok(side)
     }

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::files::create_parent;
 use super::git::Git;
-use super::listing::{Listing, is_beneath, path_of};
+use super::listing::{Listing, Name, is_beneath, path_of};
 use super::{At, Repository, Result};
 use crate::util::fs::replace;
 
@@ -35,19 +35,23 @@ pub fn lacking(git: Git, tree: &Path, listing: &Listing) -> Result<Vec<String>> 
     let names = git
         .args(["ls-files", "-z", ":(attr:filter=lfs)"])
         .fields()?;
-    let lacking = names
-        .iter()
-        .filter(|name| {
-            listing
-                .leaf(name)
-                .is_some_and(|stamp| stamp.kind().is_file())
-        })
-        .filter_map(|name| pointed_to(&path_of(tree, name)));
-    Ok(lacking.collect())
+    let is_file = |name: &&Name| {
+        listing
+            .leaf(name)
+            .is_some_and(|stamp| stamp.kind().is_file())
+    };
+    let mut ids = Vec::new();
+    for name in names.iter().filter(is_file) {
+        let (path, mut start) = (path_of(tree, name), Vec::new());
+        let read =
+            File::open(&path).and_then(|file| file.take(POINTER_BYTES).read_to_end(&mut start));
+        read.at(&path)?;
+        ids.extend(pointed_to(&String::from_utf8_lossy(&start)));
+    }
+    Ok(ids)
 }
 
-fn pointed_to(path: &Path) -> Option<String> {
-    let text = io::read_to_string(File::open(path).ok()?.take(POINTER_BYTES)).ok()?;
+fn pointed_to(text: &str) -> Option<String> {
     let (_, rest) = text.strip_prefix("version ")?.split_once("\noid sha256:")?;
     let id = rest.get(..64)?;
     id.bytes()

@@ -41,8 +41,18 @@ pub enum WorkspaceError {
     Io { path: PathBuf, error: io::Error },
     #[error("git cannot be run ({0}): install it, or use --here")]
     NoGit(io::Error),
-    #[error("`git {command}` failed: {message}{}", git_remedy(.message))]
+    /// Git rejects what it was given, and would again.
+    #[error("`git {command}` failed: {message}")]
     Git { command: String, message: String },
+    /// Git was killed, or the machine failed it. Another try may work.
+    #[error("`git {command}` failed: {message}{remedy}")]
+    GitCutShort {
+        command: String,
+        message: String,
+        remedy: &'static str,
+    },
+    #[error("{0}")]
+    History(String),
     #[error("the repository {0} is no longer there: put it back, or `ams discard` the attempt")]
     Gone(PathBuf),
     #[error(
@@ -91,21 +101,23 @@ pub enum WorkspaceError {
 
 type Result<T> = std::result::Result<T, WorkspaceError>;
 
+/// Sets apart, in words, the errors that lie in a repository's contents. Only those may be worked
+/// around: after any other, the same step may succeed later.
+fn or_rejected<T>(result: Result<T>) -> Result<std::result::Result<T, String>> {
+    match result {
+        Err(error @ (WorkspaceError::Git { .. } | WorkspaceError::History(_))) => {
+            Ok(Err(error.to_string()))
+        }
+        other => other.map(Ok),
+    }
+}
+
 fn remedy(error: &io::Error) -> &'static str {
     match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
             "; the disk is full: free some space, for example with `ams gc`"
         }
         _ => "",
-    }
-}
-
-/// Git does not always say why a write failed.
-fn git_remedy(message: &str) -> &'static str {
-    let signs = ["No space left", "unable to write", "Out of diskspace"];
-    match signs.iter().any(|sign| message.contains(sign)) {
-        true => "; if the disk is full, free some space, for example with `ams gc`",
-        false => "",
     }
 }
 

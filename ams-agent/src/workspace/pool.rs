@@ -13,7 +13,7 @@ use super::listing::{Listing, ScanMode, path_of};
 use super::work_tree::WorkTree;
 use super::{At, Extras, Repository, Result, SaveTo, Saved, WorkspaceError, path_key};
 use crate::util::failpoint;
-use crate::util::fs::{create_private, is_older};
+use crate::util::fs::{create_private, if_present, is_older};
 use crate::util::random::random_hex;
 
 /// The most idle workspaces of one repository.
@@ -74,6 +74,7 @@ impl Pool {
 
     /// The pooled workspaces that nobody has used for `age`.
     pub fn idle(&self, age: Duration) -> Vec<PathBuf> {
+        // There may be no pool yet. Whatever is missed holds no work, and only takes up space.
         let entries = fs::read_dir(&self.idle).into_iter().flatten().flatten();
         entries
             .map(|entry| entry.path())
@@ -84,10 +85,9 @@ impl Pool {
     /// Takes it out of the pool first, so that nobody claims it half removed.
     pub fn evict(&self, idle: &Path) -> Result<()> {
         let doomed = self.idle.join(random_hex::<8>().at(idle)?);
-        match fs::rename(idle, &doomed) {
-            Ok(()) => remove_tree(&doomed),
-            Err(_) => Ok(()),
-        }
+        // An attempt may have claimed it meanwhile.
+        if_present(fs::rename(idle, &doomed)).at(idle)?;
+        remove_tree(&doomed)
     }
 }
 
@@ -128,6 +128,7 @@ impl Workspace {
         if let Some(active) = self.slot.parent() {
             create_private(active).at(active)?;
         }
+        // The pool only saves time: without it, the workspace is made anew.
         if !self
             .pool_places()
             .any(|place| fs::rename(place, &self.slot).is_ok())
@@ -184,11 +185,8 @@ impl Workspace {
 
     /// For a workspace whose contents nobody wants. No process may be left in it.
     pub fn look(&self) -> Result<Seen> {
-        let submodules = self
-            .work_tree
-            .start()?
-            .map(|start| start.submodule_paths())
-            .unwrap_or_default();
+        let start = self.work_tree.start()?;
+        let submodules = start.map_or(Vec::new(), |start| start.submodule_paths());
         Ok(Seen {
             now: Listing::scan(self.tree(), &submodules, ScanMode::Repair)?,
             pristine: self.work_tree.pristine_listing()?,
@@ -202,6 +200,7 @@ impl Workspace {
         remove_tree(&self.work_tree.private.join("start"))?;
         failpoint::reached("workspace-disowned");
         let has_room = self.reusable && self.pool_places().any(|place| !place.exists());
+        // If it cannot be cleaned or moved, it is removed.
         let pooled = seen.is_some_and(|seen| has_room && self.clean(&seen).is_ok())
             && self
                 .pool_places()

@@ -1,5 +1,6 @@
 //! The real repository. It is read through libgit2, which spares start-up a subprocess, and through
-//! the git command where libgit2 cannot open it (reftable, SHA-256, unknown extensions).
+//! the git command where libgit2 cannot open it (reftable, SHA-256, unknown extensions). So no
+//! error of libgit2 is reported: the command is asked instead, and its error is.
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
@@ -10,7 +11,10 @@ use std::{env, fs};
 use sha2::{Digest, Sha256};
 
 use super::git::{Git, os, split, text};
-use super::{At, Result, WorkspaceError};
+use super::{At, Result, WorkspaceError, or_rejected};
+
+/// Well within what the system lets one argument hold.
+const MAX_REVISION: usize = 64 * 1024;
 
 /// Full names to object ids. A name that is not UTF-8 is spelt with replacement characters.
 pub type Refs = BTreeMap<String, String>;
@@ -62,6 +66,7 @@ impl Repository {
     /// The main worktree, or the bare repository, that has `common_dir`.
     pub fn open_main(common_dir: &Path) -> Option<Self> {
         let places = common_dir.parent().into_iter().chain([common_dir]);
+        // A place that cannot be opened is not the one.
         let mut found = places.filter_map(|place| Self::discover(place).ok().flatten());
         // Seen from inside its git directory, a checkout can pass for a bare repository.
         found.find(|main| {
@@ -116,7 +121,8 @@ impl Repository {
             None => (text(entry), "true".into()),
         });
         Ok(Self {
-            root: ask("--show-toplevel").unwrap_or_else(|_| git_dir.clone()),
+            // A bare repository has no top level.
+            root: or_rejected(ask("--show-toplevel"))?.unwrap_or_else(|_| git_dir.clone()),
             common_dir: ask("--git-common-dir")?,
             git_dir,
             config: config.collect(),
@@ -142,7 +148,7 @@ impl Repository {
     }
 
     /// Whether the git directory is inside the work tree, or itself names this work tree as its own.
-    /// A `.git` file alone can point anywhere.
+    /// A `.git` file alone can point anywhere. What cannot be read proves nothing.
     pub fn owns_git_dir(&self) -> bool {
         let leads_to = |path: &str, place: &Path| {
             self.git_dir
@@ -156,9 +162,9 @@ impl Repository {
                 .is_some_and(|path| leads_to(path, &self.root));
             return named || self.git_dir.starts_with(&self.root);
         }
-        let back = fs::read_to_string(self.git_dir.join("gitdir")).unwrap_or_default();
+        let back = fs::read_to_string(self.git_dir.join("gitdir"));
         self.git_dir.starts_with(self.common_dir.join("worktrees"))
-            && leads_to(&back, &self.root.join(".git"))
+            && back.is_ok_and(|back| leads_to(&back, &self.root.join(".git")))
     }
 
     pub fn origin_url(&self) -> Option<&str> {
@@ -203,11 +209,16 @@ impl Repository {
         let Some(revision) = revision else {
             return self.head()?.ok_or(WorkspaceError::NoCommits);
         };
+        let unknown = || WorkspaceError::UnknownRevision(revision.to_owned());
+        if revision.contains('\0') || revision.len() > MAX_REVISION {
+            return Err(unknown());
+        }
         // In two steps, since a suffix would change the meaning of `:/text`.
-        let object = self.lookup(revision).ok().flatten();
+        // Git rejects some unknown revisions, such as `@{9}`, where it merely denies others.
+        let object = or_rejected(self.lookup(revision))?.unwrap_or(None);
         let commit = object.and_then(|id| self.lookup(&format!("{id}^{{commit}}")).transpose());
         let commit = commit.transpose()?.filter(|id| !id.starts_with('^'));
-        commit.ok_or_else(|| WorkspaceError::UnknownRevision(revision.to_owned()))
+        commit.ok_or_else(unknown)
     }
 
     pub fn head(&self) -> Result<Option<String>> {
@@ -247,6 +258,7 @@ impl Repository {
 
     fn refs_from_library(&self) -> Option<Refs> {
         let library = self.library()?;
+        // As git does, this passes over a broken ref.
         let resolved = library.references().ok()?.filter_map(|reference| {
             let reference = reference.ok()?;
             let target = reference
@@ -264,7 +276,8 @@ impl Repository {
         Ok(pairs.map(|(name, id)| (name.into(), id.into())).collect())
     }
 
-    /// The submodules that are checked out.
+    /// The submodules that are checked out. One that cannot be read or opened counts as not checked
+    /// out: it stays empty in a workspace, and files that an attempt puts there are set aside.
     pub(super) fn submodules(&self) -> Vec<Self> {
         let file = self.root.join(".gitmodules");
         let declared = file

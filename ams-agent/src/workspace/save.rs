@@ -10,9 +10,12 @@ use super::git::{Git, split};
 use super::history::{History, Imported, offline};
 use super::listing::{Listing, Name, ScanMode, is_beneath, is_git_dir, path_of};
 use super::work_tree::{GITLINK, Start, TreeGit, WorkTree};
-use super::{Result, adding, aside, side_refs};
+use super::{Result, adding, aside, or_rejected, side_refs};
 use crate::types::id::AttemptId;
 use crate::util::failpoint;
+
+/// The most of a warning's cause that is kept.
+const CAUSE_BYTES: usize = 500;
 
 #[derive(Clone, Copy)]
 pub struct SaveTo<'a> {
@@ -29,6 +32,9 @@ pub struct Saved {
     pub side_refs: Vec<String>,
     /// Whether anything went to `SaveTo::aside`.
     pub set_aside: bool,
+    /// What was not saved in the usual way, each with its cause.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     /// The commit that the work began at.
     #[serde(default)]
     pub(super) base: Option<String>,
@@ -117,7 +123,7 @@ impl<'a> Saving<'a> {
         for (name, inner) in self.work_tree.submodules(self.start)? {
             let nested = Nested {
                 is_there: self.now.is_directory(name),
-                absorbed: history.absorbed(name),
+                absorbed: history.absorbed(name)?,
             };
             if !nested.is_there {
                 links.push((name, None));
@@ -138,7 +144,13 @@ impl<'a> Saving<'a> {
                 Some(commit) => links.push((name, Some(commit.clone()))),
                 None => {}
             }
-            let place = |side| format!("{side} in {}", String::from_utf8_lossy(name));
+            let path = String::from_utf8_lossy(name);
+            let warnings = saved
+                .warnings
+                .iter()
+                .map(|text| format!("in {path}, {text}"));
+            self.saved.warnings.extend(warnings);
+            let place = |side| format!("{side} in {path}");
             self.saved.side_refs.extend(unlinked.into_iter().map(place));
             self.saved.submodules.push((name.clone(), saved));
         }
@@ -152,11 +164,13 @@ impl<'a> Saving<'a> {
         links: &[Gitlink],
     ) -> Result<()> {
         let (repository, base, id) = (&self.work_tree.repository, &self.start.base, self.to.id);
-        let imported = history.import().ok().filter(|_| !history.is_foreign());
-        let Imported { head, mut side } = match imported {
-            Some(imported) => imported,
-            // The files are still saved, as one commit on the base.
-            None => {
+        let Imported { head, mut side } = match or_rejected(history.import())? {
+            Ok(imported) => imported,
+            Err(cause) => {
+                self.warn(
+                    "the attempt's commits cannot be used, so its files are saved as one commit",
+                    &cause,
+                );
                 if let Some(absorbed) = self.absorbed {
                     aside::copy_history(absorbed, &self.to.aside.join(".git"))?;
                     self.saved.set_aside = true;
@@ -230,7 +244,7 @@ impl<'a> Saving<'a> {
         let tree = self.work_tree.tree_git("saving")?;
         let git = || offline(tree.git()).set("core.sparseCheckout", "false");
         git().args(["read-tree", head]).run()?;
-        let (staged, sparse) = staged(history, git());
+        let (staged, sparse) = self.staged(history, git())?;
         let tracked = git().args(["ls-files", "-z"]).fields()?;
         let tracked: HashSet<_> = tracked.into_iter().chain(staged).collect();
         let mut paths = touched.clone();
@@ -305,35 +319,44 @@ impl<'a> Saving<'a> {
     fn gitlinks(&self, tree: &TreeGit, head: &str) -> Result<Vec<Name>> {
         let mut links: Vec<_> = tree.gitlinks()?.into_iter().map(|(_, name)| name).collect();
         if !links.is_empty() && head != self.start.base {
-            let declared = self.work_tree.repository.declared_submodules(head);
+            let declared = self.work_tree.repository.declared_submodules(head)?;
             links.retain(|link| declared.iter().any(|(_, path)| path == link));
         }
         Ok(links)
+    }
+
+    /// The paths in the attempt's index, and those among them that a sparse checkout leaves out.
+    fn staged(&mut self, history: &History, git: Git) -> Result<(Vec<Name>, HashSet<Name>)> {
+        let mut fields = Vec::new();
+        if let Some(index) = history.index() {
+            let list = git
+                .env("GIT_INDEX_FILE", index)
+                .args(["ls-files", "-z", "-t"]);
+            match or_rejected(list.fields())? {
+                Ok(listed) => fields = listed,
+                Err(cause) => self.warn("the attempt's index cannot be read, so ignored files that it staged are left out", &cause),
+            }
+        }
+        let tagged = || fields.iter().filter_map(|field| split(field, b' '));
+        let all = tagged().map(|(_, name)| name.to_vec());
+        let sparse = tagged().filter(|(tag, _)| tag == b"S");
+        Ok((
+            all.collect(),
+            sparse.map(|(_, name)| name.to_vec()).collect(),
+        ))
+    }
+
+    /// Git's words may quote what the attempt wrote.
+    fn warn(&mut self, what: &str, cause: &str) {
+        let cause = cause.replace('\n', "; ").replace(char::is_control, " ");
+        let cause = &cause[..cause.floor_char_boundary(CAUSE_BYTES)];
+        self.saved.warnings.push(format!("{what}: {cause}"));
     }
 
     fn set_aside(&mut self, name: &[u8]) -> Result<()> {
         self.saved.set_aside |= aside::keep(&self.work_tree.tree, self.now, name, self.to.aside)?;
         Ok(())
     }
-}
-
-/// The paths in the attempt's index, and those among them that a sparse checkout leaves out.
-fn staged(history: &History, git: Git) -> (Vec<Name>, HashSet<Name>) {
-    let list = |index| {
-        git.env("GIT_INDEX_FILE", index)
-            .args(["ls-files", "-z", "-t"])
-            .fields()
-            .ok()
-    };
-    let fields = history.index().and_then(list).unwrap_or_default();
-    let tagged = || fields.iter().filter_map(|field| split(field, b' '));
-    let sparse = tagged()
-        .filter(|(tag, _)| tag == b"S")
-        .map(|(_, name)| name.to_vec());
-    (
-        tagged().map(|(_, name)| name.to_vec()).collect(),
-        sparse.collect(),
-    )
 }
 
 fn ignored<'a>(git: Git, names: impl Iterator<Item = &'a Name>) -> Result<Vec<Name>> {

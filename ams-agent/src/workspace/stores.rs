@@ -1,7 +1,7 @@
 //! The directories of a repository that an attempt is let into.
 //!
 //! An earlier attempt that worked in place could write the git directory, so a link or a pointer
-//! in it must not open whatever it names.
+//! in it must not open whatever it names. For the same reason, what cannot be read is left out.
 
 use std::fs;
 use std::path::{Path, PathBuf};

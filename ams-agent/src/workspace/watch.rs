@@ -1,8 +1,8 @@
 //! Whether an attempt that works in place changed what git will later run outside.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,7 @@ use super::Repository;
 use super::git::os;
 use super::listing::{Name, Stamp};
 use super::stores::SHARED;
+use crate::util::fs::if_present;
 
 /// The files of a git directory that name commands, or that point to another directory.
 const OBEYED: [&str; 5] = [
@@ -78,6 +79,13 @@ impl HookWatch {
     fn look(&self) -> Vec<(Name, Stamp)> {
         let path = |name: &Name| PathBuf::from(os(name));
         let mut files: Vec<_> = self.includes.iter().map(path).collect();
+        let mut unlisted = Vec::new();
+        let mut entries = |directory: &Path| {
+            entries(directory).unwrap_or_else(|_| {
+                unlisted.push(directory.to_owned());
+                Vec::new()
+            })
+        };
         files.extend(self.hooks.iter().flat_map(|hooks| entries(&path(hooks))));
         let mut pending: Vec<_> = self.git_dirs.iter().map(path).collect();
         let mut given = Vec::new();
@@ -95,6 +103,7 @@ impl HookWatch {
             files.push(git_dir);
         }
         // A hook is often a link to a script in the work tree: the target is what runs.
+        // What cannot be looked at cannot be run either.
         let stamped = files.iter().filter_map(|file| {
             let metadata = fs::metadata(file).ok().filter(fs::Metadata::is_file)?;
             Some((name_of(file), Stamp::of(&metadata)))
@@ -103,7 +112,11 @@ impl HookWatch {
             let found = path.symlink_metadata().ok()?;
             (!found.is_file() && !found.is_dir()).then(|| (name_of(path), Stamp::of(&found)))
         });
-        stamped.chain(odd).collect()
+        // Git runs a hook from a directory that cannot be listed, so that stands for its files.
+        let closed = unlisted
+            .iter()
+            .filter_map(|path| Some((name_of(path), Stamp::of(&path.metadata().ok()?))));
+        stamped.chain(odd).chain(closed).collect()
     }
 }
 
@@ -111,13 +124,11 @@ fn name_of(path: &Path) -> Name {
     path.as_os_str().as_encoded_bytes().to_vec()
 }
 
-fn entries(directory: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(directory)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    paths
-        .filter(|path| path.extension().is_none_or(|end| end != "sample"))
-        .collect()
+fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let found = if_present(fs::read_dir(directory))?.into_iter().flatten();
+    let mut paths = found
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_none_or(|end| end != "sample"));
+    Ok(paths)
 }

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
-use std::{fs, thread};
+use std::{fs, io, thread};
 
 use serde::{Deserialize, Serialize};
 
 use super::files::{load, read_plain, remove_tree, set_mode, store};
-use super::git::{Git, os, split};
+use super::git::{Git, os, split, text};
 use super::listing::{Listing, Name, ScanMode, Stamp, path_of};
 use super::repository::Refs;
-use super::{At, Repository, Result, git_dir, lfs};
+use super::{At, Repository, Result, git_dir, lfs, or_rejected};
 
 /// The coarsest clock of any file system that a workspace may lie on.
 const COARSEST_TICK: Duration = Duration::from_secs(2);
@@ -105,8 +105,8 @@ impl TreeGit<'_> {
             .filter(|field| field.starts_with(GITLINK.as_bytes()));
         let entries = wanted.filter_map(|field| {
             let (details, name) = split(field, b'\t')?;
-            let id = str::from_utf8(details).ok()?.split(' ').nth(1)?;
-            Some((id.to_owned(), name.to_vec()))
+            let id = details.split(|byte| *byte == b' ').nth(1)?;
+            Some((text(id), name.to_vec()))
         });
         Ok(entries.collect())
     }
@@ -150,7 +150,8 @@ impl WorkTree {
         for (commit, name) in self.tree_git("index")?.gitlinks()? {
             let root = path_of(self.repository.root(), &name);
             if let Some(repository) = real.iter().find(|real| real.root() == root)
-                && repository.resolve(Some(&commit)).is_ok()
+                && or_rejected(repository.lookup(&format!("{commit}^{{commit}}")))?
+                    .is_ok_and(|found| found.is_some())
                 && path_of(&self.tree, &name).is_dir()
             {
                 let inner = self.inner(start.submodules.len(), &name, repository.clone());
@@ -189,20 +190,22 @@ impl WorkTree {
     }
 
     pub fn pristine_listing(&self) -> Result<Listing> {
-        let pristine = load::<Pristine>(&self.private.join("pristine"))?;
-        Ok(pristine
-            .map(|pristine| pristine.listing)
-            .unwrap_or_default())
+        let file = self.private.join("pristine");
+        // Without it, the files that the attempt deleted would go unnoticed.
+        let pristine = load::<Pristine>(&file)?.ok_or(io::ErrorKind::NotFound);
+        Ok(pristine.at(&file)?.listing)
     }
 
     fn populate(&self, base: &str) -> Result<Listing> {
-        let (file, shape) = (self.private.join("pristine"), self.shape());
-        let pooled = load::<Pristine>(&file).ok().flatten();
-        let pooled =
-            pooled.filter(|old| old.shape == shape && self.same_attributes(&old.base, base));
+        let (file, shape) = (self.private.join("pristine"), self.shape()?);
+        // A pooled tree holds no work. After any error here, it is written anew.
         let lacking = load::<Vec<String>>(&self.private.join(POINTERS));
-        let lacking = lacking.ok().flatten().unwrap_or_default();
-        let pooled = pooled.filter(|_| !lfs::has_any(&self.repository, &lacking));
+        let is_current =
+            lacking.is_ok_and(|ids| !ids.is_some_and(|ids| lfs::has_any(&self.repository, &ids)));
+        let pooled = load::<Pristine>(&file).ok().flatten();
+        let pooled = pooled.filter(|old| {
+            is_current && old.shape == shape && self.same_attributes(&old.base, base)
+        });
         // Whatever happened to it in the pool must not pass for the attempt's work.
         let cleaned = pooled.and_then(|old| {
             let now = Listing::scan(&self.tree, &[], ScanMode::Repair).ok()?;
@@ -240,7 +243,7 @@ impl WorkTree {
         Ok(pristine.listing)
     }
 
-    fn shape(&self) -> Vec<u8> {
+    fn shape(&self) -> Result<Vec<u8>> {
         let Repository {
             git_dir,
             common_dir,
@@ -257,9 +260,12 @@ impl WorkTree {
             (git_dir, "info/sparse-work_tree"),
             (common_dir, "info/attributes"),
         ];
-        let files =
-            files.map(|(from, name)| read_plain(from, name).ok().flatten().unwrap_or_default());
-        [&settings[..], &files[..]].concat().join(&0)
+        let mut parts = Vec::from(settings);
+        for (from, name) in files {
+            // A missing file shapes the tree as an empty one does.
+            parts.push(read_plain(from, name)?.unwrap_or_default());
+        }
+        Ok(parts.join(&0))
     }
 
     /// Git does not rewrite a file just because its attributes changed.
@@ -318,7 +324,10 @@ impl WorkTree {
 
 fn reset_directory(path: &Path, mode: u32) -> Result<()> {
     set_mode(path, mode).at(path)?;
-    let mut names = vec![0; rustix::fs::llistxattr_query(path).unwrap_or(0)];
+    let mut names = match rustix::fs::llistxattr_query(path) {
+        Err(rustix::io::Errno::NOTSUP) => return Ok(()),
+        size => vec![0; size.at(path)?],
+    };
     if !names.is_empty() {
         rustix::fs::llistxattr(path, &mut names[..]).at(path)?;
     }
