@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::http::{ApiClient, MAX_PAGES, segment};
-use super::resource::{Presence, Resource};
+use super::resource::{self, Presence};
 use super::{Error, Label};
 use crate::postgres::Url;
 use crate::types::secret::Secret;
@@ -47,14 +47,26 @@ impl Hyperdrive {
         if let Some(password) = &login.password {
             self.0.hide(password.clone());
         }
-        let hyperdrive = &self;
-        NewConfig {
-            hyperdrive,
-            label,
-            login,
-        }
-        .create(presence)
-        .await
+        let body = json!({
+            "name": label.to_string(),
+            "origin": {
+                "scheme": "postgres",
+                "host": login.host,
+                "port": login.port,
+                "database": login.database,
+                "user": login.user,
+                "password": login.password.as_ref().map_or("", Secret::expose),
+            },
+            // A test that writes and then reads must see its write.
+            "caching": {"disabled": true},
+            "origin_connection_limit": ORIGIN_CONNECTIONS,
+        });
+        let post = async || {
+            let created: Envelope<Config> = self.0.post("", Some(&body)).await?;
+            Ok((created.result.id, ()))
+        };
+        let delete_by_name = async || self.discard(label, &Presence::Unknown).await;
+        resource::create(presence, post, delete_by_name).await
     }
 
     pub async fn discard(&self, label: &Label, presence: &Presence) -> Result<(), Error> {
@@ -96,41 +108,5 @@ impl Hyperdrive {
         }
         let labelled = |config: Config| Some((Label::parse(&config.name)?, config.id));
         Ok(configs.into_iter().filter_map(labelled).collect())
-    }
-}
-
-struct NewConfig<'a> {
-    hyperdrive: &'a Hyperdrive,
-    label: &'a Label,
-    login: &'a Url,
-}
-
-impl Resource for NewConfig<'_> {
-    type Created = ();
-
-    async fn post(&self) -> Result<(String, ()), Error> {
-        let login = self.login;
-        let body = json!({
-            "name": self.label.to_string(),
-            "origin": {
-                "scheme": "postgres",
-                "host": login.host,
-                "port": login.port,
-                "database": login.database,
-                "user": login.user,
-                "password": login.password.as_ref().map_or("", Secret::expose),
-            },
-            // A test that writes and then reads must see its write.
-            "caching": {"disabled": true},
-            "origin_connection_limit": ORIGIN_CONNECTIONS,
-        });
-        let created: Envelope<Config> = self.hyperdrive.0.post("", Some(&body)).await?;
-        Ok((created.result.id, ()))
-    }
-
-    async fn delete_by_name(&self) -> Result<(), Error> {
-        self.hyperdrive
-            .discard(self.label, &Presence::Unknown)
-            .await
     }
 }

@@ -17,40 +17,33 @@ pub enum Presence {
     Id(String),
 }
 
-/// Something named that is created by a POST, whose answer may be lost.
-pub trait Resource {
-    type Created;
-
-    async fn post(&self) -> Result<(String, Self::Created), Error>;
-
-    /// Deletes whatever has the name.
-    async fn delete_by_name(&self) -> Result<(), Error>;
-
-    /// Creates it once. `presence` says at every moment what there is to clean up.
-    async fn create(&self, presence: &mut Presence) -> Result<Self::Created, Error> {
-        let mut tries = 1;
-        loop {
-            *presence = Presence::Unknown;
-            match self.post().await {
-                Ok((id, created)) => {
-                    *presence = Presence::Id(id);
-                    return Ok(created);
-                }
-                // A 409 on a name that nobody else knows is an earlier try that arrived late.
-                Err(error)
-                    if matches!(error, Error::Unanswered(..)) || error.status() == Some(409) =>
-                {
-                    if tries == TRIES || self.delete_by_name().await.is_err() {
-                        return Err(error);
-                    }
-                    tries += 1;
-                }
-                Err(error) => {
-                    if tries == 1 && !matches!(error, Error::Garbled(..)) {
-                        *presence = Presence::Absent;
-                    }
+/// Creates something named, once, by a POST that gives its id. `presence` says at every moment
+/// what there is to clean up.
+pub async fn create<T>(
+    presence: &mut Presence,
+    post: impl AsyncFn() -> Result<(String, T), Error>,
+    delete_by_name: impl AsyncFn() -> Result<(), Error>,
+) -> Result<T, Error> {
+    let mut tries = 1;
+    loop {
+        *presence = Presence::Unknown;
+        match post().await {
+            Ok((id, created)) => {
+                *presence = Presence::Id(id);
+                return Ok(created);
+            }
+            // A 409 on a name that nobody else knows is an earlier try that arrived late.
+            Err(error) if matches!(error, Error::Unanswered(..)) || error.status() == Some(409) => {
+                if tries == TRIES || delete_by_name().await.is_err() {
                     return Err(error);
                 }
+                tries += 1;
+            }
+            Err(error) => {
+                if tries == 1 && !matches!(error, Error::Garbled(..)) {
+                    *presence = Presence::Absent;
+                }
+                return Err(error);
             }
         }
     }

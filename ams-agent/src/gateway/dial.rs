@@ -55,21 +55,17 @@ impl Flow {
     }
 
     pub fn record(&self, link: &Link) {
-        let decision = self.decide(&self.network.rules(), &link.resolved);
-        (self.network.sink)(decision.fill(Event {
-            address: link.resolved.address,
-            ..self.event(link.resolved.route.name())
-        }));
+        let ResolvedRoute { ref route, address } = link.resolved;
+        let decision = self.decide(&self.network.rules(), route, address);
+        let event = self.event(route.name());
+        (self.network.sink)(decision.fill(Event { address, ..event }));
     }
 
     /// The client's own choice starts at once if it is one of the name's, so that the usual
     /// connection waits for no lookup.
     async fn direct(&self, route: &Route, name: &HostName) -> Result<Link, Failure> {
         let (network, rules) = (&self.network, self.network.rules());
-        let decide = |address| {
-            let (route, address) = (route.clone(), Some(address));
-            self.decide(&rules, &ResolvedRoute { route, address })
-        };
+        let decide = |address| self.decide(&rules, route, Some(address));
         let is_real = network.addresses.stood_for(self.address).is_none();
         let chosen = Some(self.address).filter(|address| {
             is_real && network.addresses.belongs_to(*address, name) && decide(*address).passes()
@@ -100,8 +96,8 @@ impl Flow {
     async fn check_addresses(&self, route: &Route, name: &HostName) -> Result<(), Failure> {
         let rules = self.network.rules();
         for address in self.network.resolver.addresses_if_prompt(name).await {
-            let (route, address) = (route.clone(), Some(address));
-            let decision = self.decide(&rules, &ResolvedRoute { route, address });
+            let address = Some(address);
+            let decision = self.decide(&rules, route, address);
             let is_exact = || rules.exact_names().any(|exact| exact == name);
             if decision.is_denial() || (!decision.passes() && !is_exact()) {
                 let event = self.event(Some(name));

@@ -126,8 +126,8 @@ impl Flow {
         Ok(Route::Name(name))
     }
 
-    pub fn decide(&self, rules: &Rules, resolved: &ResolvedRoute) -> Decision {
-        match (&resolved.route, resolved.address) {
+    pub fn decide(&self, rules: &Rules, route: &Route, address: Option<IpAddr>) -> Decision {
+        match (route, address) {
             (Route::Name(name), None) => self.by_name(rules, name),
             (Route::Name(name), Some(address)) => {
                 rules.decide_resolved(name, address, self.port, Protocol::Tcp)
@@ -145,10 +145,10 @@ impl Flow {
         let mut changes = self.network.rules.subscribe();
         loop {
             let rules = changes.borrow_and_update().clone();
-            for resolved in routes() {
-                let decision = self.decide(&rules, &resolved);
+            for ResolvedRoute { route, address } in routes() {
+                let decision = self.decide(&rules, &route, address);
                 if !decision.passes() {
-                    let mut event = decision.fill(self.event(resolved.route.name()));
+                    let mut event = decision.fill(self.event(route.name()));
                     event.reason = format!("it was cut, since now {}", event.reason);
                     return self.reject(event);
                 }

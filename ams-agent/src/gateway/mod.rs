@@ -99,19 +99,19 @@ impl Gateway {
         let tasks = Tasks::default();
         let gateway = Self {
             network: network.clone(),
-            lookups: Lookups::new(sink),
+            lookups: Lookups::new(sink, tasks.clone()),
             variables,
             notices,
             _tasks: tasks.guard(),
         };
-        let dns = Arc::new(DnsServer {
+        let dns = DnsServer {
+            filter: filter.clone(),
             network: network.clone(),
             lookups: gateway.lookups.clone(),
             tasks: tasks.clone(),
-        });
-        dns::listen(&dns, &filter, sockets.udp)?;
-        let relay = Relay::new(network, filter, dns, inspector);
-        relay.listen(sockets.tcp, &tasks)?;
+        };
+        dns.listen(sockets.udp)?;
+        Relay::new(network, filter, dns, inspector).listen(sockets.tcp, &tasks)?;
         Ok(gateway)
     }
 

@@ -1,11 +1,11 @@
 //! Text and numbers on their way into the page. maud escapes the markup; this does the rest.
 
-use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use maud::{Markup, html};
 
+use crate::util::fs::if_present;
 use crate::util::text::tame;
 
 const LINE_BYTES: usize = 1000;
@@ -56,10 +56,5 @@ pub fn nothing(text: &str) -> Markup {
 
 /// A file of evidence, whose size its writer has capped. `None` if there is none.
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    match std::fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        read => read
-            .map(Some)
-            .with_context(|| format!("cannot read {}", path.display())),
-    }
+    if_present(std::fs::read(path)).with_context(|| format!("cannot read {}", path.display()))
 }

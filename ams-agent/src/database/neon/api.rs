@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::database::http::{ApiClient, MAX_PAGES, segment};
-use crate::database::resource::{Presence, Resource};
+use crate::database::resource::{self, Presence};
 use crate::database::{Error, Label};
 use crate::postgres::Url;
 use crate::types::secret::Secret;
@@ -100,9 +100,39 @@ impl Project {
         Ok(all)
     }
 
+    pub async fn create_branch(
+        &self,
+        label: &Label,
+        parent: Option<String>,
+        expires_at: Timestamp,
+        presence: &mut Presence,
+    ) -> Result<CreatedBranch, Error> {
+        let name = label.to_string();
+        let mut body = json!({
+            "branch": {"name": name, "expires_at": format!("{expires_at:.0}")},
+            "endpoints": [{"type": "read_write"}],
+            "annotation_value": {ANNOTATION: name, "ams-attempt": label.attempt},
+        });
+        if let Some(parent) = parent {
+            body["branch"]["parent_id"] = json!(parent);
+        }
+        let post = async || {
+            let created: CreatedBranch = self.0.post("/branches", Some(&body)).await?;
+            // Its password is about to be reset, and in the end it is deleted.
+            let branch = &created.branch;
+            if branch.name != name || branch.id.is_empty() || branch.default {
+                let other = "it describes another branch than the new one";
+                return Err(Error::Garbled("Neon", other.to_owned()));
+            }
+            Ok((branch.id.clone(), created))
+        };
+        let delete_by_name = async || self.discard(label, &Presence::Unknown).await;
+        resource::create(presence, post, delete_by_name).await
+    }
+
     pub async fn wait_for(&self, operations: Vec<Operation>) -> Result<(), Error> {
         #[derive(Deserialize)]
-        struct Answer {
+        struct Reply {
             operation: Operation,
         }
         for mut operation in operations {
@@ -120,7 +150,7 @@ impl Project {
                     }
                     _ => (deadline.pause(Duration::ZERO, format!("Neon's {state}"))).await?,
                 }
-                operation = self.0.get::<Answer>(&path, &[]).await?.operation;
+                operation = self.0.get::<Reply>(&path, &[]).await?.operation;
             }
         }
         Ok(())
@@ -133,20 +163,20 @@ impl Project {
             password: String,
         }
         #[derive(Deserialize)]
-        struct Answer {
+        struct Reply {
             role: Role,
             #[serde(default)]
             operations: Vec<Operation>,
         }
         let (branch, role) = (segment(branch), segment(role));
         let path = format!("/branches/{branch}/roles/{role}/reset_password");
-        let answer: Answer = match self.0.post(&path, None).await {
+        let reply: Reply = match self.0.post(&path, None).await {
             // Only the last reset counts, so a second one does no harm.
             Err(Error::Unanswered(..)) => self.0.post(&path, None).await?,
-            answer => answer?,
+            reply => reply?,
         };
-        self.wait_for(answer.operations).await?;
-        Ok(Secret::new(answer.role.password))
+        self.wait_for(reply.operations).await?;
+        Ok(Secret::new(reply.role.password))
     }
 
     /// Without a branch, Neon answers for the default one.
@@ -157,13 +187,13 @@ impl Project {
         role: &str,
     ) -> Result<Url, Error> {
         #[derive(Deserialize)]
-        struct Answer {
+        struct Reply {
             uri: String,
         }
         let mut query = vec![("database_name", database), ("role_name", role)];
         query.extend(branch.map(|branch| ("branch_id", branch)));
-        let answer: Answer = self.0.get("/connection_uri", &query).await?;
-        Ok(Url::parse(&Secret::new(answer.uri))?)
+        let reply: Reply = self.0.get("/connection_uri", &query).await?;
+        Ok(Url::parse(&Secret::new(reply.uri))?)
     }
 
     pub async fn endpoint_hosts(&self) -> Result<Vec<String>, Error> {
@@ -172,11 +202,11 @@ impl Project {
             host: String,
         }
         #[derive(Deserialize)]
-        struct Answer {
+        struct Reply {
             endpoints: Vec<Endpoint>,
         }
-        let answer: Answer = self.0.get("/endpoints", &[]).await?;
-        Ok(answer.endpoints.into_iter().map(|e| e.host).collect())
+        let reply: Reply = self.0.get("/endpoints", &[]).await?;
+        Ok(reply.endpoints.into_iter().map(|e| e.host).collect())
     }
 
     pub async fn discard(&self, label: &Label, presence: &Presence) -> Result<(), Error> {
@@ -197,40 +227,5 @@ impl Project {
                 .await?;
         }
         Ok(())
-    }
-}
-
-pub struct NewBranch<'a> {
-    pub project: &'a Project,
-    pub label: &'a Label,
-    pub parent: Option<String>,
-    pub expires_at: Timestamp,
-}
-
-impl Resource for NewBranch<'_> {
-    type Created = CreatedBranch;
-
-    async fn post(&self) -> Result<(String, CreatedBranch), Error> {
-        let name = self.label.to_string();
-        let mut body = json!({
-            "branch": {"name": name, "expires_at": format!("{:.0}", self.expires_at)},
-            "endpoints": [{"type": "read_write"}],
-            "annotation_value": {ANNOTATION: name, "ams-attempt": self.label.attempt},
-        });
-        if let Some(parent) = &self.parent {
-            body["branch"]["parent_id"] = json!(parent);
-        }
-        let created: CreatedBranch = self.project.0.post("/branches", Some(&body)).await?;
-        // Its password is about to be reset, and in the end it is deleted.
-        let branch = &created.branch;
-        if branch.name != name || branch.id.is_empty() || branch.default {
-            let other = "it describes another branch than the new one";
-            return Err(Error::Garbled("Neon", other.to_owned()));
-        }
-        Ok((branch.id.clone(), created))
-    }
-
-    async fn delete_by_name(&self) -> Result<(), Error> {
-        self.project.discard(self.label, &Presence::Unknown).await
     }
 }

@@ -4,8 +4,8 @@ mod api;
 
 use std::time::Duration;
 
-use self::api::{BranchDatabase, NewBranch};
-use super::resource::{Presence, Resource};
+use self::api::BranchDatabase;
+use super::resource::Presence;
 use super::{Error, ForkAccess, Label, privileges, sql};
 use crate::postgres::{self, SslMode, Url};
 use crate::types::settings;
@@ -39,13 +39,11 @@ impl Project {
         *presence = Presence::Absent;
         let usual = if kept { LONGEST_EXPIRY } else { DAY };
         let life = settings.expires_after.unwrap_or(usual).min(LONGEST_EXPIRY);
-        let branch = NewBranch {
-            project: self,
-            label,
-            parent: self.parent(settings).await?,
-            expires_at: (Timestamp::now().checked_add(life)).unwrap_or(Timestamp::MAX),
-        };
-        let created = branch.create(presence).await?;
+        let parent = self.parent(settings).await?;
+        let expires_at = (Timestamp::now().checked_add(life)).unwrap_or(Timestamp::MAX);
+        let created = self
+            .create_branch(label, parent, expires_at, presence)
+            .await?;
         failpoint::reached("database-branched");
         let (id, choice) = (&created.branch.id, choose(settings, &created.databases)?);
         self.wait_for(created.operations).await?;

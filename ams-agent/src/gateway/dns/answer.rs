@@ -1,7 +1,6 @@
 //! One query in, one reply out. Only the name of an allowed A or AAAA query goes upstream.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use ams_ebpf_common::Process;
 use hickory_resolver::proto::op::{Edns, Message, MessageType, OpCode, Query, ResponseCode};
@@ -10,7 +9,6 @@ use hickory_resolver::proto::rr::{DNSClass, Record, RecordType};
 use super::lookups::Lookups;
 use super::resolver::{Found, ResolveError};
 use crate::gateway::network::Network;
-use crate::gateway::tasks::Tasks;
 use crate::rules::HostName;
 use crate::types::event::{Event, Protocol, Verdict};
 
@@ -23,15 +21,10 @@ pub enum Transport {
     Tcp,
 }
 
-pub struct DnsServer {
-    pub network: Arc<Network>,
-    pub lookups: Lookups,
-    pub tasks: Tasks,
-}
-
 /// `None` for bytes that are not a query.
 pub async fn answer(
-    server: &DnsServer,
+    network: &Network,
+    lookups: &Lookups,
     bytes: &[u8],
     transport: Transport,
     process: &Process,
@@ -49,7 +42,7 @@ pub async fn answer(
     match (&request.queries[..], request.metadata.op_code) {
         ([query], OpCode::Query) => {
             reply.add_query(query.clone());
-            match look_up(server, query, process).await {
+            match look_up(network, lookups, query, process).await {
                 // A CNAME chain is flattened: its other names are not the attempt's to ask for.
                 Ok(Found { addresses, ttl }) => {
                     let record = |a: IpAddr| Record::from_rdata(query.name.clone(), ttl, a.into());
@@ -70,11 +63,12 @@ pub async fn answer(
 
 /// A refusal is NXDOMAIN, since resolvers retry after REFUSED.
 async fn look_up(
-    server: &DnsServer,
+    network: &Network,
+    lookups: &Lookups,
     query: &Query,
     process: &Process,
 ) -> Result<Found, ResponseCode> {
-    let (network, kind) = (&server.network, query.query_type);
+    let kind = query.query_type;
     // Servers and `getnameinfo` ask these in passing, and no rule could allow them.
     if kind == RecordType::PTR || query.query_class != DNSClass::IN {
         return Err(ResponseCode::NXDomain);
@@ -94,9 +88,7 @@ async fn look_up(
     let stem = network.resolver.search_stem(&name);
     let event = (decision.verdict != Verdict::Allowed)
         .then(|| decision.fill(refusal(name.to_string(), String::new())));
-    if let Some(hold) = server.lookups.note(&name, stem.as_ref(), kind, event) {
-        server.tasks.spawn(hold);
-    }
+    lookups.note(&name, stem.as_ref(), kind, event);
     if !passes {
         return Err(ResponseCode::NXDomain);
     }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use hickory_resolver::proto::rr::RecordType;
 use tokio::time::Instant;
 
+use crate::gateway::tasks::Tasks;
 use crate::rules::HostName;
 use crate::types::event::{Event, EventSink};
 use crate::util::sync::lock;
@@ -21,6 +22,7 @@ const MAX_KEPT: usize = 256;
 #[derive(Clone)]
 pub struct Lookups {
     sink: EventSink,
+    tasks: Tasks,
     state: Arc<Mutex<Recent>>,
 }
 
@@ -39,22 +41,22 @@ struct Held {
 }
 
 impl Lookups {
-    pub fn new(sink: EventSink) -> Self {
+    pub fn new(sink: EventSink, tasks: Tasks) -> Self {
         Self {
             sink,
+            tasks,
             state: Arc::default(),
         }
     }
 
-    /// Notes a query, and records its event unless that is noise. The caller runs the task that
-    /// is returned, which lets held events go when their time is up.
+    /// Notes a query, and records its event unless that is noise.
     pub fn note(
         &self,
         name: &HostName,
         stem: Option<&HostName>,
         kind: RecordType,
         event: Option<Event>,
-    ) -> Option<impl Future<Output = ()> + use<>> {
+    ) {
         let mut state = lock(&self.state);
         state.held.retain(|held| held.stem != *name);
         if state.recent.back() != Some(name) {
@@ -63,26 +65,23 @@ impl Lookups {
             }
             state.recent.push_back(name.clone());
         }
-        let event = event?;
+        let Some(event) = event else { return };
         let last = state.unpaired.take();
         if last.is_some_and(|(last, last_kind)| last == *name && last_kind != kind) {
-            return None;
+            return;
         }
         state.unpaired = Some((name.clone(), kind));
         match stem {
-            Some(stem) if state.recent.contains(stem) => None,
+            Some(stem) if state.recent.contains(stem) => {}
             Some(stem) if state.held.len() < MAX_KEPT => {
                 let (stem, until, lookups) = (stem.clone(), Instant::now() + HOLD, self.clone());
                 state.held.push_back(Held { stem, until, event });
-                Some(async move {
+                self.tasks.spawn(async move {
                     tokio::time::sleep_until(until).await;
                     lookups.release(until);
-                })
+                });
             }
-            _ => {
-                (self.sink)(event);
-                None
-            }
+            _ => (self.sink)(event),
         }
     }
 

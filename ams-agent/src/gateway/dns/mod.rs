@@ -15,12 +15,13 @@ use tokio::net::{TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-pub use self::answer::DnsServer;
 use self::answer::{Transport, answer};
 pub use self::hosts::{Hosts, lookup_warning};
 pub use self::lookups::Lookups;
 pub use self::resolver::Resolver;
+use super::network::Network;
 use super::sockets::Port;
+use super::tasks::Tasks;
 use crate::enforcer::client::Filter;
 
 pub const PORT: u16 = 53;
@@ -29,65 +30,56 @@ const MAX_IN_FLIGHT: usize = 1024;
 const MAX_DATAGRAM: usize = 1500;
 const TCP_IDLE: Duration = Duration::from_secs(30);
 
-pub(super) fn listen(
-    server: &Arc<DnsServer>,
-    filter: &Arc<dyn Filter>,
-    port: Port,
-) -> io::Result<()> {
-    let room = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
-    for socket in port.sockets {
-        let socket = Arc::new(UdpSocket::from_std(socket.into())?);
-        let serving = serve_udp(
-            server.clone(),
-            filter.clone(),
-            socket,
-            port.number,
-            room.clone(),
-        );
-        server.tasks.spawn(serving);
-    }
-    Ok(())
+#[derive(Clone)]
+pub struct DnsServer {
+    pub network: Arc<Network>,
+    pub filter: Arc<dyn Filter>,
+    pub lookups: Lookups,
+    pub tasks: Tasks,
 }
 
-async fn serve_udp(
-    server: Arc<DnsServer>,
-    filter: Arc<dyn Filter>,
-    socket: Arc<UdpSocket>,
-    port: u16,
-    room: Arc<Semaphore>,
-) {
-    let mut buffer = [0; MAX_DATAGRAM];
-    while let Ok(permit) = room.clone().acquire_owned().await {
-        let Ok((length @ 2.., peer)) = socket.recv_from(&mut buffer).await else {
-            continue;
-        };
-        let flow = FlowKey::query(peer, port, u16::from_be_bytes([buffer[0], buffer[1]]));
-        let (own, socket, query) = (server.clone(), socket.clone(), buffer[..length].to_vec());
-        let filter = filter.clone();
-        server.tasks.spawn(async move {
-            let _permit = permit;
-            let original = filter.origin(flow).await?;
-            let reply = answer(&own, &query, Transport::Udp, &original.process).await?;
-            socket.send_to(&reply, peer).await.ok()
-        });
+impl DnsServer {
+    pub(super) fn listen(&self, port: Port) -> io::Result<()> {
+        let room = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
+        for socket in port.sockets {
+            let socket = Arc::new(UdpSocket::from_std(socket.into())?);
+            let serving = self.clone().serve_udp(socket, port.number, room.clone());
+            self.tasks.spawn(serving);
+        }
+        Ok(())
     }
-}
 
-pub(super) async fn serve_tcp(
-    server: &DnsServer,
-    mut client: TcpStream,
-    process: &Process,
-) -> io::Result<()> {
-    loop {
-        let read = async {
-            let mut query = vec![0; client.read_u16().await?.into()];
-            client.read_exact(&mut query).await.map(|_| query)
-        };
-        let query = timeout(TCP_IDLE, read).await??;
-        let Some(reply) = answer(server, &query, Transport::Tcp, process).await else {
-            return Ok(());
-        };
-        let framed = [&(reply.len() as u16).to_be_bytes()[..], &reply].concat();
-        timeout(TCP_IDLE, client.write_all(&framed)).await??;
+    async fn serve_udp(self, socket: Arc<UdpSocket>, port: u16, room: Arc<Semaphore>) {
+        let mut buffer = [0; MAX_DATAGRAM];
+        while let Ok(permit) = room.clone().acquire_owned().await {
+            let Ok((length @ 2.., peer)) = socket.recv_from(&mut buffer).await else {
+                continue;
+            };
+            let flow = FlowKey::query(peer, port, u16::from_be_bytes([buffer[0], buffer[1]]));
+            let (own, socket, query) = (self.clone(), socket.clone(), buffer[..length].to_vec());
+            self.tasks.spawn(async move {
+                let _permit = permit;
+                let process = own.filter.origin(flow).await?.process;
+                let reply = answer(&own.network, &own.lookups, &query, Transport::Udp, &process);
+                socket.send_to(&reply.await?, peer).await.ok()
+            });
+        }
+    }
+
+    pub async fn serve_tcp(&self, mut client: TcpStream, process: &Process) -> io::Result<()> {
+        loop {
+            let read = async {
+                let mut query = vec![0; client.read_u16().await?.into()];
+                client.read_exact(&mut query).await.map(|_| query)
+            };
+            let query = timeout(TCP_IDLE, read).await??;
+            let (network, lookups) = (&self.network, &self.lookups);
+            let Some(reply) = answer(network, lookups, &query, Transport::Tcp, process).await
+            else {
+                return Ok(());
+            };
+            let framed = [&(reply.len() as u16).to_be_bytes()[..], &reply].concat();
+            timeout(TCP_IDLE, client.write_all(&framed)).await??;
+        }
     }
 }

@@ -41,14 +41,14 @@ struct ClientConnection {
     has_asked: AtomicBool,
 }
 
-/// `held` is what has been read from `client` already.
-pub async fn serve(
-    inspector: Arc<Inspector>,
-    flow: Flow,
-    client: TcpStream,
-    held: Bytes,
-    tls_name: Option<HostName>,
-) {
+/// A connection that needs a full HTTP server, with the bytes already read from it.
+pub struct Handover {
+    pub tls_name: Option<HostName>,
+    pub held: Bytes,
+}
+
+pub async fn serve(inspector: Arc<Inspector>, flow: Flow, client: TcpStream, handover: Handover) {
+    let Handover { tls_name, held } = handover;
     let (flow, tasks) = (Arc::new(flow), Tasks::default());
     let _upstream_tasks = tasks.guard();
     let handler = Arc::new(Handler {

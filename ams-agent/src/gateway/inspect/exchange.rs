@@ -18,7 +18,7 @@ use super::scrub::{Scrubbed, Scrubber};
 use super::secrets::HostSecrets;
 use super::upstream::Upstreams;
 use super::{Inspector, request};
-use crate::gateway::flow::{Failure, Flow, ResolvedRoute, Route};
+use crate::gateway::flow::{Failure, Flow, Route};
 use crate::gateway::parse::path;
 use crate::rules::HostName;
 use crate::types::event::Event;
@@ -79,10 +79,8 @@ impl Handler {
                 self.inspect(name, &mut head, &mut scrubber)?
             }
             _ => {
-                let (route, address) = (route.clone(), None);
-                let resolved = ResolvedRoute { route, address };
-                let decision = self.flow.decide(&self.flow.network.rules(), &resolved);
-                (decision.fill(self.flow.event(resolved.route.name())), false)
+                let decision = self.flow.decide(&self.flow.network.rules(), &route, None);
+                (decision.fill(self.flow.event(route.name())), false)
             }
         };
         (self.flow.network.sink)(event);

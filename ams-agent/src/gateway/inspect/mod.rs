@@ -21,7 +21,7 @@ use tokio::sync::OnceCell;
 use tokio::task::{JoinError, spawn_blocking};
 
 use self::authority::Authority;
-pub use self::connection::serve;
+pub use self::connection::{Handover, serve};
 use self::secrets::Brokered;
 use super::GatewayError;
 use crate::rules::{BrokeredSecret, Rules};

@@ -12,26 +12,23 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::incoming::{Incoming, ReadError};
-use super::splice::{Pipes, end_writing};
-use super::stream::{Handover, pass, while_allowed};
+use super::splice::end_writing;
+use super::stream::{hand_over, pass, while_allowed};
 use crate::gateway::dial::{Link, Purpose};
 use crate::gateway::flow::{Failure, Flow, HANDSHAKE_TIME, Route};
+use crate::gateway::inspect::Handover;
 use crate::gateway::parse::ParseError;
 use crate::gateway::parse::http_head::{self, Next, Piece, SimpleRequest};
 
-pub async fn serve(
-    flow: &Flow,
-    pipes: &Pipes,
-    mut client: Incoming<'_>,
-) -> io::Result<Option<Handover>> {
+pub async fn serve(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Handover>> {
     let mut link = None::<Link>;
     let failure = loop {
         let request = match timeout(HANDSHAKE_TIME, client.parse(http_head::request)).await {
             Ok(Ok(request)) => request,
             Ok(Err(ReadError::Io(error))) => return Err(error),
-            Ok(Err(ReadError::Parse(ParseError::NotSimple))) => return Ok(hand_over(client)),
+            Ok(Err(ReadError::Parse(ParseError::NotSimple))) => return Ok(hand_over(client, None)),
             Ok(Err(ReadError::Parse(ParseError::Foreign))) if link.is_none() => {
-                return pass(flow, pipes, client, flow.route(None)).await;
+                return pass(flow, client, flow.route(None)).await;
             }
             Ok(Err(ReadError::Parse(error))) => break flow.unreadable(error),
             Err(_) => break flow.stalled(),
@@ -43,7 +40,7 @@ pub async fn serve(
         if let Route::Name(name) = &route
             && (flow.inspects(name) || flow.network.proxies.may_carry(name))
         {
-            return Ok(hand_over(client));
+            return Ok(hand_over(client, None));
         }
         let current = match link.take().filter(|link| link.resolved.route == route) {
             Some(same) => same,
@@ -55,7 +52,7 @@ pub async fn serve(
                 Err(failure) => break failure,
             },
         };
-        let work = exchange(&mut client, &request, &current.socket, pipes);
+        let work = exchange(&mut client, &request, &current.socket);
         if !while_allowed(flow, &current, work).await? {
             return Ok(None);
         }
@@ -64,25 +61,17 @@ pub async fn serve(
     client.close_with(&refusal(&failure)).await.map(|()| None)
 }
 
-fn hand_over(client: Incoming<'_>) -> Option<Handover> {
-    Some(Handover {
-        tls_name: None,
-        held: client.held.freeze(),
-    })
-}
-
 /// Passes one request and its reply. True once another request has begun.
 async fn exchange(
     client: &mut Incoming<'_>,
     request: &SimpleRequest,
     to_server: &TcpStream,
-    pipes: &Pipes,
 ) -> io::Result<bool> {
-    let (to_client, mut server) = (client.socket, Incoming::new(to_server));
+    let (to_client, mut server) = (client.socket, Incoming::new(to_server, client.pipes));
     let stays_open = {
-        let mut reply = pin!(pass_reply(&mut server, request.is_head, to_client, pipes));
+        let mut reply = pin!(pass_reply(&mut server, request.is_head, to_client));
         let early = {
-            let mut sending = pin!(client.pass(request.length, to_server, pipes));
+            let mut sending = pin!(client.pass(request.length, to_server));
             tokio::select! {
                 biased;
                 sent = &mut sending => match sent {
@@ -124,7 +113,6 @@ async fn pass_reply(
     server: &mut Incoming<'_>,
     to_head: bool,
     client: &TcpStream,
-    pipes: &Pipes,
 ) -> io::Result<bool> {
     let head = |bytes: &[u8]| Ok(http_head::reply(bytes, to_head)?.map(|(_, piece)| piece));
     let mut next = Next::Head;
@@ -132,11 +120,11 @@ async fn pass_reply(
         let parsed = match next {
             Next::Head => server.parse(head).await,
             Next::Chunks => server.parse(http_head::chunks).await,
-            Next::Rest => return server.pass(u64::MAX, client, pipes).await,
+            Next::Rest => return server.pass(u64::MAX, client).await,
             Next::Nothing => return Ok(true),
         };
         next = match parsed {
-            Ok(Piece { length, next }) if server.pass(length, client, pipes).await? => next,
+            Ok(Piece { length, next }) if server.pass(length, client).await? => next,
             Ok(_) => return Ok(false),
             // A reply that cannot be framed is the last one: the client may make sense of it.
             Err(ReadError::Parse(_)) => Next::Rest,

@@ -25,13 +25,15 @@ pub enum ReadError {
 pub struct Incoming<'a> {
     pub socket: &'a TcpStream,
     pub held: BytesMut,
+    pub pipes: &'a Pipes,
 }
 
 impl<'a> Incoming<'a> {
-    pub fn new(socket: &'a TcpStream) -> Self {
+    pub fn new(socket: &'a TcpStream, pipes: &'a Pipes) -> Self {
         Self {
             socket,
             held: BytesMut::new(),
+            pipes,
         }
     }
 
@@ -66,11 +68,11 @@ impl<'a> Incoming<'a> {
     }
 
     /// Sends the next `length` bytes. False if the stream ends first, which is passed on.
-    pub async fn pass(&mut self, length: u64, to: &TcpStream, pipes: &Pipes) -> io::Result<bool> {
+    pub async fn pass(&mut self, length: u64, to: &TcpStream) -> io::Result<bool> {
         let held = length.min(self.held.len() as u64);
         send(to, &self.held[..held as usize]).await?;
         self.held.advance(held as usize);
-        let is_whole = held + pipes.forward(self.socket, to, length - held).await? == length;
+        let is_whole = held + self.pipes.forward(self.socket, to, length - held).await? == length;
         if !is_whole {
             end_writing(to);
         }

@@ -18,11 +18,11 @@ use self::incoming::{Incoming, ReadError};
 #[cfg(test)]
 pub use self::splice::delivered;
 use self::splice::{Pipes, reset_on_close};
-use self::stream::{Handover, join, pass};
+use self::stream::{hand_over, join, pass};
 use super::dial::Purpose;
 use super::dns::{self, DnsServer};
 use super::flow::{Flow, HANDSHAKE_TIME, Route};
-use super::inspect::{self, Inspector};
+use super::inspect::{self, Handover, Inspector};
 use super::network::Network;
 use super::parse::client_hello;
 use super::sockets::Port;
@@ -33,10 +33,11 @@ pub const MAX_CONNECTIONS: usize = 2048;
 /// After this much silence, a server that may be reached by address gets to speak first.
 const SILENCE: Duration = Duration::from_millis(500);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+
 pub struct Relay {
     network: Arc<Network>,
     filter: Arc<dyn Filter>,
-    dns: Arc<DnsServer>,
+    dns: DnsServer,
     inspector: Arc<Inspector>,
     pipes: Pipes,
     room: Semaphore,
@@ -46,7 +47,7 @@ impl Relay {
     pub fn new(
         network: Arc<Network>,
         filter: Arc<dyn Filter>,
-        dns: Arc<DnsServer>,
+        dns: DnsServer,
         inspector: Inspector,
     ) -> Arc<Self> {
         Arc::new(Self {
@@ -92,33 +93,23 @@ impl Relay {
         };
         if flow.port == dns::PORT {
             // Whatever ends it, the client asks again.
-            let _ = dns::serve_tcp(&self.dns, client, &flow.process).await;
+            let _ = self.dns.serve_tcp(client, &flow.process).await;
             return;
         }
-        match relay(&flow, &self.pipes, Incoming::new(&client)).await {
+        match relay(&flow, Incoming::new(&client, &self.pipes)).await {
             Ok(None) => {}
-            Ok(Some(Handover { tls_name, held })) => {
-                Box::pin(inspect::serve(
-                    self.inspector.clone(),
-                    flow,
-                    client,
-                    held,
-                    tls_name,
-                ))
-                .await;
+            Ok(Some(handover)) => {
+                let inspector = self.inspector.clone();
+                Box::pin(inspect::serve(inspector, flow, client, handover)).await;
             }
             Err(_) => reset_on_close(&client),
         }
     }
 }
 
-async fn relay(
-    flow: &Flow,
-    pipes: &Pipes,
-    mut client: Incoming<'_>,
-) -> io::Result<Option<Handover>> {
+async fn relay(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Handover>> {
     if let Some(name) = flow.implied_name() {
-        return pass(flow, pipes, client, flow.route(Some(name.as_str()))).await;
+        return pass(flow, client, flow.route(Some(name.as_str()))).await;
     }
     if flow.is_open_by_address() && timeout(SILENCE, client.has_more()).await.is_err() {
         let link = flow.dial(&Route::Address(None), Purpose::Stream).await?;
@@ -126,21 +117,19 @@ async fn relay(
         // If the client speaks first after all, its name is checked as usual.
         tokio::select! {
             _ = client.has_more() => {}
-            _ = link.socket.peek(&mut greeting) => return join(flow, pipes, client, link).await,
+            _ = link.socket.peek(&mut greeting) => return join(flow, client, link).await,
         }
     }
     match timeout(HANDSHAKE_TIME, client.has_more()).await {
-        Ok(Ok(true)) if client.held[0] == client_hello::HANDSHAKE_RECORD => {
-            tls(flow, pipes, client).await
-        }
-        Ok(Ok(true)) => http::serve(flow, pipes, client).await,
+        Ok(Ok(true)) if client.held[0] == client_hello::HANDSHAKE_RECORD => tls(flow, client).await,
+        Ok(Ok(true)) => http::serve(flow, client).await,
         // A port probe, or the loser of the client's own race.
         Ok(_) => Ok(None),
         Err(_) => Err(flow.stalled().into()),
     }
 }
 
-async fn tls(flow: &Flow, pipes: &Pipes, mut client: Incoming<'_>) -> io::Result<Option<Handover>> {
+async fn tls(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Handover>> {
     let route = match timeout(HANDSHAKE_TIME, client.parse(client_hello::parse)).await {
         Ok(Ok(hello)) => flow.route(hello.server_name.as_deref()),
         Ok(Err(ReadError::Io(error))) => return Err(error),
@@ -150,10 +139,7 @@ async fn tls(flow: &Flow, pipes: &Pipes, mut client: Incoming<'_>) -> io::Result
     if let Ok(Route::Name(name)) = &route
         && flow.inspects(name)
     {
-        return Ok(Some(Handover {
-            tls_name: Some(name.clone()),
-            held: client.held.freeze(),
-        }));
+        return Ok(hand_over(client, Some(name.clone())));
     }
-    pass(flow, pipes, client, route).await
+    pass(flow, client, route).await
 }

@@ -2,34 +2,31 @@
 
 use std::io;
 
-use bytes::Bytes;
-
 use super::incoming::Incoming;
-use super::splice::{Pipes, reset_on_close};
+use super::splice::reset_on_close;
 use crate::gateway::dial::{Link, Purpose};
 use crate::gateway::flow::{Failure, Flow, Route};
+use crate::gateway::inspect::Handover;
 use crate::gateway::parse::client_hello;
 use crate::rules::HostName;
 
 /// A fatal `access_denied`, which clients show as such.
 const TLS_ALERT: [u8; 7] = [21, 3, 3, 0, 2, 2, 49];
 
-/// A connection that needs a full HTTP server, with the bytes already read from it.
-pub struct Handover {
-    pub tls_name: Option<HostName>,
-    pub held: Bytes,
+pub fn hand_over(client: Incoming<'_>, tls_name: Option<HostName>) -> Option<Handover> {
+    let held = client.held.freeze();
+    Some(Handover { tls_name, held })
 }
 
 /// Connects the client to where it may go, for good.
 pub async fn pass(
     flow: &Flow,
-    pipes: &Pipes,
     mut client: Incoming<'_>,
     route: Result<Route, Failure>,
 ) -> io::Result<Option<Handover>> {
     let is_tls = client.held.first() == Some(&client_hello::HANDSHAKE_RECORD);
     match async { flow.dial(&route?, Purpose::Stream).await }.await {
-        Ok(link) => join(flow, pipes, client, link).await,
+        Ok(link) => join(flow, client, link).await,
         Err(Failure::Refused(_)) if is_tls => client.close_with(&TLS_ALERT).await.map(|()| None),
         Err(failure) => Err(failure.into()),
     }
@@ -37,14 +34,13 @@ pub async fn pass(
 
 pub async fn join(
     flow: &Flow,
-    pipes: &Pipes,
     mut client: Incoming<'_>,
     link: Link,
 ) -> io::Result<Option<Handover>> {
     let joined = async {
         client.flush(&link.socket).await?;
         flow.record(&link);
-        pipes.join(client.socket, &link.socket).await
+        client.pipes.join(client.socket, &link.socket).await
     };
     while_allowed(flow, &link, joined).await.map(|()| None)
 }
