@@ -2,6 +2,8 @@
 
 use lab::Lab;
 
+use crate::support::rules;
+
 const CLEAN: &str = "\
 # café
 network:
@@ -38,7 +40,7 @@ fn an_untidy_policy_means_the_same_as_a_clean_one() {
     for (form, bytes) in [
         ("BOM and CRLF", windows.clone().into_bytes()),
         ("UTF-16LE", utf16(u16::to_le_bytes, &windows)),
-        ("UTF-16BE without a BOM", utf16(u16::to_be_bytes, CLEAN)),
+        ("UTF-16BE", utf16(u16::to_be_bytes, &windows)),
         ("Latin-1", CLEAN.chars().map(|c| c as u8).collect()),
         ("capitals", CLEAN.to_uppercase().into_bytes()),
         ("a trailing dot", changed("api.test", "api.test.")),
@@ -72,6 +74,53 @@ fn an_untidy_policy_means_the_same_as_a_clean_one() {
         assert_eq!(digest(&bytes), clean, "{form}");
     }
     assert_ne!(digest(&changed("5432", "5433")), clean);
+}
+
+fn latin1(text: &str) -> Vec<u8> {
+    text.chars().map(|c| c as u8).collect()
+}
+
+#[test]
+fn bytes_that_are_no_text_get_file_line_and_cause() {
+    let lab = Lab::new();
+    let setup =
+        |command: &str| format!("# café\nworkspace:\n  setup: |\n    true\n    {command}\n");
+    for (bytes, line, cause) in [
+        (utf16(u16::to_be_bytes, CLEAN), 1, "UTF-16 without"),
+        (utf16(u16::to_le_bytes, CLEAN), 1, "UTF-16 without"),
+        (latin1(&setup("echo café")), 5, "not UTF-8"),
+        (setup("npm\u{a0}ci").into(), 5, "no-break space"),
+        (setup("npm\u{200b} ci").into(), 5, "zero-width space"),
+        ("env: {}\nfiles:\u{a0}{}\nlimits: {}".into(), 2, "no-break"),
+        ("env: {}\n\u{feff}files: {}".into(), 2, "byte-order mark"),
+        ("env: {}\r\n\u{1a}".into(), 2, "Ctrl-Z"),
+    ] {
+        lab.write("work/policy.yaml", bytes);
+        lab.ams("policy validate policy.yaml")
+            .run()
+            .exits(2)
+            .says(&format!("policy.yaml:{line}: "))
+            .says(cause);
+    }
+}
+
+#[test]
+fn a_clients_settings_are_read_as_a_policy_is() {
+    let lab = Lab::new();
+    let npmrc = "; café\r\nregistry=https://npm.test/\r\n";
+    for bytes in [
+        latin1(npmrc),
+        utf16(u16::to_le_bytes, &format!("\u{feff}{npmrc}")),
+    ] {
+        lab.write("home/.npmrc", bytes);
+        assert_eq!(rules(&lab, "--preset npm"), ["allow npm.test"]);
+    }
+    lab.write("home/.npmrc", latin1("\nregistry=https://café.test/"));
+    lab.set_env("NPM_CONFIG_REGISTRY", "https://npm.test/");
+    lab.attempt("--preset npm", "true")
+        .run()
+        .ok()
+        .says(".npmrc:2: this line is not UTF-8");
 }
 
 #[test]

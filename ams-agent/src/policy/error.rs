@@ -1,10 +1,16 @@
-//! What can be wrong with a policy.
+//! What can be wrong with a policy, and its limits.
 
 use std::io;
 use std::path::PathBuf;
 
 /// Each rule takes up to two of the kernel map's entries, and lookups need room too.
 pub const MAX_RULES: usize = 50_000;
+pub const MAX_BYTES: usize = 4 << 20;
+pub const MAX_DEPTH: usize = 32;
+pub const MAX_ALIASES: usize = 1000;
+/// These two count with every alias written out.
+pub const MAX_VALUES: usize = 500_000;
+pub const MAX_TEXT: usize = 4 * MAX_BYTES;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PolicyError {

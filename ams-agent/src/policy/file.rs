@@ -7,14 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::caller::config_home;
-use super::error::{Fault, PolicyError};
+use super::error::{Fault, MAX_BYTES, PolicyError};
 use super::schema::{
     BaseDir, Database, GLOBAL_KEYS, Globals, RepoKey, SECTION_KEYS, Section, key_variable,
     same_parent,
 };
-use super::yaml::{self, MAX_BYTES, Node, Value};
-use super::{Context, loopover};
+use super::tree::{self, Node, Value};
+use super::{Context, layers, loopover};
 use crate::types::settings;
+use crate::util::text::decode;
 
 const SYSTEM_FILE: &str = "/etc/ams/policy.yaml";
 
@@ -32,6 +33,8 @@ pub struct Policy {
     pub(super) secret_variables: BTreeSet<String>,
     databases: Vec<settings::Database>,
     top: Layer,
+    /// `top` as it was read, so that its rules are parsed only once where no section applies.
+    top_alone: Arc<Section>,
     repos: Vec<(RepoKey, Layer)>,
     tenants: BTreeMap<String, Layer>,
 }
@@ -44,7 +47,7 @@ struct Layer {
 
 /// The sections that apply, read as one.
 pub(super) struct Merged {
-    pub section: Section,
+    pub section: Arc<Section>,
     /// The name of each layer; the top of the file has none.
     pub names: Vec<String>,
     /// Whether the built-in default rules are part of it.
@@ -64,7 +67,7 @@ impl Policy {
             Some(path) => {
                 let bytes = read_bytes(&path)?;
                 let path = std::path::absolute(&path).unwrap_or(path);
-                Self::build(Some(path.clone()), &yaml::decode(&bytes), bytes.len())
+                Self::build(Some(path.clone()), &decode(&bytes), bytes.len())
                     .map_err(|fault| fault.in_file(path))
             }
         }
@@ -99,17 +102,17 @@ impl Policy {
     /// `size` is the file's, before it was decoded.
     fn build(source: Option<PathBuf>, text: &str, size: usize) -> Result<Self, Fault> {
         let mut notices = Vec::new();
-        let mut root = yaml::parse(text)?;
+        let mut root = tree::parse(text)?;
         if loopover::owns(source.as_deref(), &root) {
             root = loopover::translate(&root, size, &mut notices)?;
         }
         let keys = [&SECTION_KEYS[..], &GLOBAL_KEYS].concat();
         for entry in root.entries() {
-            yaml::field(&entry.key, entry.line, &keys)?;
+            layers::field(&entry.key, entry.line, &keys)?;
         }
         let (global_keys, top) = root.partition(&GLOBAL_KEYS);
-        let globals: Globals = yaml::read(&[global_keys])?;
-        let section: Section = yaml::read(std::slice::from_ref(&top))?;
+        let globals: Globals = layers::read(&[global_keys])?;
+        let section = Arc::new(layers::read(std::slice::from_ref(&top))?);
 
         let directory = source.as_deref().and_then(Path::parent);
         let base = BaseDir(directory.unwrap_or(Path::new("/")).to_owned());
@@ -119,7 +122,7 @@ impl Policy {
             .repos
             .values()
             .chain(tenants().map(|t| &t.policy))
-            .chain([&section]);
+            .chain([&*section]);
         let secret_refs = sections
             .clone()
             .flat_map(Section::secret_refs)
@@ -146,6 +149,7 @@ impl Policy {
                 .collect(),
             databases: Vec::new(),
             top: Layer::new(String::new(), &top)?,
+            top_alone: section.clone(),
             repos: repo_layers(&root)?,
             tenants: tenant_layers(&root)?,
             source,
@@ -176,7 +180,7 @@ impl Policy {
         let mut found = Vec::new();
         for nodes in top.into_iter().chain(own) {
             let nodes: Vec<_> = nodes.into_iter().flatten().cloned().collect();
-            if let Ok(keys) = yaml::read::<Database>(&nodes)
+            if let Ok(keys) = layers::read::<Database>(&nodes)
                 && let Ok(Some(database)) = keys.resolve(&self.base, 1)
                 && !found.iter().any(|other| same_parent(other, &database))
             {
@@ -194,7 +198,7 @@ impl Policy {
     /// Whether any section limits memory, processes or CPUs.
     pub fn asks_for_limits(&self) -> bool {
         self.every_merge().flatten().any(|Merged { section, .. }| {
-            let limits = section.limits;
+            let limits = &section.limits;
             limits.memory.is_some() || limits.processes.is_some() || limits.cpus.is_some()
         })
     }
@@ -233,11 +237,16 @@ impl Policy {
         others: impl IntoIterator<Item = &'a Layer>,
     ) -> Result<Merged, PolicyError> {
         let mut layers: Vec<_> = [&self.top].into_iter().chain(others).collect();
+        let alone = layers.len() == 1;
         let restart = layers.iter().rposition(|layer| !layer.inherit);
         layers.drain(..restart.unwrap_or(0));
         let nodes: Vec<_> = layers.iter().map(|layer| layer.node.clone()).collect();
+        let section = match alone {
+            true => self.top_alone.clone(),
+            false => Arc::new(layers::read(&nodes).map_err(|fault| self.error(fault))?),
+        };
         Ok(Merged {
-            section: yaml::read(&nodes).map_err(|fault| self.error(fault))?,
+            section,
             names: layers.iter().map(|layer| layer.name.clone()).collect(),
             defaults: restart.is_none(),
         })
@@ -250,7 +259,7 @@ impl Policy {
 
 impl Layer {
     fn new(name: String, node: &Arc<Node>) -> Result<Self, Fault> {
-        let inherit: Option<bool> = yaml::read(node.get("inherit").cloned().as_slice())?;
+        let inherit: Option<bool> = layers::read(node.get("inherit").cloned().as_slice())?;
         Ok(Self {
             name,
             node: node.clone(),

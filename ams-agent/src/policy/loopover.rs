@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::caller::{absolute_path_in, config_home};
 use super::error::Fault;
-use super::yaml::{self, Entry, Located, Node, Value};
+use super::layers::{self, Located};
+use super::tree::{Entry, Node, Value};
 use crate::rules::Host;
 
 const KEY: &str = "networkAllowlist";
@@ -60,7 +61,7 @@ pub fn translate(root: &Node, size: usize, notices: &mut Vec<String>) -> Result<
     }
     let mut list = |key: &str, most: usize, valid: fn(&str) -> bool, fix: &str| {
         let node = root.get(KEY).and_then(|allowlist| allowlist.get(key));
-        let entries: Vec<Located<String>> = yaml::read(node.cloned().as_slice())?;
+        let entries: Vec<Located<String>> = layers::read(node.cloned().as_slice())?;
         if entries.len() > most {
             notices.push(format!(
                 "{KEY}.{key}: only the first {most} entries are read, as in loopover"

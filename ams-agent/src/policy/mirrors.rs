@@ -5,11 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::rules::Rule;
+use crate::util::text::decode;
 
 /// `root` is `/` outside tests. A file that cannot be read names no mirror.
 pub fn mirrors(root: &Path) -> BTreeSet<Rule> {
     let mut urls = Vec::new();
-    let read = |path: &Path| fs::read_to_string(path).unwrap_or_default();
+    let read = |path: &Path| decode(&fs::read(path).unwrap_or_default()).into_owned();
     let apt =
         files(&root.join("etc/apt/sources.list.d")).chain([root.join("etc/apt/sources.list")]);
     for path in apt.chain(files(&root.join("etc/yum.repos.d"))) {

@@ -6,6 +6,8 @@ mod effective;
 mod environment;
 mod error;
 mod file;
+mod hints;
+mod layers;
 mod load;
 mod loopover;
 mod merge;
@@ -22,7 +24,7 @@ mod starter;
 mod suggest;
 #[cfg(test)]
 mod tests;
-mod yaml;
+mod tree;
 
 pub use checkout::Checkout;
 pub use effective::{Effect, Effective, Sourced};

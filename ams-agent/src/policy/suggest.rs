@@ -103,7 +103,7 @@ impl Suggestion {
     }
 
     /// A policy file that holds just these rules.
-    pub fn to_yaml(&self) -> Result<String, serde_yaml::Error> {
+    pub fn to_yaml(&self) -> Result<String, serde_saphyr::SerializeError> {
         let lists = [
             ("presets", self.presets.clone()),
             ("allow", self.allow.iter().map(Rule::to_string).collect()),
@@ -112,7 +112,9 @@ impl Suggestion {
             .into_iter()
             .filter(|(_, list)| !list.is_empty())
             .collect();
-        serde_yaml::to_string(&BTreeMap::from([("network", network)]))
+        // A long rule stays on one line.
+        let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+        serde_saphyr::to_string_with_options(&BTreeMap::from([("network", network)]), options)
     }
 }
 

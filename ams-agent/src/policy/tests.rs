@@ -116,6 +116,19 @@ server:
 }
 
 #[test]
+fn a_value_keeps_its_spelling() {
+    let long = "9".repeat(50);
+    for written in [
+        "1.10", "0755", "0x1F", "1_000", "+1", "1e999", ".Inf", "no", "TRUE", "nULL", &long,
+    ] {
+        let text = format!("# café\r\nenv: {{set: {{A: &a {written}, B: *a, C: \"é\\u00a0\"}}}}");
+        let set = effective(&text, "", None).env.set;
+        let values: Vec<_> = set.values().collect();
+        assert_eq!(values, [written, written, "é\u{a0}"]);
+    }
+}
+
+#[test]
 fn anchors_share_lists_and_maps() {
     let text = "
 network: {deny: &bad [a.test]}
@@ -224,6 +237,8 @@ fn faults_in_any_section_name_their_line() {
         ),
         ("server:\n  tls_key: k", 2, "go together"),
         ("network: [a.test]", 1, "keys and values"),
+        ("limits:\n  <<: {cpus: 1, cpus: 2}", 2, "is repeated"),
+        ("env: {}\nfiles: &f {read: *f}", 2, "its own anchor"),
         ("env: {}\n---\nfiles: {}", 3, "one YAML document"),
     ] {
         let error = parse(text)

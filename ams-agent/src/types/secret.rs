@@ -1,7 +1,10 @@
 //! Secrets, which a policy names and never holds.
 
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::{env, fmt, fs, io};
+
+use crate::util::text::{decode, is_garbled};
 
 /// Has no `Display` and no `Serialize`, so that it cannot reach a message or a record by accident.
 #[derive(Clone, Eq, PartialEq)]
@@ -39,24 +42,47 @@ pub enum SecretError {
     Unreadable(PathBuf, io::Error),
     #[error("the policy names the file {0:?}, which is empty: put the value in it")]
     Empty(PathBuf),
+    #[error("the policy names {0}, whose value is not UTF-8 text: save it as UTF-8")]
+    NotText(String),
 }
 
 impl SecretSource {
     /// The value, without the byte-order mark and the line ending that editors add.
     pub fn read(&self) -> Result<Secret, SecretError> {
-        let (text, if_empty) = match self {
-            Self::Env(name) => (
-                env::var(name).unwrap_or_default(),
-                SecretError::Unset(name.clone()),
-            ),
-            Self::File(path) => (
-                fs::read_to_string(path).map_err(|e| SecretError::Unreadable(path.clone(), e))?,
-                SecretError::Empty(path.clone()),
-            ),
+        let bytes = match self {
+            Self::Env(name) => env::var_os(name).unwrap_or_default().into_vec(),
+            Self::File(path) => {
+                fs::read(path).map_err(|error| SecretError::Unreadable(path.clone(), error))?
+            }
         };
-        match text.trim_start_matches('\u{feff}').trim() {
-            "" => Err(if_empty),
-            value => Ok(Secret(value.to_owned())),
+        let text = decode(&bytes);
+        Err(match (text.trim(), self) {
+            ("", Self::Env(name)) => SecretError::Unset(name.clone()),
+            ("", Self::File(path)) => SecretError::Empty(path.clone()),
+            (value, _) if !is_garbled(value) => return Ok(Secret(value.to_owned())),
+            (_, Self::Env(name)) => SecretError::NotText(format!("the variable {name}")),
+            (_, Self::File(path)) => SecretError::NotText(format!("the file {path:?}")),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(bytes: &[u8]) -> Result<Secret, SecretError> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, bytes).unwrap();
+        SecretSource::File(file.path().into()).read()
+    }
+
+    #[test]
+    fn a_file_gives_its_text_or_says_that_it_is_none() {
+        for bytes in [&b"\xef\xbb\xbfk1\r\n"[..], b"\xff\xfek\x001\x00\n\x00"] {
+            assert_eq!(read(bytes).unwrap().expose(), "k1");
+        }
+        for bytes in [&b"caf\xe9"[..], b"k\x001\x00"] {
+            assert!(matches!(read(bytes), Err(SecretError::NotText(_))));
         }
     }
 }

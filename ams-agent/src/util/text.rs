@@ -1,9 +1,19 @@
-//! Text on its way to a terminal.
+//! Text: from bytes, and on its way to a terminal.
 
 use std::borrow::Cow;
 use std::time::Duration;
 
 use jiff::Timestamp;
+
+/// UTF-8, or UTF-16 after a byte-order mark. The mark is dropped, and invalid bytes become U+FFFD.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// Whether [`decode`] met bytes that are no text here. UTF-16 without its mark shows as NULs.
+pub fn is_garbled(text: &str) -> bool {
+    text.contains([char::REPLACEMENT_CHARACTER, '\0'])
+}
 
 /// Escapes whatever a terminal would obey or reorder, line breaks included.
 pub fn inert(text: &str) -> Cow<'_, str> {

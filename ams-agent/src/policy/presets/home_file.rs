@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::policy::caller::{absolute_path_in, in_home};
 use crate::types::settings::HomeFile;
+use crate::util::text::decode;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -38,7 +39,8 @@ impl HomeFileCopy {
         let original = moved
             .map(|directory| directory.join(name))
             .or_else(|| in_home(&self.path));
-        fs::read_to_string(original.filter(|_| personal)?).ok()
+        let bytes = fs::read(original.filter(|_| personal)?).ok()?;
+        Some(decode(&bytes).into_owned())
     }
 
     /// How to supply an API key that the caller's file holds, and that the copy lacks.

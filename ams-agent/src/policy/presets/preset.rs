@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::home_file::HomeFileCopy;
 use crate::policy::error::{PolicyError, choices};
-use crate::policy::{Registry, Risk, yaml};
+use crate::policy::{Registry, Risk, layers, tree};
 use crate::rules::{Requests, Rule, RuleError};
 
 macro_rules! presets {
@@ -70,7 +70,7 @@ impl PresetName {
     }
 
     pub fn load(self) -> Result<Preset, PolicyError> {
-        let read = yaml::parse(FILES[self.index].1).and_then(|root| yaml::read(&[root]));
+        let read = tree::parse(FILES[self.index].1).and_then(|root| layers::read(&[root]));
         read.map_err(|fault| fault.in_file(format!("preset {}", self.base())))
     }
 }

@@ -29,7 +29,7 @@ pub fn follow(search: &mut Search) -> &'static str {
         .collect();
 
     let mut settings = json!({"channels": channels});
-    let own: Value = serde_yaml::from_str(&condarc).unwrap_or_default();
+    let own: Value = serde_saphyr::from_str(&condarc).unwrap_or_default();
     if let Some(alias) = own["channel_alias"]
         .as_str()
         .and_then(|url| search.index(&without_token(url)))

@@ -122,7 +122,7 @@ fn follow_yarn(search: &mut Search) {
     if let Some(url) = registry.and_then(|url| search.index(url.trim().trim_matches('"'))) {
         search.home_file(".yarnrc", format!("registry \"{url}\"\n"));
     }
-    let Ok(own @ Value::Object(_)) = serde_yaml::from_str(&search.read(in_home(".yarnrc.yml")))
+    let Ok(own @ Value::Object(_)) = serde_saphyr::from_str(&search.read(in_home(".yarnrc.yml")))
     else {
         return;
     };

@@ -77,7 +77,7 @@ pub fn follow(search: &mut Search) -> &'static str {
 }
 
 /// From pip's files, the last first, and its variables. A virtualenv's file may be the repository's.
-fn pip_settings(search: &Search) -> BTreeMap<String, String> {
+fn pip_settings(search: &mut Search) -> BTreeMap<String, String> {
     let files = [
         Some(PathBuf::from("/etc/xdg/pip/pip.conf")),
         Some(PathBuf::from("/etc/pip.conf")),
@@ -120,7 +120,7 @@ fn ini_section(text: &str, section: &str) -> Vec<(String, String)> {
 }
 
 /// The default index, and the others.
-fn uv_indexes(search: &Search) -> (Option<String>, Vec<String>) {
+fn uv_indexes(search: &mut Search) -> (Option<String>, Vec<String>) {
     let (mut main, mut extra) = (None, Vec::new());
     let text = |value: &Value| value.as_str().map(str::to_owned);
     for path in [

@@ -8,6 +8,8 @@ use url::Url;
 use crate::policy::{Checkout, Followed};
 use crate::store::layout::StateDir;
 use crate::types::settings::HomeFile;
+use crate::util::fs::if_present;
+use crate::util::text::{decode, is_garbled};
 
 pub struct Search<'a> {
     pub checkout: &'a Checkout,
@@ -20,12 +22,27 @@ pub struct Search<'a> {
 
 impl Search<'_> {
     /// Empty if the file is missing, or if the repository could have written it.
-    pub fn read(&self, path: Option<PathBuf>) -> String {
-        let path = path.filter(|path| !self.checkout.controls(path));
-        let text = path
-            .and_then(|path| fs::read_to_string(path).ok())
-            .unwrap_or_default();
-        text.trim_start_matches('\u{feff}').to_owned()
+    pub fn read(&mut self, path: Option<PathBuf>) -> String {
+        let Some(path) = path.filter(|path| !self.checkout.controls(path)) else {
+            return String::new();
+        };
+        let (name, notices) = (path.display(), &mut self.found.notices);
+        let bytes = if_present(fs::read(&path)).unwrap_or_else(|error| {
+            notices.push(format!(
+                "{name} cannot be read, so it is not followed: {error}"
+            ));
+            None
+        });
+        let text = decode(&bytes.unwrap_or_default()).into_owned();
+        let garbled = |line: &str| line.split(['#', ';']).next().is_some_and(is_garbled);
+        let Some(index) = text.lines().position(garbled) else {
+            return text;
+        };
+        notices.push(format!(
+            "{name}:{}: this line is not UTF-8 text, so the file is not followed: save it as UTF-8",
+            index + 1
+        ));
+        String::new()
     }
 
     /// Allows an index, and returns its URL without credentials.

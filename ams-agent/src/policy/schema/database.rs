@@ -9,7 +9,7 @@ use super::amounts::Span;
 use super::secret_ref::SecretRef;
 use super::values::{BaseDir, HttpUrl, Identifier, PathText, Text, VariableName};
 use crate::policy::error::Fault;
-use crate::policy::yaml::Located;
+use crate::policy::layers::Located;
 use crate::rules::Destination;
 use crate::types::secret::SecretSource;
 use crate::types::settings::{self, Mode, SchemaGate};

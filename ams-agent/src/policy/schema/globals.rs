@@ -9,7 +9,7 @@ use super::secret_ref::SecretRef;
 use super::section::Section;
 use super::server::Server;
 use super::values::{PathText, RepoKey, VariableName, Version};
-use crate::policy::yaml::Located;
+use crate::policy::layers::Located;
 
 pub fn json_schema() -> serde_json::Value {
     /// The operator's policy for ams. Every key is optional.

@@ -2,7 +2,7 @@
 
 use super::values::{BaseDir, PathText, VariableName};
 use crate::policy::error::Fault;
-use crate::policy::yaml::Located;
+use crate::policy::layers::Located;
 use crate::types::secret::SecretSource;
 
 /// A `*_env` key and the `*_file` key that can stand in its place.

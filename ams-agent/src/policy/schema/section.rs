@@ -11,8 +11,8 @@ use super::database::Database;
 use super::rule::{Allowed, Denied};
 use super::secret_ref::SecretRef;
 use super::values::{GitRemote, HttpUrl, PathText, RepoPath, SecretHost, Text, VariableName};
+use crate::policy::layers::Located;
 use crate::policy::presets::PresetName;
-use crate::policy::yaml::Located;
 
 /// What can differ by repository and by tenant.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -10,7 +10,7 @@ use super::Section;
 use super::secret_ref::SecretRef;
 use super::values::{BaseDir, Identifier, PathText, VariableName};
 use crate::policy::error::Fault;
-use crate::policy::yaml::Located;
+use crate::policy::layers::Located;
 use crate::types::settings;
 
 #[derive(Default, Deserialize, JsonSchema)]

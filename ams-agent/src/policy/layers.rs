@@ -10,9 +10,9 @@ use std::sync::Arc;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 use serde::{Deserialize, forward_to_deserialize_any};
 
+use super::error::{Fault, choices};
 use super::hints::repeated;
 use super::tree::{Node, Value};
-use crate::policy::error::{Fault, choices};
 
 /// A value, with the line and the layer that gave it.
 #[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
