@@ -3,45 +3,75 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use url::Url;
 
 use super::risk::Risk;
+use super::schema::{Env, Files, Limits, Workspace};
 use crate::rules::{BrokeredSecret, Rule, Rules};
-use crate::types::settings::{Database, Env, Files, HomeFile, Ledger, Limits, Server, Workspace};
+use crate::types::secret::SecretSource;
+use crate::types::settings::{
+    Database, HomeFile, Hyperdrive, Ledger, Neon, Postgres, Provider, Server,
+};
 
-#[derive(Clone, Debug)]
+/// It serializes as [`Self::settings`], which the digest covers. So a field counts unless it is
+/// skipped, and a new one needs `skip_serializing_if` to leave the digests of old policies alone.
+#[derive(Clone, Debug, Serialize)]
 pub struct Effective {
-    pub rules: Rules,
-    /// The same rules, each with where it came from.
-    pub listed: Vec<Sourced>,
-    /// The same for policies that mean the same, however they are written.
-    pub digest: String,
-    /// `None` for the built-in default.
-    pub source: Option<PathBuf>,
-    /// Lines to say before the command starts.
-    pub notices: Vec<String>,
     pub env: Env,
     pub files: Files,
-    pub home_files: Vec<HomeFile>,
     pub limits: Limits,
-    /// It may hold a password.
-    pub proxy: Option<String>,
+    pub workspace: Workspace,
+    #[serde(serialize_with = "show_secrets")]
     pub secrets: Vec<BrokeredSecret>,
+    #[serde(serialize_with = "show_database")]
+    pub database: Option<Database>,
+
+    // Skipped here, and counted in another form.
+    #[serde(skip)]
+    pub rules: Rules,
+    /// The same rules, each with where it came from.
+    #[serde(skip)]
+    pub listed: Vec<Sourced>,
+    /// It may hold a password.
+    #[serde(skip)]
+    pub proxy: Option<String>,
+
+    // Skipped, since they tell where and for whom the policy was read, not what it says.
+    /// The same for policies that mean the same, however they are written.
+    #[serde(skip)]
+    pub digest: String,
+    /// `None` for the built-in default.
+    #[serde(skip)]
+    pub source: Option<PathBuf>,
+    /// Lines to say before the command starts.
+    #[serde(skip)]
+    pub notices: Vec<String>,
+    /// They may hold the caller's login.
+    #[serde(skip)]
+    pub home_files: Vec<HomeFile>,
+    /// The directory by which grants know the repository.
+    #[serde(skip)]
+    pub place: Option<PathBuf>,
+    #[serde(skip)]
+    pub tenant: Option<String>,
+
+    // Skipped, since they belong to the whole file: another tenant's edit leaves this digest alone.
     /// Every file that holds a secret of any section, to hide from the attempt.
+    #[serde(skip)]
     pub secret_files: BTreeSet<PathBuf>,
     /// Likewise for variables.
+    #[serde(skip)]
     pub secret_variables: BTreeSet<String>,
-    pub workspace: Workspace,
-    pub database: Option<Database>,
     /// Those of the policy's other sections, whose parents stay closed too.
+    #[serde(skip)]
     pub other_databases: Vec<Database>,
+    #[serde(skip)]
     pub ledger: Ledger,
+    #[serde(skip)]
     pub server: Server,
-    /// The directory by which grants know the repository.
-    pub place: Option<PathBuf>,
-    pub tenant: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -82,78 +112,88 @@ impl Effective {
 
     /// Everything but the rules, in the file's own keys. It holds no secret.
     pub fn settings(&self) -> Value {
-        let proxy = self
-            .proxy
-            .as_deref()
-            .and_then(|proxy| url::Url::parse(proxy).ok());
-        let secrets = self.secrets.iter().map(|secret| {
-            (
-                secret.name.clone(),
-                json!({"value": secret.source, "hosts": secret.hosts}),
-            )
+        let proxy = self.proxy.as_deref().and_then(|text| Url::parse(text).ok());
+        let mut settings = json!(self);
+        settings["network"] = json!({
+            "name_check": self.rules.name_check,
+            "permissive": self.rules.permissive,
+            "proxy": proxy.map(|url| url.origin().ascii_serialization()),
         });
-        let time = |span| humantime::format_duration(span).to_string();
-        let text = |paths: &[PathBuf]| -> Vec<_> {
-            paths.iter().map(|p| p.display().to_string()).collect()
-        };
-        let (files, limits, workspace) = (&self.files, &self.limits, &self.workspace);
-        json!({
-            "network": {
-                "name_check": self.rules.name_check,
-                "permissive": self.rules.permissive,
-                "proxy": proxy.map(|url| url.origin().ascii_serialization()),
-            },
-            "secrets": Value::from_iter(secrets),
-            "env": {"pass": self.env.pass, "set": self.env.set},
-            "files": {
-                "read": text(&files.read),
-                "write": text(&files.write),
-                "unix_sockets": text(&files.unix_sockets),
-                "any_unix_socket": files.any_unix_socket,
-            },
-            "limits": {
-                "timeout": limits.timeout.map(time),
-                "concurrent_attempts": limits.concurrent_attempts,
-                "memory": limits.memory,
-                "processes": limits.processes,
-                "cpus": limits.cpus,
-            },
-            "workspace": {
-                "copy": text(&workspace.copy),
-                "setup": workspace.setup,
-                "validate": workspace.validate,
-                "health": workspace.health,
-            },
-            "database": self.database.as_ref().map(describe),
-        })
+        settings
     }
 
-    pub(super) fn seal(&mut self) {
+    pub(super) fn compute_digest(&self) -> String {
         let rules: BTreeSet<_> = self.listed.iter().map(|s| (s.effect, &s.rule)).collect();
         let mut hash = Sha256::new_with_prefix(self.settings().to_string());
         for (effect, rule) in rules {
             hash.update(format!("\n{effect:?} {rule}"));
         }
-        self.digest = format!("sha256:{}", hex::encode(hash.finalize()));
+        format!("sha256:{}", hex::encode(hash.finalize()))
     }
 }
 
-fn describe(database: &Database) -> Value {
-    use crate::types::settings::Provider;
-    let (provider, parent) = match &database.provider {
-        Provider::Postgres(postgres) => ("postgres", json!(postgres.url)),
-        Provider::Neon(neon) => (
+fn show_secrets<S: Serializer>(secrets: &[BrokeredSecret], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(secrets.iter().map(|secret| {
+        let BrokeredSecret {
+            name,
+            source,
+            hosts,
+        } = secret;
+        (name, json!({"value": show_source(source), "hosts": hosts}))
+    }))
+}
+
+/// The type's own serde form is the one that leases store. The patterns name every field, so a new
+/// one does not compile until it is shown or skipped.
+fn show_database<S: Serializer>(database: &Option<Database>, to: S) -> Result<S::Ok, S::Error> {
+    // Each `_` is a skip: released digests leave out how the parent is reached, and how long ams waits.
+    let Some(Database {
+        provider,
+        mode,
+        schema_changes,
+        keep_until_merge,
+        hyperdrive,
+        aliases,
+        ready_timeout: _,
+    }) = database
+    else {
+        return to.serialize_none();
+    };
+    let (provider, parent) = match provider {
+        Provider::Postgres(Postgres {
+            url,
+            direct_url: _,
+            snapshot_max_age: _,
+        }) => ("postgres", show_source(url)),
+        Provider::Neon(Neon {
+            project_id,
+            parent_branch,
+            api_key: _,
+            api_url: _,
+            database: _,
+            role: _,
+            expires_after: _,
+        }) => (
             "neon",
-            json!({"project_id": neon.project_id, "branch": neon.parent_branch}),
+            json!({"project_id": project_id, "branch": parent_branch}),
         ),
     };
-    json!({
+    let shown = json!({
         "provider": provider,
         "parent": parent,
-        "mode": database.mode,
-        "schema_changes": database.schema_changes,
-        "keep_until_merge": database.keep_until_merge,
-        "aliases": database.aliases,
-        "hyperdrive": database.hyperdrive.as_ref().map(|hyperdrive| &hyperdrive.binding),
-    })
+        "mode": mode,
+        "schema_changes": schema_changes,
+        "keep_until_merge": keep_until_merge,
+        "aliases": aliases,
+        "hyperdrive": hyperdrive.as_ref().map(|Hyperdrive { binding, account: _ }| binding),
+    });
+    shown.serialize(to)
+}
+
+/// serde refuses a path that is not UTF-8.
+fn show_source(source: &SecretSource) -> Value {
+    match source {
+        SecretSource::Env(name) => json!({"env": name}),
+        SecretSource::File(path) => json!({"file": path.to_string_lossy()}),
+    }
 }

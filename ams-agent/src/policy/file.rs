@@ -132,7 +132,7 @@ impl Policy {
         let files = secret_refs
             .iter()
             .filter_map(|t| t.file)
-            .map(|file| file.value.from(&base));
+            .map(|file| base.join(&file.value.0));
 
         let mut policy = Self {
             ledger: settings::Ledger {

@@ -2,11 +2,10 @@
 
 use super::error::{Fault, PolicyError};
 use super::file::Merged;
-use super::schema::{PathText, Section, VariableName, key_variable, same_parent};
+use super::schema::{Env, Section, VariableName, key_variable, same_parent};
 use super::{Context, Effective, Environment, Options, Policy, network};
 use crate::rules::{BrokeredSecret, Rules};
 use crate::types::secret::SecretSource;
-use crate::types::settings::{Env, Files, Limits, Workspace};
 
 const PERMISSIVE: &str = "NOT ENFORCING: --permissive lets through, and records, what no rule allows; \
                           only `deny` and protected databases hold";
@@ -48,7 +47,7 @@ impl Policy {
                 "{name} holds a secret of the policy, so it is not passed to the attempt"
             ));
         }
-        effective.seal();
+        effective.digest = effective.compute_digest();
         Ok(effective)
     }
 
@@ -65,15 +64,6 @@ impl Policy {
 
     /// The policy in force, still without rules.
     fn settings(&self, section: &Section) -> Result<Effective, Fault> {
-        let Section {
-            network,
-            env,
-            files,
-            limits,
-            workspace,
-            ..
-        } = section;
-        let paths = |paths: &[PathText]| paths.iter().map(|path| path.from(&self.base)).collect();
         let database = section
             .database
             .as_ref()
@@ -84,54 +74,22 @@ impl Policy {
         let mut secret_variables = self.secret_variables.clone();
         secret_variables.extend(database.as_ref().and_then(key_variable));
         let mut rules = Rules::default();
-        rules.name_check = network.name_check.unwrap_or(true);
-        let set = env.set.iter().map(|(name, value)| {
-            (
-                name.0.clone(),
-                value
-                    .as_ref()
-                    .map(|text| text.0.clone())
-                    .unwrap_or_default(),
-            )
-        });
-        let [setup, validate, health] = [&workspace.setup, &workspace.validate, &workspace.health]
-            .map(|command| {
-                Some(command.as_ref()?.0.clone()).filter(|text| !text.trim().is_empty())
-            });
+        rules.name_check = section.network.name_check.unwrap_or(true);
         Ok(Effective {
             rules,
             listed: Vec::new(),
             digest: String::new(),
             source: self.source.clone(),
             notices: self.notices.clone(),
-            env: Env {
-                pass: env.pass.iter().map(|name| name.0.clone()).collect(),
-                set: set.collect(),
-            },
-            files: Files {
-                read: paths(&files.read),
-                write: paths(&files.write),
-                unix_sockets: paths(&files.unix_sockets),
-                any_unix_socket: files.any_unix_socket.unwrap_or(false),
-            },
+            env: section.env.clone(),
+            files: section.files.clone().resolve(&self.base),
             home_files: Vec::new(),
-            limits: Limits {
-                timeout: limits.timeout.as_ref().map(|span| span.0),
-                concurrent_attempts: limits.concurrent_attempts,
-                memory: limits.memory.as_ref().map(|bytes| bytes.0),
-                processes: limits.processes,
-                cpus: limits.cpus.as_ref().map(|cpus| cpus.0),
-            },
-            proxy: network.proxy.as_ref().map(|url| url.0.clone()),
+            limits: section.limits.clone(),
+            proxy: section.network.proxy.as_ref().map(|url| url.0.clone()),
             secrets: self.secrets(section)?,
             secret_files: self.secret_files.clone(),
             secret_variables,
-            workspace: Workspace {
-                copy: workspace.copy.iter().map(|path| path.0.clone()).collect(),
-                setup,
-                validate,
-                health,
-            },
+            workspace: section.workspace.clone(),
             database,
             other_databases,
             ledger: self.ledger.clone(),

@@ -36,6 +36,6 @@ pub use options::{Context, Options};
 pub use presets::{Preset, PresetName};
 pub use remote::Remote;
 pub use risk::Risk;
-pub use schema::{Span, json_schema};
+pub use schema::{Env, Files, Limits, Span, Workspace, json_schema};
 pub use starter::starter;
 pub use suggest::Suggestion;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
 
 use super::*;
 use crate::types::event::{Event, Protocol, Verdict};
@@ -81,6 +82,91 @@ fn the_example_gives_its_values() {
     }
 }
 
+/// The digests are those of the first release. If a new key fails this, give its field
+/// `skip_serializing_if`.
+#[test]
+fn an_unchanged_policy_keeps_its_digest() {
+    let full = "
+network: {os_packages: false, allow: [b.test, 'GET a.test /v1/**'], deny: 203.0.113.0/24, name_check: false, proxy: 'http://me:hunter2@proxy.test:3128'}
+secrets: {A: {hosts: a.test}, B: {value_file: /run/b, hosts: b.test}}
+env: {pass: CI, set: {V: 1.10}}
+files: {read: /srv/a, write: /srv/b, unix_sockets: /run/s, any_unix_socket: true}
+limits: {timeout: 90m, concurrent_attempts: 2, memory: 1G, processes: 9, cpus: 2}
+workspace: {copy: .env, setup: make, validate: make test, health: ./ok}
+database: {url_env: PARENT, aliases: db.test, hyperdrive: {}}";
+    for (text, digest) in [
+        (
+            "network: {os_packages: false}",
+            "8f39889f7e8fbd6484e5e7d08a84ee57209d2cbd2e39aa27dec88fbd2bf8786a",
+        ),
+        (
+            full,
+            "85e5f17cfcd7cd6c2bd59178ea7b99d4cafe4e665e3e502c3f673981fd83a7f3",
+        ),
+        (
+            "{network: {os_packages: false}, database: {project_id: p1, parent_branch: main}}",
+            "5831bbf255d0e2932e25ab133ec7d739658a607155ee8d5b56331758587307de",
+        ),
+    ] {
+        let policy = effective(text, "", None);
+        assert_eq!(policy.digest, format!("sha256:{digest}"), "{text}");
+        assert!(!policy.settings().to_string().contains("hunter2"));
+    }
+}
+
+#[test]
+fn every_key_of_a_section_reaches_the_digest() {
+    // The first two count by the rules that they give, which depend on the machine. The first
+    // release left the others out.
+    const EXEMPT: &str = "network.os_packages network.narrow_to_manifests database.api_key_env \
+        database.api_key_file database.api_url database.direct_url_env database.direct_url_file \
+        database.expires_after database.name database.ready_timeout database.role \
+        database.snapshot_max_age";
+    let samples = json!([true, false, 7, "2h", "2G", "NAME", "go", "none", "deny", "read-only", "http://a.test", {"binding": "B"}]);
+    let digest = |policy: &Value| {
+        let context = Context {
+            paths: Vec::new(),
+            remote: Remote::parse("https://git.test/x"),
+        };
+        let policy = parse(&policy.to_string()).ok()?;
+        Some(
+            policy
+                .effective(&Options::default(), &context, &Nowhere)
+                .ok()?
+                .digest,
+        )
+    };
+    let bases =
+        ["url_env", "url_file", "project_id"].map(|parent| json!({"database": {parent: "p"}}));
+    let counts = |section: &str, key: &str| {
+        bases.iter().any(|base| {
+            samples.as_array().unwrap().iter().any(|sample| {
+                let mut changed = base.clone();
+                changed[section][key] = sample.clone();
+                digest(&changed).is_some_and(|changed| changed != digest(base).unwrap())
+            })
+        })
+    };
+    let schema = json_schema();
+    for section in schema::SECTION_KEYS
+        .into_iter()
+        .filter(|name| *name != "secrets")
+    {
+        let mut types = schema["definitions"].as_object().unwrap().iter();
+        let (_, keys) = types
+            .find(|(name, _)| name.to_lowercase() == section)
+            .unwrap();
+        for key in keys["properties"].as_object().unwrap().keys() {
+            let name = format!("{section}.{key}");
+            let exempt = EXEMPT.split(' ').any(|exempt| exempt == name);
+            assert!(
+                exempt || counts(section, key),
+                "no sample value of {name} changes the digest"
+            );
+        }
+    }
+}
+
 #[test]
 fn lists_add_and_other_values_replace() {
     let text = "
@@ -101,7 +187,7 @@ server:
     assert_eq!(policy.settings()["limits"]["processes"], 9);
     assert_eq!(
         policy.settings()["env"]["set"],
-        serde_json::json!({"A": "2", "B": "no"})
+        json!({"A": "2", "B": "no"})
     );
     let Provider::Postgres(parent) = policy.database.unwrap().provider else {
         panic!("not postgres");

@@ -42,7 +42,7 @@ impl<'a> SecretRef<'a> {
                 "{stem}_env and {stem}_file are both given: keep one"
             ))),
             (Some(env), None) => Ok(Some(SecretSource::Env(env.value.0.clone()))),
-            (None, file) => Ok(file.map(|file| SecretSource::File(file.value.from(base)))),
+            (None, file) => Ok(file.map(|file| SecretSource::File(base.join(&file.value.0)))),
         }
     }
 

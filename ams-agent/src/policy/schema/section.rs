@@ -1,16 +1,15 @@
 //! The keys that a repository's or a tenant's section may hold too.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::amounts::{Bytes, Cpus, Span};
+use super::attempt::{Env, Files, Limits, Workspace};
 use super::database::Database;
 use super::rule::{Allowed, Denied};
 use super::secret_ref::SecretRef;
-use super::values::{GitRemote, HttpUrl, PathText, RepoPath, SecretHost, Text, VariableName};
+use super::values::{GitRemote, HttpUrl, PathText, SecretHost, VariableName};
 use crate::policy::layers::Located;
 use crate::policy::presets::PresetName;
 
@@ -86,54 +85,4 @@ impl Secret {
     pub fn source(&self) -> SecretRef<'_> {
         SecretRef::new("value", &self.value_env, &self.value_file)
     }
-}
-
-/// The attempt's variables, beyond the built-in few.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Env {
-    /// The caller's variables that the attempt gets too.
-    pub pass: Vec<VariableName>,
-    /// Variables with fixed values.
-    pub set: BTreeMap<VariableName, Option<Text>>,
-}
-
-/// Paths beyond the defaults. `~` is the caller's home; a relative path starts at the policy's directory.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Files {
-    pub read: Vec<PathText>,
-    pub write: Vec<PathText>,
-    /// The host's unix sockets that the attempt may connect to.
-    pub unix_sockets: Vec<PathText>,
-    /// Run even on a kernel where the host's unix sockets cannot be closed.
-    pub any_unix_socket: Option<bool>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    /// How long an attempt may run.
-    pub timeout: Option<Span>,
-    /// How many attempts may run at once.
-    pub concurrent_attempts: Option<NonZeroU32>,
-    /// The most memory for one attempt.
-    pub memory: Option<Bytes>,
-    /// The most processes and threads for one attempt.
-    pub processes: Option<NonZeroU32>,
-    /// The most CPUs that one attempt keeps busy, such as 2 or 0.5.
-    pub cpus: Option<Cpus>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Workspace {
-    /// Ignored files and directories to bring along.
-    pub copy: Vec<RepoPath>,
-    /// A shell command that runs in the attempt before its own.
-    pub setup: Option<Text>,
-    /// A shell command that must pass before a merge.
-    pub validate: Option<Text>,
-    /// A shell command that runs after a merge. Its failure reverts the merge.
-    pub health: Option<Text>,
 }

@@ -57,8 +57,8 @@ impl Server {
         let tls = match (&self.tls_cert, &self.tls_key) {
             (None, None) => None,
             (Some(cert), Some(key)) => Some(settings::Tls {
-                cert: cert.value.from(base),
-                key: key.value.from(base),
+                cert: base.join(&cert.value.0),
+                key: base.join(&key.value.0),
             }),
             (Some(one), None) | (None, Some(one)) => {
                 return Err(one.fault("tls_cert and tls_key go together: add the other"));
@@ -77,7 +77,7 @@ impl Server {
             let repos = tenant
                 .repos
                 .iter()
-                .map(|(name, path)| (name.0.clone(), path.from(base)));
+                .map(|(name, path)| (name.0.clone(), base.join(&path.0)));
             let resolved = settings::Tenant {
                 token: tenant.token().required(base, *line)?,
                 repos: repos.collect(),
@@ -87,7 +87,7 @@ impl Server {
         }
         Ok(settings::Server {
             production_mode: self.production_mode.unwrap_or(true),
-            workspace_root: self.workspace_root.as_ref().map(|root| root.from(base)),
+            workspace_root: self.workspace_root.as_ref().map(|root| base.join(&root.0)),
             socket_group: self.socket_group.as_ref().map(|group| group.0.clone()),
             user: self.user.as_ref().map(|user| user.0.clone()),
             tls,

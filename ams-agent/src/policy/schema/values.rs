@@ -70,6 +70,7 @@ impl FromStr for Version {
 }
 
 /// Fit to be a variable's value or a command's argument.
+#[derive(Default)]
 pub struct Text(pub String);
 
 impl FromStr for Text {
@@ -126,13 +127,13 @@ impl FromStr for Identifier {
 /// The directory at which the policy's relative paths start.
 pub struct BaseDir(pub PathBuf);
 
-pub struct PathText(PathBuf);
-
-impl PathText {
-    pub fn from(&self, base: &BaseDir) -> PathBuf {
-        base.0.join(&self.0).components().collect()
+impl BaseDir {
+    pub fn join(&self, path: &Path) -> PathBuf {
+        self.0.join(path).components().collect()
     }
 }
+
+pub struct PathText(pub PathBuf);
 
 impl FromStr for PathText {
     type Err = String;
