@@ -1,4 +1,5 @@
 description: Claude Code, with your key or login and a copy of your settings
+agent: true
 hosts:
   - {host: api.anthropic.com, risk: upload, note: the model API}
   - {host: platform.claude.com, risk: upload, note: "login; left out when you have a key", login: true}

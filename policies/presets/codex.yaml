@@ -1,4 +1,5 @@
 description: Codex, with your key or login and a copy of your settings
+agent: true
 hosts:
   - {host: api.openai.com, risk: upload, note: the model API}
   - {host: chatgpt.com, risk: upload, note: "a ChatGPT login; left out when you have a key", login: true}

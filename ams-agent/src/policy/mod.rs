@@ -33,7 +33,7 @@ pub use error::{MAX_RULES, PolicyError};
 pub use file::Policy;
 pub use load::{add_grants, asker, load, load_for, suggest};
 pub use options::{Context, Options};
-pub use presets::{Preset, PresetName};
+pub use presets::{Preset, PresetName, agents};
 pub use remote::Remote;
 pub use risk::Risk;
 pub use schema::{Env, Files, Limits, Span, Workspace, json_schema};

@@ -340,6 +340,12 @@ fn faults_in_any_section_name_their_line() {
 }
 
 #[test]
+fn an_agent_has_no_read_form() {
+    assert_eq!(Vec::from_iter(agents()), ["claude", "codex"]);
+    assert!(agents().all(|name| format!("{name}:read").parse::<PresetName>().is_err()));
+}
+
+#[test]
 fn no_read_form_takes_an_upload() {
     for name in PresetName::all().filter_map(PresetName::read_form) {
         for host in name

@@ -13,17 +13,20 @@ use crate::rules::{Requests, Rule, RuleError};
 
 macro_rules! presets {
     ($($name:literal)*) => {
-        [$(($name, include_str!(concat!("../../../../policies/presets/", $name, ".yaml")))),*]
+        &[$(($name, include_str!(concat!("../../../../policies/presets/", $name, ".yaml")))),*]
     };
 }
 
-static FILES: [(&str, &str); 16] = presets!(
+static FILES: &[(&str, &str)] = presets!(
     "npm" "pypi" "crates" "conda" "go" "rubygems" "packagist" "maven" "gradle" "nuget" "rustup"
     "github" "gitlab" "bitbucket" "claude" "codex"
 );
 
-/// An agent must send its prompts, so these have no `:read` form.
-const AGENTS: [&str; 2] = ["claude", "codex"];
+/// The coding agents that have a preset. Each name is that of the preset and of the program.
+pub fn agents() -> impl Iterator<Item = &'static str> {
+    let agents = PresetName::all().filter(|name| name.is_agent());
+    agents.map(PresetName::base)
+}
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub struct PresetName {
@@ -66,7 +69,7 @@ impl PresetName {
     }
 
     pub fn is_agent(self) -> bool {
-        AGENTS.contains(&self.base())
+        self.load().is_ok_and(|preset| preset.agent)
     }
 
     pub fn load(self) -> Result<Preset, PolicyError> {
@@ -88,7 +91,7 @@ impl FromStr for PresetName {
             )),
             None => Err(format!(
                 "there is no preset {text:?}: {}",
-                choices(base, &FILES.map(|(name, _)| name))
+                choices(base, &Vec::from_iter(Self::all().map(Self::base)))
             )),
         }
     }
@@ -104,6 +107,8 @@ impl fmt::Display for PresetName {
 #[serde(default)]
 pub struct Preset {
     pub description: String,
+    /// A coding agent, whose program has the preset's name. It has no `:read` form.
+    agent: bool,
     /// File names, or `*.extension`, that show a repository uses it. None means always.
     pub manifests: Vec<String>,
     pub registry: Option<PresetRegistry>,

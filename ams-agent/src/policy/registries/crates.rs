@@ -3,6 +3,7 @@
 use anyhow::Context;
 use cargo_config2::de::Config;
 use reqwest::Client;
+use serde_json::json;
 use url::Url;
 
 use super::learn::fetch;
@@ -11,6 +12,7 @@ use crate::policy::caller::{absolute_path_in, in_home};
 
 /// cargo's name for its default source.
 const DEFAULT_SOURCE: &str = "crates-io";
+const MIRROR: &str = "ams-mirror";
 const MAX_REPLACEMENTS: usize = 8;
 
 pub fn follow(search: &mut Search) -> &'static str {
@@ -25,49 +27,36 @@ pub fn follow(search: &mut Search) -> &'static str {
         return "crates";
     };
 
-    let mut settings = String::new();
-    if let Some(path) = config
-        .http
-        .cainfo
-        .as_ref()
-        .and_then(|path| search.certificate(&path.val))
+    let mut copy = json!({});
+    if let Some(path) = &config.http.cainfo
+        && let Some(path) = search.certificate(&path.val)
     {
-        settings += &format!("[http]\ncainfo = {path:?}\n");
+        copy["http"]["cainfo"] = path.into();
     }
+    // cargo has no stable way to tell its default index, and no file of its own names it.
     let default = tame_index::CRATES_IO_HTTP_INDEX;
-    let replacement = default_index(&config, default);
-    if let Some(index) = replacement
-        .and_then(|index| allow(search, index))
-        .filter(|index| index != default)
+    if let Some(index) = default_index(&config, default).and_then(|index| allow(search, index))
+        && index != default
     {
-        settings += &format!("[source.{DEFAULT_SOURCE}]\nreplace-with = \"ams-mirror\"\n");
-        settings += &format!("[source.ams-mirror]\nregistry = {index:?}\n");
+        copy["source"][DEFAULT_SOURCE]["replace-with"] = MIRROR.into();
+        copy["source"][MIRROR]["registry"] = index.into();
     }
     for (name, registry) in &config.registries {
-        if let Some(index) = registry
-            .index
-            .as_ref()
-            .and_then(|index| allow(search, &index.val))
+        if let Some(index) = &registry.index
+            && let Some(index) = allow(search, &index.val)
         {
-            settings += &format!("[registries.{name:?}]\nindex = {index:?}\n");
+            copy["registries"][name]["index"] = index.into();
         }
     }
-    search.home_file(".cargo/config.toml", settings);
+    search.toml_home_file(".cargo/config.toml", &copy);
     "crates"
 }
 
 /// `None` if the default source is replaced by something that is not a registry.
 fn default_index<'a>(config: &'a Config, default: &'a str) -> Option<&'a str> {
     let replacement = |name: &&str| {
-        Some(
-            config
-                .source
-                .get(*name)?
-                .replace_with
-                .as_ref()?
-                .val
-                .as_str(),
-        )
+        let source = config.source.get(*name)?;
+        Some(source.replace_with.as_ref()?.val.as_str())
     };
     let name = std::iter::successors(Some(DEFAULT_SOURCE), replacement)
         .take(MAX_REPLACEMENTS)

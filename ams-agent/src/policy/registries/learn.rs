@@ -12,6 +12,7 @@ use url::Url;
 use super::cache::Cache;
 use super::search::{Search, public_url};
 use crate::rules::{Reach, Rule, Target};
+use crate::util::runtime::runtime;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_PAGE: usize = 256 << 10;
@@ -132,12 +133,8 @@ fn ask(
     client: Client,
     links: impl AsyncFnOnce(&Client, Url) -> anyhow::Result<Vec<Url>>,
 ) -> anyhow::Result<Learned> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_io()
-        .enable_time()
-        .build()?;
     let base = format!("{}/", index.as_str().trim_end_matches('/')).parse()?;
-    let links = runtime.block_on(links(&client, base))?;
+    let links = runtime()?.block_on(links(&client, base))?;
     let others = links
         .iter()
         .filter_map(|link| public_url(link.as_str()))

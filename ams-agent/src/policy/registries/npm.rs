@@ -150,10 +150,7 @@ fn follow_bun(search: &mut Search) {
     if let Some(url) = url(&own["install"]["registry"]) {
         install["registry"] = url.into();
     }
-    if let (false, Ok(text)) = (
-        own["install"].is_null(),
-        toml::to_string(&json!({"install": install})),
-    ) {
-        search.home_file(".bunfig.toml", text);
+    if !own["install"].is_null() {
+        search.toml_home_file(".bunfig.toml", &json!({"install": install}));
     }
 }

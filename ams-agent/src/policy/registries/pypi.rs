@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use reqwest::Client;
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::learn::{Page, fetch};
@@ -62,13 +62,12 @@ pub fn follow(search: &mut Search) -> &'static str {
         ".config/pip/pip.conf",
         format!("[global]\n{}", lines.collect::<String>()),
     );
-    let extra = uv_extra
-        .iter()
-        .map(|url| format!("[[index]]\nurl = {url:?}\n"));
+    let extra = uv_extra.iter().map(|url| json!({"url": url}));
     let main = uv_main
         .iter()
-        .map(|url| format!("[[index]]\nurl = {url:?}\ndefault = true\n"));
-    search.home_file(".config/uv/uv.toml", extra.chain(main).collect());
+        .map(|url| json!({"url": url, "default": true}));
+    let indexes: Value = extra.chain(main).collect();
+    search.toml_home_file(".config/uv/uv.toml", &json!({"index": indexes}));
 
     for index in search.found.indexes.clone() {
         search.learn(&index, file_links);

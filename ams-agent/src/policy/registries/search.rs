@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use serde_json::Value;
 use url::Url;
 
 use crate::policy::{Checkout, Followed};
@@ -66,6 +67,16 @@ impl Search<'_> {
             path: path.into(),
             contents,
         });
+    }
+
+    pub fn toml_home_file(&mut self, path: &str, table: &Value) {
+        match toml::to_string(table) {
+            Ok(text) => self.home_file(path, text),
+            Err(error) => self
+                .found
+                .notices
+                .push(format!("the attempt gets no {path}: {error}")),
+        }
     }
 }
 
