@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::secret_ref::SecretRef;
 use super::section::Section;
@@ -11,7 +14,7 @@ use super::server::Server;
 use super::values::{PathText, RepoKey, VariableName, Version};
 use crate::policy::layers::Located;
 
-pub fn json_schema() -> serde_json::Value {
+pub fn json_schema() -> Value {
     /// The operator's policy for ams. Every key is optional.
     #[derive(JsonSchema)]
     #[schemars(title = "ams policy", deny_unknown_fields)]
@@ -23,7 +26,15 @@ pub fn json_schema() -> serde_json::Value {
         section: Section,
     }
     // Editors know draft 7 best.
-    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    let mut settings = SchemaSettings::draft07();
+    // A section's default would only repeat those of its keys.
+    let trim = RecursiveTransform(|schema: &mut Schema| {
+        if schema.get("default").is_some_and(Value::is_object) {
+            schema.remove("default");
+        }
+    });
+    settings.transforms.insert(0, Box::new(trim));
+    let generator = settings.into_generator();
     generator.into_root_schema_for::<File>().to_value()
 }
 
