@@ -11,7 +11,8 @@ use super::error::{ApiError, Code, Result, no_such_attempt};
 use super::input::{Paging, Query, path_part};
 use super::runs::OwnRun;
 use super::service::{Service, blocking};
-use crate::attempt::Archive;
+use crate::attempt::{self, Catalog};
+use crate::enforcer::client::Link;
 use crate::store::layout::Evidence;
 use crate::store::ledger;
 use crate::types::id::AttemptId;
@@ -28,7 +29,7 @@ impl FromRequestParts<Arc<Service>> for OwnAttempt {
         let id = path_part::<AttemptId>(parts, "attempt_id").await;
         let id = id.filter(|id| id.run == run.id);
         Ok(Self(
-            record(service, &id.ok_or_else(no_such_attempt)?).await?,
+            service.record(&id.ok_or_else(no_such_attempt)?).await?,
         ))
     }
 }
@@ -44,12 +45,6 @@ impl OwnAttempt {
             )
         })
     }
-}
-
-pub async fn record(service: &Arc<Service>, id: &AttemptId) -> Result<Record> {
-    let id = id.clone();
-    let record = service.with_ledger(move |ledger| Ok(ledger.record(&id)?));
-    record.await
 }
 
 pub async fn show(OwnAttempt(record): OwnAttempt) -> Json<Record> {
@@ -84,8 +79,9 @@ pub async fn stop(
     attempt.evidence(&service)?;
     blocking(move || {
         // It waits for the work to be saved, so it takes none of the shared connections.
-        let archive = Archive::open(service.state.clone(), service.ledger_url.clone());
-        let stopped = archive.and_then(|archive| archive.stop(&attempt.0.attempt_id));
+        let catalog = Catalog::open(service.state.clone(), service.ledger_url.clone());
+        let id = &attempt.0.attempt_id;
+        let stopped = catalog.and_then(|catalog| attempt::stop(&catalog, id, &mut Link::default()));
         let failed = |error| Code::Unavailable.logged("the attempt could not be stopped", error);
         stopped.map(Json).map_err(failed)
     })

@@ -1,7 +1,7 @@
 //! What an attempt leaves on this host: events, output, patch and artifacts.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,8 +22,9 @@ use super::attempts::OwnAttempt;
 use super::error::{Code, Result};
 use super::input::{Paging, Query, path_part};
 use super::service::{Service, blocking};
-use crate::store::manifest::is_live;
+use crate::store::lock::is_live;
 use crate::types::id::AttemptId;
+use crate::util::follow::{Followed, Follower};
 
 pub const JSON_LINES: &str = "application/x-ndjson";
 pub const EVENT_STREAM: &str = "text/event-stream";
@@ -43,12 +44,9 @@ pub async fn events(
 ) -> Result<Response> {
     let accept = headers.get(header::ACCEPT).and_then(|v| v.to_str().ok());
     let as_events = accept.is_some_and(|accept| accept.contains(EVENT_STREAM));
-    let tail = Tail {
-        path: attempt.evidence(&service)?.events(),
-        id: attempt.0.attempt_id,
-        service,
-        file: None,
-    };
+    let file = Follower::new(attempt.evidence(&service)?.events());
+    let id = attempt.0.attempt_id;
+    let tail = Tail { service, id, file };
     let lines = stream::try_unfold(tail, move |mut tail| async move {
         let frame = |line: Vec<u8>| match as_events {
             true => [b"data: ", &line[..], b"\n"].concat(),
@@ -63,34 +61,22 @@ pub async fn events(
 struct Tail {
     service: Arc<Service>,
     id: AttemptId,
-    path: PathBuf,
-    /// It does not exist in the attempt's first moments. It is read on the runtime's own thread:
-    /// it was just written, and a thousand idle streams would keep a pool of threads busy.
-    file: Option<BufReader<File>>,
+    /// It is read on the runtime's own thread: it was just written, and a thousand idle streams would
+    /// keep a pool of threads busy.
+    file: Follower,
 }
 
 impl Tail {
     async fn next(&mut self) -> io::Result<Option<Vec<u8>>> {
-        let (mut line, mut live) = (Vec::new(), true);
         loop {
-            if self.file.is_none() {
-                self.file = File::open(&self.path).ok().map(BufReader::new);
-            }
-            if let Some(file) = &mut self.file {
-                file.read_until(b'\n', &mut line)?;
-            }
-            if line.ends_with(b"\n") {
-                return Ok(Some(line));
-            } else if !live {
-                return Ok(None);
-            }
-            // One more read follows, for what was written just before the end.
-            live = is_live(&self.service.state, &self.id).map_err(io::Error::other)?;
-            if live && self.service.closing.is_cancelled() {
+            match self.file.read(|| is_live(&self.service.state, &self.id))? {
+                Followed::Line(line) => return Ok(line.ends_with(b"\n").then_some(line)),
+                Followed::End => return Ok(None),
                 // An error breaks the stream off. A clean end would say that the attempt is over.
-                return Err(io::ErrorKind::ConnectionAborted.into());
-            } else if live {
-                tokio::time::sleep(LOOK_AGAIN).await;
+                Followed::NothingYet if self.service.closing.is_cancelled() => {
+                    return Err(io::ErrorKind::ConnectionAborted.into());
+                }
+                Followed::NothingYet => tokio::time::sleep(LOOK_AGAIN).await,
             }
         }
     }

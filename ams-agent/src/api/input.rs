@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 
 use super::error::{ApiError, Code, Result};
 
-/// A step is handed to `ams run` as one argument, and the kernel allows that 128 KiB.
+/// A prompt may be one argument of a step, and the kernel allows that 128 KiB.
 const MAX_BODY: usize = 120 << 10;
 const BODY_WITHIN: Duration = Duration::from_secs(10);
 const DEFAULT_PAGE: u32 = 100;

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 use super::error::Code;
 use super::service::Service;
 use super::supervisor::log_said;
-use crate::store::manifest::orphans;
+use crate::store::lock::orphans;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 /// Between tries at the same attempts, which `ams gc` could not finish.

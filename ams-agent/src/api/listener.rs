@@ -1,6 +1,7 @@
 //! The API's port: TLS, the limit on connections, and shutting down.
 
 use std::collections::{HashMap, VecDeque};
+use std::net::SocketAddr;
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +18,6 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::TaskTracker;
 
-use super::Options;
 use super::connection::{Connection, Owner};
 use super::service::Service;
 use crate::types::settings::Tls;
@@ -30,6 +30,11 @@ const GRACE: Duration = Duration::from_secs(10);
 const AFTER_ACCEPT_ERROR: Duration = Duration::from_millis(100);
 /// Finds a client that vanished while it waited for an attempt.
 const PROBE_AFTER: Duration = Duration::from_secs(60);
+
+pub struct Options {
+    pub address: SocketAddr,
+    pub allow_plain_http: bool,
+}
 
 pub struct Listener {
     socket: TcpListener,

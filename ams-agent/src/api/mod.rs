@@ -1,4 +1,4 @@
-//! The HTTP API. It runs unprivileged, and each attempt is an `ams run` of its own that outlives it.
+//! The HTTP API. It runs unprivileged, and each attempt is a process of its own that outlives it.
 //!
 //! Start at `routes`.
 
@@ -10,6 +10,7 @@ mod execution_path;
 mod input;
 mod janitor;
 mod listener;
+mod metrics;
 mod observe;
 mod openapi;
 mod requests;
@@ -19,7 +20,6 @@ mod service;
 mod supervisor;
 mod tenant;
 
-use std::net::SocketAddr;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
@@ -28,14 +28,11 @@ use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::listener::Listener;
+pub use self::listener::Options;
 use self::service::Service;
 use self::tenant::Tenants;
 use crate::policy::Policy;
-
-pub struct Options {
-    pub address: SocketAddr,
-    pub allow_plain_http: bool,
-}
+use crate::util::runtime::block_on;
 
 pub struct Api {
     policy: Policy,
@@ -60,9 +57,7 @@ impl Api {
         rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
         observe::start_logging()?;
         let service = Arc::new(Service::open(self.policy, self.tenants)?);
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        let runtime = runtime.enable_all().build()?;
-        let served = runtime.block_on(async {
+        block_on(async {
             let asked_to_end = watch_for_end(lifeline).context("cannot watch for signals")?;
             let closing = service.closing.clone();
             tokio::spawn(async move {
@@ -72,10 +67,7 @@ impl Api {
             tokio::spawn(janitor::tend(service.clone()));
             let router = routes::router(service.clone());
             self.listener.serve(router, &service).await
-        });
-        // A call to a silent ledger must not hold up the exit.
-        runtime.shutdown_background();
-        served
+        })?
     }
 }
 

@@ -10,11 +10,6 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http::header;
 use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::Registry;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tracing::Instrument;
@@ -23,85 +18,10 @@ use tracing::level_filters::LevelFilter;
 use super::error::{Code, Result};
 use super::service::Service;
 use super::tenant::Tenant;
-use crate::types::record::Record;
 use crate::util::text::inert;
 
 pub const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const MAX_LOGGED_PATH: usize = 400;
-
-type Labels<const N: usize> = [(&'static str, String); N];
-
-/// No label names a tenant or a host, since `/metrics` asks for no token.
-pub struct Metrics {
-    registry: Registry,
-    requests: Family<Labels<2>, Counter>,
-    durations: Family<Labels<1>, Histogram>,
-    attempts: Family<Labels<1>, Counter>,
-    denied: Counter,
-    pub running: Gauge,
-    pub connections: Gauge,
-    pub evicted: Counter,
-}
-
-impl Metrics {
-    pub fn new() -> Self {
-        let mut registry = Registry::with_prefix("ams");
-        let all = &mut registry;
-        let by_seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 10));
-        let durations = Family::new_with_constructor(by_seconds);
-        Self {
-            requests: add(all, "http_requests", "Requests", Family::default()),
-            durations: add(
-                all,
-                "http_request_duration_seconds",
-                "Time to the answer's head",
-                durations,
-            ),
-            attempts: add(all, "attempts", "Attempts that ended", Family::default()),
-            denied: add(
-                all,
-                "denied",
-                "Network refusals of ended attempts",
-                Counter::default(),
-            ),
-            running: add(
-                all,
-                "attempts_running",
-                "Attempts that this process follows",
-                Gauge::default(),
-            ),
-            connections: add(
-                all,
-                "http_connections",
-                "Open connections",
-                Gauge::default(),
-            ),
-            evicted: add(
-                all,
-                "http_connections_evicted",
-                "Connections closed to make room",
-                Counter::default(),
-            ),
-            registry,
-        }
-    }
-
-    pub fn count_attempt(&self, record: &Record) {
-        let status = [("status", record.status.to_string())];
-        self.attempts.get_or_create(&status).inc();
-        for denied in &record.denied {
-            self.denied.inc_by(denied.count);
-        }
-    }
-}
-
-fn add<M>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M
-where
-    M: prometheus_client::registry::Metric + Clone,
-{
-    registry.register(name, help, metric.clone());
-    metric
-}
 
 /// One JSON object a line on stderr, down to the level that `AMS_LOG` names.
 pub fn start_logging() -> anyhow::Result<()> {

@@ -15,7 +15,7 @@ use super::input::{Object, Paging, Query};
 use super::service::Service;
 use super::tenant::Caller;
 use crate::approvals::{self, RequestError};
-use crate::store::ledger::{Asker, Request, RequestStatus};
+use crate::store::ledger::{Asker, LedgerError, Request, RequestStatus};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -77,8 +77,10 @@ pub async fn file(
     };
     let filed = service.with_ledger(move |ledger| {
         approvals::file(ledger, asker, &new.rule, &new.reason).map_err(|error| match error {
+            RequestError::Ledger(LedgerError::TooManyRequests(_)) => {
+                Code::TooManyRequests.because(error)
+            }
             RequestError::Ledger(error) => error.into(),
-            RequestError::TooMany => Code::TooManyRequests.because(error),
             _ => Code::InvalidRequest.because(error),
         })
     });
@@ -90,7 +92,13 @@ pub async fn list(
     Caller(tenant): Caller,
     Query(paging): Query<Paging>,
 ) -> Result<Response> {
-    let all = service.with_ledger(move |ledger| Ok(ledger.requests(Some(&tenant.name))?));
-    let all: Vec<_> = all.await?.into_iter().map(Filed::from).collect();
-    Ok(paging.slice(&all))
+    let Paging { after, limit } = paging;
+    let page = service
+        .with_ledger(move |ledger| Ok(ledger.requests_of_tenant(&tenant.name, after, limit)?));
+    let (requests, has_more) = page.await?;
+    let requests: Vec<_> = requests.into_iter().map(Filed::from).collect();
+    Ok(paging.page(
+        &requests,
+        has_more.then(|| i64::from(after) + i64::from(limit)),
+    ))
 }

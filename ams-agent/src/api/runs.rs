@@ -14,17 +14,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::error::{ApiError, Code, Result};
+use super::execution_path;
 use super::input::{Object, Query, path_part};
 use super::service::{Service, blocking};
-use super::supervisor::{self, Job, Place};
+use super::supervisor;
 use super::tenant::{Caller, Tenant};
-use super::{attempts, execution_path};
+use crate::attempt::RunSpec;
 use crate::store::ledger::{LedgerError, Run};
 use crate::types::id::RunId;
 use crate::workspace::{Repository, WorkspaceError};
 
 const MAX_STEPS: usize = 64;
-/// How long a caller who waits is kept for the record of an attempt whose `ams run` was killed.
+/// How long a caller who waits is kept for the record of an attempt whose supervisor was killed.
 const SETTLE_WITHIN: Duration = Duration::from_secs(30);
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
@@ -155,28 +156,28 @@ pub async fn execute(
     Query(Waiting { wait }): Query<Waiting>,
     Object(asked): Object<Execute>,
 ) -> Result<Response> {
-    let repo = run.repo.unwrap_or_default();
-    let place = match asked.execution_path {
-        Some(path) => Place::Directory(execution_path::check(&service, &tenant, path).await?),
-        None => Place::CopyOf(
-            repository(&tenant, &repo, run.base.clone()).await?,
-            run.base,
-        ),
-    };
     let steps = Vec::<Step>::deserialize(run.chain.unwrap_or_default());
     let steps = steps.map_err(|error| Code::Internal.logged("the chain cannot be read", error))?;
-    let job = Job {
-        run: run.id,
-        place,
-        commands: steps.into_iter().map(|step| step.command).collect(),
+    let words = |step: Step| step.command.into_iter().map(Into::into).collect();
+    let mut spec = RunSpec {
+        commands: steps.into_iter().map(words).collect(),
+        run_id: Some(run.id),
+        here: asked.execution_path.is_some(),
+        ..RunSpec::default()
     };
-    let (id, exited) = supervisor::start(&service, &tenant, job).await?;
+    spec.policy.tenant = Some(tenant.name.clone());
+    spec.policy.base = run.base.clone().filter(|_| !spec.here);
+    spec.repo = Some(match asked.execution_path {
+        Some(path) => execution_path::check(&service, &tenant, path).await?,
+        None => repository(&tenant, &run.repo.unwrap_or_default(), run.base).await?,
+    });
+    let (id, exited) = supervisor::start(&service, &tenant, &spec).await?;
     if wait {
         let ended = async {
             exited.cancelled().await;
             let settled = async {
                 let is_open = |record: crate::types::record::Record| !record.status.is_final();
-                while attempts::record(&service, &id).await.is_ok_and(is_open) {
+                while service.record(&id).await.is_ok_and(is_open) {
                     tokio::time::sleep(LOOK_AGAIN).await;
                 }
             };
@@ -186,11 +187,12 @@ pub async fn execute(
     }
     // Also on a refusal, since the attempt exists by now.
     let location = [(header::LOCATION, format!("/runs/{}/attempts/{id}", id.run))];
-    let answer = attempts::record(&service, &id).await.map(|record| {
-        match wait && record.status.is_final() {
+    let answer = service
+        .record(&id)
+        .await
+        .map(|record| match wait && record.status.is_final() {
             true => (StatusCode::OK, Json(record)),
             false => (StatusCode::ACCEPTED, Json(record)),
-        }
-    });
+        });
     Ok((location, answer).into_response())
 }

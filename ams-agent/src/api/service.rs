@@ -1,7 +1,8 @@
 //! What all requests share.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -11,12 +12,14 @@ use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::error::{Code, Result};
-use super::observe::Metrics;
+use super::metrics::Metrics;
 use super::tenant::Tenants;
 use crate::enforcer::root::serve::MAX_PER_USER;
 use crate::policy::Policy;
 use crate::store::layout::StateDir;
-use crate::store::ledger::Ledger;
+use crate::store::ledger::{Ledger, SharedLedger};
+use crate::types::id::AttemptId;
+use crate::types::record::Record;
 use crate::types::secret::SecretSource;
 use crate::types::settings;
 use crate::util::fs::create_private;
@@ -34,12 +37,13 @@ pub struct Service {
     pub closing: CancellationToken,
     /// Wakes the janitor.
     pub untidy: Notify,
-    /// One for each `ams run`: the host agent serves no more of one user.
+    /// One for each attempt: the host agent serves no more of one user.
     pub slots: Arc<Semaphore>,
     program: PathBuf,
     policy: Option<PathBuf>,
-    idle_ledgers: Mutex<Vec<Ledger>>,
-    ledger_turns: Arc<Semaphore>,
+    /// Taken in turn.
+    ledgers: Vec<SharedLedger>,
+    turn: AtomicUsize,
 }
 
 impl Service {
@@ -68,9 +72,12 @@ impl Service {
         if policy.server.tenants.is_empty() {
             tracing::warn!("the policy has no `server.tenants`, so no token is valid");
         }
+        let open = |_| Ledger::open(&state, policy.ledger.url.as_ref()).map(SharedLedger::new);
         Ok(Self {
-            idle_ledgers: vec![Ledger::open(&state, policy.ledger.url.as_ref())?].into(),
-            ledger_turns: Arc::new(Semaphore::new(LEDGER_CONNECTIONS)),
+            ledgers: (0..LEDGER_CONNECTIONS)
+                .map(open)
+                .collect::<std::result::Result<_, _>>()?,
+            turn: AtomicUsize::new(0),
             ledger_url: policy.ledger.url,
             settings: policy.server,
             policy: policy.source,
@@ -85,27 +92,20 @@ impl Service {
     }
 
     pub async fn with_ledger<T: Send + 'static>(
-        self: &Arc<Self>,
+        &self,
         work: impl FnOnce(&Ledger) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let service = self.clone();
-        let ask = async move {
-            let turn = service.ledger_turns.clone().acquire_owned().await;
-            blocking(move || {
-                let _turn = turn;
-                let idle = service.idle_ledgers.lock().ok().and_then(|mut l| l.pop());
-                let open = || Ledger::open(&service.state, service.ledger_url.as_ref());
-                let ledger = idle.map_or_else(open, Ok)?;
-                let answer = work(&ledger);
-                if let Ok(mut idle) = service.idle_ledgers.lock() {
-                    idle.push(ledger);
-                }
-                answer
-            })
-            .await
-        };
+        let ledger = &self.ledgers[self.turn.fetch_add(1, Ordering::Relaxed) % self.ledgers.len()];
+        let span = tracing::Span::current();
+        let ask = ledger.run(move |ledger| span.in_scope(|| work(ledger)));
         let answer = tokio::time::timeout(LEDGER_WITHIN, ask).await;
         answer.map_err(|late| Code::Unavailable.logged("the ledger does not answer", late))?
+    }
+
+    pub async fn record(&self, id: &AttemptId) -> Result<Record> {
+        let id = id.clone();
+        self.with_ledger(move |ledger| Ok(ledger.record(&id)?))
+            .await
     }
 
     /// ams itself, without the tokens, and out of reach of a Ctrl-C that is meant for the server.

@@ -1,161 +1,296 @@
-//! Keeps a running attempt's rules in step with the operator's grants.
+//! Keeps a running sandbox's rules in step with the operator's grants.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use anyhow::Context;
-use tokio::sync::watch;
-use tokio::task::{JoinSet, spawn_blocking};
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+use tokio::sync::{Mutex, Notify};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
-use super::endpoint;
-use super::requests::RequestError;
-use crate::enforcer::client::{Filter, PrivateListener};
-use crate::policy::{Effective, asker};
+use crate::gateway::Gateway;
 use crate::rules::{Rule, Rules, Target};
-use crate::store::layout::StateDir;
-use crate::store::ledger::{Asker, Ledger, LedgerError, Request, RequestId};
-use crate::types::id::AttemptId;
-use crate::types::secret::SecretSource;
+use crate::store::ledger::{Asker, Notices, Request, RequestId, SharedLedger};
 
-/// A decision must reach the attempt within a second, also from another machine.
-const POLL: Duration = Duration::from_millis(200);
-const LEDGER_PATIENCE: Duration = Duration::from_secs(5);
+/// On a shared ledger, whoever changes a grant sends a name for that change here.
+pub(super) const CHANGES: &str = "ams_grants";
+/// Each attempt then sends that name and its own id here, once the change is in force.
+pub(super) const IN_FORCE: &str = "ams_grants_in_force";
+/// While a lost announcement could matter, the ledger is also read this often.
+const LOOK_AGAIN: Duration = Duration::from_secs(2);
+const LEDGER_WITHIN: Duration = Duration::from_secs(4);
 
-/// Dropping it stops it.
 pub struct Grants {
-    endpoint: String,
-    _tasks: JoinSet<()>,
+    pub(super) ledger: SharedLedger,
+    pub(super) asker: Asker,
+    /// `None` until the gateway starts.
+    applied: Mutex<Option<Applied>>,
+    /// Tells [`follow`] that it may have to look sooner.
+    changed: Notify,
+}
+
+struct Applied {
+    gateway: Weak<Gateway>,
+    /// The rules without any grant.
+    base: Arc<Rules>,
+    /// The rules from which the gateway made the attempt's certificate authority.
+    at_start: Arc<Rules>,
+    grants: Vec<Request>,
+    /// False while the gateway may have other grants than these.
+    is_in_force: bool,
+    is_suspended: bool,
 }
 
 impl Grants {
-    /// Grants are added to the rules that `rules` holds now. Standing ones are in when it returns.
-    pub async fn open(
-        effective: &Effective,
-        attempt: &AttemptId,
-        state: &StateDir,
-        filter: Arc<dyn Filter>,
-        rules: watch::Sender<Arc<Rules>>,
-    ) -> anyhow::Result<Self> {
-        let base = rules.borrow().clone();
-        let shared = Arc::new(Shared {
-            asker: asker(effective, Some(attempt)),
-            state: state.clone(),
-            url: effective.ledger.url.clone(),
-            ledger: Mutex::new(None),
-            settled: watch::Sender::default(),
-            at_start: watch::Sender::new(base.clone()),
-            base,
-        });
-        let (listener, grants) = tokio::join!(PrivateListener::open(filter), shared.grants());
-        let listener = listener.context("the review gate cannot listen on loopback")?;
-        let grants = grants?;
-        if !grants.is_empty() {
-            rules.send_replace(shared.widened(grants.iter()));
-            shared.at_start.send_replace(rules.borrow().clone());
-        }
-        let endpoint = format!("http://{}", listener.address());
-        let mut tasks = JoinSet::new();
-        tasks.spawn(endpoint::serve(listener, shared.clone()));
-        tasks.spawn(follow(shared, rules, ids(&grants)));
-        Ok(Self {
-            endpoint,
-            _tasks: tasks,
+    pub fn new(ledger: SharedLedger, asker: Asker) -> Arc<Self> {
+        Arc::new(Self {
+            ledger,
+            asker,
+            applied: Mutex::default(),
+            changed: Notify::new(),
         })
     }
 
-    /// The value of `AMS_ENDPOINT`.
-    pub fn endpoint(&self) -> &str {
-        &self.endpoint
-    }
-}
-
-pub(super) struct Shared {
-    pub asker: Asker,
-    pub base: Arc<Rules>,
-    /// The grants that were published a whole poll ago, so that the kernel has them by now.
-    pub settled: watch::Sender<BTreeSet<RequestId>>,
-    /// The rules from which the gateway made the attempt's certificate authority.
-    at_start: watch::Sender<Arc<Rules>>,
-    state: StateDir,
-    url: Option<SecretSource>,
-    ledger: Mutex<Option<Ledger>>,
-}
-
-impl Shared {
-    /// Runs `work` off the runtime's thread. After a fault, the ledger is opened afresh.
-    pub async fn with_ledger<T: Send + 'static>(
+    /// Starts a gateway with the standing grants added to `base`, and keeps it in step.
+    pub async fn start(
         self: &Arc<Self>,
-        work: impl FnOnce(&Ledger, &Asker) -> Result<T, RequestError> + Send + 'static,
-    ) -> Result<T, RequestError> {
-        let shared = self.clone();
-        let task = spawn_blocking(move || {
-            let mut slot = shared.ledger.lock().unwrap_or_else(PoisonError::into_inner);
-            let open = || Ledger::open(&shared.state, shared.url.as_ref());
-            let ledger = slot.take().map_or_else(open, Ok)?;
-            let result = work(&ledger, &shared.asker);
-            if !matches!(result, Err(RequestError::Ledger(_))) {
-                *slot = Some(ledger);
-            }
-            result
+        base: Arc<Rules>,
+        start_gateway: impl AsyncFnOnce(Arc<Rules>) -> Result<Arc<Gateway>>,
+        tasks: &mut JoinSet<()>,
+    ) -> Result<Arc<Gateway>> {
+        // Held from before the ledger is read, so that no change is acknowledged and then missed.
+        let mut applied = self.applied.lock().await;
+        let asker = self.asker.clone();
+        let read = self
+            .ledger
+            .run(move |ledger| anyhow::Ok((ledger.listen(CHANGES)?, ledger.grants(&asker)?)));
+        let (notices, grants) = read.await?;
+        let at_start = widened(&base, grants.iter());
+        let gateway = start_gateway(at_start.clone()).await?;
+        *applied = Some(Applied {
+            gateway: Arc::downgrade(&gateway),
+            base,
+            at_start,
+            grants,
+            is_in_force: true,
+            is_suspended: false,
         });
-        task.await
-            .map_err(|error| LedgerError::Server(error.to_string()))?
+        tasks.spawn(follow(self.clone(), notices));
+        Ok(gateway)
     }
 
-    async fn grants(self: &Arc<Self>) -> Result<Vec<Request>, RequestError> {
-        self.with_ledger(|ledger, asker| Ok(ledger.grants(asker)?))
-            .await
+    /// Returns once the grants that the ledger has now are in force, with their ids.
+    pub async fn sync(&self) -> Result<Vec<RequestId>> {
+        let mut applied = self.applied.lock().await;
+        let Some((gateway, applied)) = applied
+            .as_mut()
+            .and_then(|a| Some((a.gateway.upgrade()?, a)))
+        else {
+            return Ok(Vec::new());
+        };
+        self.changed.notify_one();
+        let asker = self.asker.clone();
+        let read = timeout(
+            LEDGER_WITHIN,
+            self.ledger.run(move |ledger| ledger.grants(&asker)),
+        )
+        .await;
+        let read = read.ok().and_then(Result::ok);
+        applied.is_suspended = read.is_none();
+        if applied.is_suspended && !applied.grants.is_empty() {
+            log::warn!(
+                "the ledger does not answer, so approved requests are suspended until it does"
+            );
+        }
+        // A revocation could go unseen, so no grant stands meanwhile.
+        let grants = read.unwrap_or_default();
+        let (was_in_force, is_same) = (applied.is_in_force, ids(&grants) == ids(&applied.grants));
+        (applied.grants, applied.is_in_force) = (grants, was_in_force && is_same);
+        if !applied.is_in_force {
+            let usable = applied
+                .grants
+                .iter()
+                .filter(|grant| applied.can_apply(&grant.rule));
+            let set = gateway.set_rules(widened(&applied.base, usable)).await;
+            if let (Err(error), true) = (&set, was_in_force) {
+                log::warn!("changed rules are not all in force, and are tried again: {error}");
+            }
+            set?;
+            applied.is_in_force = true;
+        }
+        match applied.is_suspended {
+            true => Err(anyhow!(
+                "it cannot read the ledger, and has suspended all its grants"
+            )),
+            false => Ok(ids(&applied.grants)),
+        }
     }
 
-    fn widened<'a>(&self, grants: impl Iterator<Item = &'a Request>) -> Arc<Rules> {
-        let mut rules = Rules::clone(&self.base);
-        grants.for_each(|grant| rules.allow(grant.rule.clone()));
-        Arc::new(rules)
+    /// Why approving this rule would change nothing.
+    pub(super) async fn futile(&self, rule: &Rule) -> Option<String> {
+        let applied = self.applied.lock().await;
+        if !applied.as_ref()?.can_apply(rule) {
+            let host = rule.target();
+            return Some(format!(
+                "methods and paths cannot be added for {host} while an attempt runs: ask for the whole host"
+            ));
+        }
+        let denial = applied.as_ref()?.base.denial_of(rule)?;
+        Some(format!("no approval can open {rule}: {}", denial.reason))
     }
 
+    /// `None` if only an announcement can change anything.
+    async fn next_look(&self, is_shared: bool) -> Option<Duration> {
+        let applied = self.applied.lock().await;
+        let Applied {
+            grants,
+            is_in_force,
+            is_suspended,
+            ..
+        } = applied.as_ref()?;
+        let ends = grants.iter().filter_map(|grant| grant.expires_at);
+        let left = ends.map(|end| {
+            Duration::try_from(end.duration_since(Timestamp::now())).unwrap_or_default()
+        });
+        let must_look = is_shared || *is_suspended || !is_in_force || !grants.is_empty();
+        left.chain(must_look.then_some(LOOK_AGAIN)).min()
+    }
+}
+
+impl Applied {
     /// Methods and paths need a certificate, and the authority's names were fixed at the start.
-    pub fn can_apply(&self, rule: &Rule) -> bool {
+    fn can_apply(&self, rule: &Rule) -> bool {
         let covers = |pattern: &Target| match rule.target() {
             Target::Name(name) => pattern.names(name),
             other => other == pattern,
         };
-        rule.requests().is_none()
-            || self
-                .at_start
-                .borrow()
-                .inspected_patterns()
-                .into_iter()
-                .any(covers)
+        rule.requests().is_none() || self.at_start.inspected_patterns().into_iter().any(covers)
     }
 }
 
-fn ids(grants: &[Request]) -> BTreeSet<RequestId> {
+fn widened<'a>(base: &Arc<Rules>, grants: impl Iterator<Item = &'a Request>) -> Arc<Rules> {
+    let mut rules = base.clone();
+    grants.for_each(|grant| Arc::make_mut(&mut rules).allow(grant.rule.clone()));
+    rules
+}
+
+fn ids(grants: &[Request]) -> Vec<RequestId> {
     grants.iter().map(|grant| grant.id).collect()
 }
 
-async fn follow(
-    shared: Arc<Shared>,
-    rules: watch::Sender<Arc<Rules>>,
-    mut published: BTreeSet<RequestId>,
-) {
+/// This host's changes come through the control socket. This has the rest: other hosts' changes,
+/// grants that run out, and whatever failed before.
+async fn follow(grants: Arc<Grants>, mut notices: Option<Notices>) {
     loop {
-        tokio::time::sleep(POLL).await;
-        shared.settled.send_replace(published.clone());
-        let grants = match tokio::time::timeout(LEDGER_PATIENCE, shared.grants()).await {
-            Ok(Ok(grants)) => grants,
-            // A revocation could go unseen, so no grant stands meanwhile.
-            _ if published.is_empty() => continue,
-            _ => {
-                log::warn!(
-                    "the ledger does not answer, so approved requests are suspended until it does"
-                );
-                Vec::new()
+        let pause = grants.next_look(notices.is_some()).await;
+        let change = tokio::select! {
+            Some(change) = async { notices.as_mut()?.recv().await } => Some(change),
+            () = sleep(pause.unwrap_or_default()), if pause.is_some() => None,
+            () = grants.changed.notified() => continue,
+        };
+        if let (Ok(_), Some(change), Some(id)) =
+            (grants.sync().await, change, &grants.asker.attempt_id)
+        {
+            let text = format!("{change} {id}");
+            // Without it, the operator is told that this host did not answer.
+            let _ = grants
+                .ledger
+                .run(move |ledger| ledger.notify(IN_FORCE, &text))
+                .await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::io;
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    use ams_ebpf_common::{Action, FlowKey, RuleKey};
+    use futures_util::future::BoxFuture;
+
+    use super::*;
+    use crate::approvals::{Answer, answer, file};
+    use crate::enforcer::client::Filter;
+    use crate::store::layout::StateDir;
+    use crate::store::ledger::Ledger;
+
+    #[derive(Default)]
+    struct Kernel {
+        entries: std::sync::Mutex<HashSet<RuleKey>>,
+        fails_once: AtomicBool,
+    }
+
+    impl Filter for Kernel {
+        fn update(
+            &self,
+            set: Vec<(RuleKey, Action)>,
+            remove: Vec<RuleKey>,
+        ) -> BoxFuture<'_, io::Result<()>> {
+            Box::pin(async move {
+                if self.fails_once.swap(false, Relaxed) {
+                    return Err(io::ErrorKind::OutOfMemory.into());
+                }
+                let mut entries = self.entries.lock().unwrap();
+                entries.extend(set.iter().map(|(key, _)| *key));
+                entries.retain(|key| !remove.contains(key));
+                Ok(())
+            })
+        }
+
+        fn take_flow(&self, _: FlowKey) -> BoxFuture<'_, Option<ams_ebpf_common::Origin>> {
+            Box::pin(async { None })
+        }
+    }
+
+    #[tokio::test]
+    async fn a_revocation_that_fails_is_not_acknowledged_and_is_tried_again() {
+        let directory = tempfile::tempdir().unwrap();
+        let open = || Ledger::open(&StateDir::at(directory.path()).unwrap(), None).unwrap();
+        let asker = Asker {
+            repo: Some("/shop".into()),
+            ..Asker::default()
+        };
+        let id = file(&open(), asker.clone(), "203.0.113.5:22", "needed")
+            .unwrap()
+            .id;
+        let decide = |decision| answer(&open(), id, decision, "operator".into(), None).unwrap();
+        let (kernel, grants) = (
+            Arc::<Kernel>::default(),
+            Grants::new(SharedLedger::new(open()), asker),
+        );
+        let start = async |rules| {
+            let (sockets, sink) = (Gateway::bind()?, Arc::new(drop));
+            Ok(Arc::new(
+                Gateway::start(sockets, Default::default(), rules, kernel.clone(), sink).await?,
+            ))
+        };
+        let mut tasks = JoinSet::new();
+        let _gateway = grants
+            .start(Arc::default(), start, &mut tasks)
+            .await
+            .unwrap();
+        let count = || kernel.entries.lock().unwrap().len();
+        let closed = count();
+        decide(Answer::Approve {
+            scope: None,
+            span: None,
+        });
+        assert_eq!(
+            (grants.sync().await.unwrap(), count()),
+            (vec![id], closed + 1)
+        );
+
+        decide(Answer::Revoke);
+        kernel.fails_once.store(true, Relaxed);
+        assert!(grants.sync().await.is_err() && count() > closed);
+        let retried = async {
+            while count() > closed {
+                sleep(Duration::from_millis(20)).await;
             }
         };
-        if ids(&grants) != published {
-            published = ids(&grants);
-            rules.send_replace(shared.widened(grants.iter().filter(|g| shared.can_apply(&g.rule))));
-        }
+        timeout(LOOK_AGAIN * 30, retried).await.unwrap();
     }
 }

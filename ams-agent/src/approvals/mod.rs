@@ -1,10 +1,13 @@
 //! Requests for rules, the operator's grants, and the endpoint inside an attempt.
 
+mod announce;
 mod client;
 mod endpoint;
 mod grants;
 mod requests;
 
+pub use announce::announce;
 pub use client::Endpoint;
+pub use endpoint::serve;
 pub use grants::Grants;
-pub use requests::{Answer, RequestError, answer, checked, file, file_remote};
+pub use requests::{Answer, RequestError, answer, checked, file};

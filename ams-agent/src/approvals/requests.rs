@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::policy::{Remote, Risk};
+use crate::policy::Risk;
 use crate::rules::{Rule, RuleError};
 use crate::store::ledger::{
     Asker, Ledger, LedgerError, Request, RequestId, RequestStatus, Ruling, Scope,
 };
 
-/// For each attempt, each tenant, and each repository.
-const MAX_PENDING: usize = 50;
 const MAX_REASON: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
@@ -20,10 +18,6 @@ pub enum RequestError {
     Rule(#[from] RuleError),
     #[error("the reason must have 1 to {MAX_REASON} characters: say briefly what the rule is for")]
     Reason,
-    #[error(
-        "{MAX_PENDING} requests are pending, which is the limit: wait until the operator has answered some"
-    )]
-    TooMany,
     #[error("there is no request {0}: `ams requests` shows them")]
     Unknown(RequestId),
     #[error("{0} is {1}, so it cannot be {2}: {3}")]
@@ -48,7 +42,8 @@ pub fn file(
     reason: &str,
 ) -> Result<Request, RequestError> {
     let (rule, reason) = checked(rule, reason)?;
-    submit(ledger, draft(asker, rule, reason))
+    let risk = Risk::of(&rule).to_string();
+    Ok(ledger.file_request(Request::new(asker, rule, reason, risk))?)
 }
 
 pub fn checked<'a>(rule: &str, reason: &'a str) -> Result<(Rule, &'a str), RequestError> {
@@ -57,43 +52,6 @@ pub fn checked<'a>(rule: &str, reason: &'a str) -> Result<(Rule, &'a str), Reque
     match reason.trim().chars().count() {
         1..=MAX_REASON => Ok((stored()?, reason.trim())),
         _ => Err(RequestError::Reason),
-    }
-}
-
-pub fn file_remote(
-    ledger: &Ledger,
-    asker: Asker,
-    remote: &Remote,
-    reason: &str,
-) -> Result<Request, RequestError> {
-    let request = Request {
-        remote: Some(remote.to_string()),
-        ..draft(asker, remote.rule(), reason)
-    };
-    submit(ledger, request)
-}
-
-fn submit(ledger: &Ledger, request: Request) -> Result<Request, RequestError> {
-    ledger
-        .file_request(request, MAX_PENDING)?
-        .ok_or(RequestError::TooMany)
-}
-
-fn draft(asker: Asker, rule: Rule, reason: &str) -> Request {
-    Request {
-        id: RequestId::default(),
-        risk: Risk::of(&rule).to_string(),
-        rule,
-        remote: None,
-        reason: reason.to_owned(),
-        status: RequestStatus::Pending,
-        asker,
-        requested_at: Timestamp::now(),
-        scope: None,
-        expires_at: None,
-        decided_by: None,
-        decided_at: None,
-        decisions: Vec::new(),
     }
 }
 
@@ -219,7 +177,20 @@ mod tests {
             let rules: Vec<_> = grants.iter().map(|grant| grant.rule.to_string()).collect();
             assert_eq!(rules.join(" "), expected);
         }
-        assert_eq!(ledger.requests(Some("acme")).unwrap().len(), 2);
-        assert!(ledger.requests(Some("other")).unwrap().is_empty());
+        let page = |tenant, skip, limit| {
+            let (requests, has_more) = ledger.requests_of_tenant(tenant, skip, limit).unwrap();
+            (
+                requests
+                    .iter()
+                    .map(|r| r.rule.to_string())
+                    .collect::<Vec<_>>()
+                    .join(" "),
+                has_more,
+            )
+        };
+        assert_eq!(page("acme", 0, 2), ("tenant.test both.test".into(), false));
+        assert_eq!(page("acme", 0, 1), ("tenant.test".into(), true));
+        assert_eq!(page("acme", 1, 1), ("both.test".into(), false));
+        assert_eq!(page("other", 0, 9), (String::new(), false));
     }
 }

@@ -1,15 +1,20 @@
-//! Running `workspace.validate` and `workspace.health` on a commit, confined like an attempt.
+//! Running `workspace.validate` and `workspace.health` on a commit. A check has the attempt's rules,
+//! presets and grants, and nothing that the attempt wrote but its branch.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::recover::Past;
-use crate::policy::{self, Effective};
-use crate::sandbox::dirs::Paths;
-use crate::sandbox::scratch::{self, Scratch};
-use crate::sandbox::script::{Gate, new_token, reclaim_cgroup, run_gate};
-use crate::store::manifest::{Gates, Origin};
+use super::handle::Attempt;
+use super::start::gates_of;
+use crate::approvals::Grants;
+use crate::enforcer::client::Link;
+use crate::policy::{self, Effective, asker};
+use crate::sandbox::dirs::{Dirs, name_scratch, remove_scratch};
+use crate::sandbox::{Contents, ReportMode, script, warn_of};
+use crate::store::manifest::MergeGates;
+use crate::types::settings::SchemaGate;
 use crate::util::progress::with_progress;
 use crate::workspace::{Extras, Repository, remove_tree};
 
@@ -20,7 +25,7 @@ pub enum Check {
 }
 
 impl Check {
-    fn command(self, gates: &Gates) -> Option<&str> {
+    fn command(self, gates: &MergeGates) -> Option<&str> {
         match self {
             Self::Validate => gates.validate.as_deref(),
             Self::Health => gates.health.as_deref(),
@@ -35,134 +40,147 @@ impl Check {
     }
 }
 
-/// The gates of the policy that the attempt ran under, and of the one now in force.
 pub struct Checks<'a> {
-    past: &'a Past<'a>,
-    origin: &'a Origin,
+    attempt: &'a Arc<Attempt>,
     repository: &'a Repository,
-    present: Effective,
-    /// Where the attempt's own policy is another file, and still there.
-    recorded: Option<Effective>,
+    /// The gates that the attempt ran under and those now in force, each with the policy to run them.
+    gates: [(MergeGates, Effective); 2],
 }
 
 impl<'a> Checks<'a> {
     pub fn load(
-        past: &'a Past,
-        origin: &'a Origin,
+        attempt: &'a Arc<Attempt>,
         repository: &'a Repository,
         policy: Option<&Path>,
     ) -> Result<Self> {
-        let load = |policy: Option<&Path>| {
+        let (choice, gates) = {
+            let manifest = attempt.manifest.read();
+            (manifest.policy.clone(), manifest.gates.clone())
+        };
+        let load = |file: Option<&Path>| {
             let options = policy::Options {
-                policy: policy.map(Path::to_owned),
-                tenant: origin.tenant.clone(),
+                policy: file.map(Path::to_owned),
+                allow: choice.allow.clone(),
+                presets: choice.presets.clone(),
+                tenant: choice.tenant.clone(),
                 ..Default::default()
             };
-            policy::load(&options, Some(repository.root()), past.state)
+            policy::load(&options, Some(repository.root()), &attempt.state)
         };
         let present = load(policy)?;
-        let file = origin.gates.policy.as_ref().map(|file| file.path());
-        let other = file.filter(|file| Some(file) != present.source.as_ref());
-        let recorded = other.and_then(|file| load(Some(&file)).ok());
+        let other = choice
+            .file
+            .as_deref()
+            .filter(|file| Some(*file) != present.source.as_deref());
+        let own = other.map_or_else(|| Ok(present.clone()), |file| load(Some(file)));
+        let own = own.unwrap_or_else(|error| {
+            log::warn!("the attempt's own gates run under the present policy: {error:#}");
+            present.clone()
+        });
         Ok(Self {
-            past,
-            origin,
+            attempt,
             repository,
-            present,
-            recorded,
+            gates: [(gates, own), (gates_of(&present), present)],
         })
     }
 
-    pub fn both(&self) -> [(Gates, &Effective); 2] {
-        [
-            (
-                self.origin.gates.clone(),
-                self.recorded.as_ref().unwrap_or(&self.present),
-            ),
-            (Gates::of(&self.present), &self.present),
-        ]
+    /// The stricter of the two.
+    pub fn schema_gate(&self) -> SchemaGate {
+        let both = self.gates.iter().filter_map(|(gates, _)| gates.schema);
+        both.max().unwrap_or_default()
     }
 
     /// Returns why `commit` fails, if it does. An error is no verdict on the commit.
-    pub fn run(&self, check: Check, commit: &str) -> Result<Option<String>> {
-        let mut passed = None;
-        for (gates, policy) in self.both() {
-            let Some(command) = check.command(&gates) else {
+    pub fn run(&self, check: Check, commit: &str, link: &mut Link) -> Result<Option<String>> {
+        let mut passed = Vec::new();
+        for (gates, policy) in &self.gates {
+            let Some(command) = check.command(gates) else {
                 continue;
             };
-            let steps = gates.setup.as_deref().into_iter().chain([command]);
-            let steps: Vec<_> = steps
-                .map(|step| shell_words::join(["/bin/sh", "-c", step]))
+            let scripts: Vec<_> = gates
+                .setup
+                .as_deref()
+                .into_iter()
+                .chain([command])
                 .collect();
-            let script = steps.join(" && ");
-            if passed.as_ref() == Some(&script) {
+            if scripts == passed {
                 continue;
             }
-            log::warn!("running {}: {command}", check.key());
-            match self.run_script(&gates, policy, &script, commit)? {
-                0 => passed = Some(script),
+            log::info!("running {}: {command}", check.key());
+            match self.run_scripts(gates, policy, &scripts, commit, link)? {
+                0 => passed = scripts,
                 code => return Ok(Some(format!("{} failed with status {code}", check.key()))),
             }
         }
         Ok(None)
     }
 
-    fn run_script(
+    fn run_scripts(
         &self,
-        gates: &Gates,
+        gates: &MergeGates,
         policy: &Effective,
-        script: &str,
+        scripts: &[&str],
         commit: &str,
+        link: &mut Link,
     ) -> Result<u8> {
-        let Self {
-            past,
-            origin,
-            repository,
-            ..
-        } = *self;
-        let (state, id, token) = (past.state, past.id(), new_token()?);
-        // After an error all this is left to `ams gc`, which first ends whatever still runs.
-        let scratch = Scratch::create(state, id, &past.dossier, &token)?;
-        let workspace = origin.workspace(state, &past.gate_name(), repository.clone());
+        let Attempt {
+            id,
+            state,
+            manifest,
+            ledger,
+        } = &**self.attempt;
+        // After an error all this is left to recovery, which first ends whatever still runs.
+        let (live, scratch) = (state.live_dir(id), name_scratch(state)?);
+        manifest.update(|manifest| manifest.scratch = Some(scratch.clone()))?;
+        // Its cache is empty, since the attempt could write the repository's.
+        let mut dirs = Dirs::create(&live, &scratch)?;
+        let pool = manifest.read().pool(state);
+        let workspace = pool.workspace(
+            &self.attempt.check_workspace(),
+            self.repository.clone(),
+            policy.tenant.as_deref(),
+        );
         let extras = Extras {
             copy: gates.copy.clone(),
             ..Extras::default()
         };
-        with_progress("preparing a workspace", false, || {
+        with_progress("preparing a workspace", || {
             workspace.prepare(commit, &id.branch(), &extras)
         })?;
-        let tenant = origin.tenant.as_deref();
-        let mut paths = Paths::in_place(
-            state,
-            id,
-            &scratch,
-            workspace.tree(),
-            Some(repository),
-            tenant,
-        )?;
-        paths.move_to(&workspace, &extras.directory);
-        let variables = [
-            ("AMS_ATTEMPT_ID", id.to_string()),
-            ("AMS_RUN_ID", id.run.to_string()),
-        ];
-        let gate = Gate {
-            places: paths.places(),
-            script,
-            token: &token,
-            variables: variables
-                .map(|(name, value)| (name.to_owned(), value))
-                .into(),
-        };
-        let code = run_gate(policy, state, gate);
-        // The enforcer may have died before it ended what the script left running.
-        let reclaimed = reclaim_cgroup(&token);
-        let code = code?;
-        reclaimed?;
-        with_progress("clearing the workspace", false, || {
-            workspace.release(workspace.look().ok())?;
-            scratch.remove(state, id)
+        dirs.work_in(&workspace, &extras.directory);
+        let ran = link.run(async |enforcer| {
+            let grants = Grants::new(ledger.clone(), asker(policy, Some(id)));
+            let _control =
+                self.attempt
+                    .serve_control(grants.clone(), Arc::default(), Default::default())?;
+            let contents = Contents {
+                state,
+                dirs: &dirs,
+                program: "/bin/sh".as_ref(),
+                variables: id.variables(),
+                grants: Some(grants),
+                fork: None,
+            };
+            script::run(
+                enforcer,
+                scratch.cgroup,
+                policy,
+                contents,
+                scripts,
+                ReportMode::AtOnce,
+            )
+            .await
         })?;
-        remove_tree(&scratch::marker(state, id))?;
-        Ok(code)
+        warn_of(&ran.weaknesses);
+        if !ran.closed.cgroup_removed {
+            self.attempt.end_processes(link)?;
+        }
+        with_progress("clearing the workspace", || {
+            // A tree that cannot be looked at is removed, and not pooled.
+            workspace.release(workspace.look().ok())?;
+            remove_scratch(&live, &scratch)
+        })?;
+        remove_tree(&live)?;
+        Ok(ran.code)
     }
 }

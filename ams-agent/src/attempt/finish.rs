@@ -1,49 +1,15 @@
-//! The end of an attempt. Every step can be repeated, and `ams gc` runs this same code.
+//! The end of an attempt. Every step can be repeated, and recovery runs this same code.
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
 
+use super::handle::Attempt;
 use super::summary;
-use crate::sandbox::scratch::{self, Scratch};
-use crate::store::layout::StateDir;
-use crate::store::ledger::Ledger;
-use crate::store::manifest::{Dossier, Origin};
-use crate::types::record::{Denied, Record, SchemaChange, Status};
+use crate::sandbox::dirs::remove_scratch;
+use crate::store::manifest::End;
+use crate::types::record::{Changes, Record, Status};
 use crate::util::failpoint;
 use crate::util::progress::with_progress;
-use crate::workspace::{HookWatch, SaveTo, Saved, Workspace, remove_tree};
-
-pub struct Ending {
-    pub status: Status,
-    pub exit_code: Option<i32>,
-    pub denied: Vec<Denied>,
-    pub schema_changes: Vec<SchemaChange>,
-    /// If not, `ams gc` still has the cgroup to reclaim.
-    pub cgroup_removed: bool,
-}
-
-impl Ending {
-    pub fn bare(status: Status, exit_code: Option<i32>) -> Self {
-        Self {
-            status,
-            exit_code,
-            denied: Vec::new(),
-            schema_changes: Vec::new(),
-            cgroup_removed: true,
-        }
-    }
-
-    pub(super) fn applied_to(self, record: Record) -> Record {
-        Record {
-            status: self.status,
-            exit_code: self.exit_code,
-            denied: self.denied,
-            schema_changes: self.schema_changes,
-            finished_at: record.finished_at.or(Some(Timestamp::now())),
-            ..record
-        }
-    }
-}
+use crate::workspace::{SaveTo, Saved, Workspace, remove_tree};
 
 pub struct Finished {
     pub record: Record,
@@ -52,153 +18,143 @@ pub struct Finished {
     /// To be said even under `--quiet`.
     pub warnings: Vec<String>,
     /// False if the work is not on its branch, which is a failure of ams itself.
-    pub saved: bool,
+    pub is_saved: bool,
     /// False if anything is left for `ams gc`.
-    pub complete: bool,
+    pub is_complete: bool,
 }
 
-pub struct Closing<'a> {
-    pub state: &'a StateDir,
-    pub ledger: &'a Ledger,
-    pub dossier: &'a Dossier,
-    pub quiet: bool,
-}
-
-impl Closing<'_> {
-    /// `workspace` is an error if there is one but its repository cannot be opened.
-    pub fn close(
+impl Attempt {
+    /// Saves the work, removes what was disposable and files the record. No process of the attempt
+    /// may be left. `workspace` is an error if there is one but its repository cannot be opened.
+    pub fn finish(
         &self,
-        record: Record,
-        ending: Ending,
+        end: End,
+        cgroup_removed: bool,
         workspace: Result<Option<&Workspace>>,
     ) -> Finished {
-        let id = record.attempt_id.clone();
-        let mut troubles = Vec::new();
+        let (live, evidence) = (self.state.live_dir(&self.id), self.state.evidence(&self.id));
+        let (mut failures, mut warnings) = (Vec::new(), Vec::new());
         // This goes first: on a full disk, it may free the room that the rest needs.
-        let scratch = Scratch::noted(self.dossier)
-            .and_then(|scratch| scratch.map_or(Ok(()), |scratch| scratch.remove(self.state, &id)));
-        troubles.extend(scratch.context("the scratch directories stay").err());
-        let cgroup_removed = ending.cgroup_removed;
+        let scratch = self.manifest.read().scratch.clone();
+        let removed = scratch.map_or(Ok(()), |scratch| remove_scratch(&live, &scratch));
+        failures.extend(removed.context("the scratch directories stay").err());
         // Only a tidy ending is trusted to have left a tree that is worth reusing.
-        let reuse = cgroup_removed && ending.status != Status::Interrupted;
-        let mut record = ending.applied_to(record);
-        // Only `ams gc` reads this, so a failure is no reason not to save.
-        let _ = self.dossier.note("ended", &record);
+        let reuse = cgroup_removed && end.status != Status::Interrupted;
+        // A failure is no reason not to save, and the next update writes this too.
+        let _ = self.manifest.update(|manifest| manifest.end = Some(end));
         failpoint::reached("ending-noted");
 
-        let saved =
-            workspace.and_then(|workspace| self.save(&mut record, workspace, reuse, &mut troubles));
-        let saved = saved.with_context(|| self.where_the_work_is(&record));
-        let saved = saved.map_err(|error| troubles.push(error)).ok();
-        let filed = self.ledger.update(&record);
-        troubles.extend(
+        let (mut saved, mut changes) = (None, None);
+        match workspace
+            .and_then(|workspace| Ok((self.save(workspace, reuse, &mut failures)?, workspace)))
+        {
+            Ok((work, workspace)) => {
+                warnings = summary::other_work(&work, &evidence);
+                changes =
+                    workspace.and_then(|workspace| self.describe(workspace, &work, &mut warnings));
+                saved = Some(work);
+            }
+            Err(error) => failures.push(error.context(format!(
+                "the work could not be saved, so it stays in {}; `ams gc` tries again",
+                self.manifest.read().slot(&self.state).display()
+            ))),
+        }
+        let hooks = self
+            .manifest
+            .read()
+            .hooks
+            .as_ref()
+            .map(|hooks| hooks.changed());
+        warnings.splice(..0, hooks.as_ref().and_then(summary::hook_warning));
+        let noted = self.manifest.update(|manifest| {
+            manifest.has_branch |= saved.as_ref().is_some_and(|saved| saved.commit.is_some());
+            manifest.changes = changes.or(manifest.changes);
+            if !warnings.is_empty() {
+                manifest.warnings.clone_from(&warnings);
+            }
+        });
+        failures.extend(noted.err().map(Into::into));
+        let record = self.record();
+        let filed = self.ledger.lock().update(&record);
+        failures.extend(
             filed
                 .context("the record waits in the state directory for `ams gc`")
                 .err(),
         );
         failpoint::reached("recorded");
-        if troubles.is_empty() && cgroup_removed {
-            troubles.extend(
-                remove_tree(&scratch::marker(self.state, &id))
-                    .err()
-                    .map(Into::into),
-            );
+        if failures.is_empty() && cgroup_removed {
+            failures.extend(remove_tree(&live).err().map(Into::into));
         }
 
-        let mut warnings = Vec::new();
-        if let Ok(Some(watch)) = self.dossier.read::<HookWatch>("hooks") {
-            warnings.extend(summary::hook_warning(&watch.changed()));
-        }
-        if let Some(saved) = &saved {
-            warnings.extend(summary::other_work(saved, &self.state.evidence(&id)));
-        }
-        if !warnings.is_empty() {
-            // They are said now in any case; the note is for `ams show`.
-            let _ = self.dossier.note("warnings", &warnings);
-        }
-        warnings.extend(troubles.iter().map(|error| format!("{error:#}")));
+        warnings.extend(failures.iter().map(|error| format!("{error:#}")));
+        let had_copy = self.manifest.read().repository.is_some();
+        let is_unchanged = had_copy && saved.as_ref().is_some_and(|saved| !saved.holds_work());
         Finished {
-            summary: summary::closing_lines(
-                &record,
-                saved.as_ref().is_some_and(|s| !s.holds_work()) && self.had_copy(),
-            ),
-            saved: saved.is_some(),
-            complete: troubles.is_empty(),
+            summary: summary::closing_lines(&record, is_unchanged),
+            is_saved: saved.is_some(),
+            is_complete: failures.is_empty(),
             record,
             warnings,
         }
     }
 
-    fn origin(&self) -> Option<Origin> {
-        self.dossier.read("origin").ok().flatten()
-    }
-
-    fn had_copy(&self) -> bool {
-        self.origin()
-            .is_some_and(|origin| origin.repository.is_some())
-    }
-
-    fn where_the_work_is(&self, record: &Record) -> String {
-        let slot = self
-            .origin()
-            .map(|origin| origin.pool(self.state).slot(&record.workspace_id));
-        let place = slot.unwrap_or_else(|| self.state.root().to_owned());
-        format!(
-            "the work could not be saved, so it stays in {}; `ams gc` tries again",
-            place.display()
-        )
-    }
-
     fn save(
         &self,
-        record: &mut Record,
         workspace: Option<&Workspace>,
         reuse: bool,
-        troubles: &mut Vec<anyhow::Error>,
+        failures: &mut Vec<anyhow::Error>,
     ) -> Result<Saved> {
-        let id = &record.attempt_id;
-        let evidence = self.state.evidence(id);
-        let (saved, seen) = match (self.dossier.read("saved")?, workspace) {
-            (Some(saved), _) => (saved, None),
-            (None, None) => (Saved::default(), None),
-            (None, Some(workspace)) => {
-                let save = || {
-                    workspace.save(SaveTo {
-                        id,
-                        aside: &evidence.aside(),
-                    })
-                };
-                let (saved, seen) = with_progress("saving the work", self.quiet, save)?;
-                // Without this note, the work must be found in the workspace again.
-                if saved.holds_work() {
-                    self.dossier.note("saved", &saved)?;
-                }
-                (saved, seen)
+        let earlier = self.manifest.read().saved.clone();
+        let Some(workspace) = workspace else {
+            return Ok(earlier.unwrap_or_default());
+        };
+        let (saved, seen) = match earlier {
+            Some(saved) => (saved, None),
+            None => {
+                let (id, aside) = (&self.id, &self.state.evidence(&self.id).aside());
+                with_progress("saving the work", || workspace.save(SaveTo { id, aside }))?
             }
         };
+        // Until this is written, the work must be found in the workspace again.
+        if saved.holds_work() {
+            self.manifest
+                .update(|manifest| manifest.saved = Some(saved.clone()))?;
+        }
         failpoint::reached("saved");
-        record.branch = saved.commit.as_ref().map(|_| id.branch());
-        let Some(workspace) = workspace else {
-            return Ok(saved);
-        };
-        let seen = seen.filter(|_| reuse);
-        let released = with_progress("clearing the workspace", self.quiet, || {
-            workspace.release(seen)
+        let released = with_progress("clearing the workspace", || {
+            workspace.release(seen.filter(|_| reuse))
         });
-        troubles.extend(
+        failures.extend(
             released
                 .context("the work is saved, but its workspace stays")
                 .err(),
         );
         failpoint::reached("workspace-released");
-        if let (Some(base), Some(commit)) = (&record.base_commit, &saved.commit) {
-            // The branch is the work; these only describe it.
-            let repository = workspace.repository();
-            record.changes = with_progress("writing the patch", self.quiet, || {
-                let _ = repository.write_patch(base, commit, &evidence.patch());
-                repository.changes(base, commit).ok()
-            });
-        }
         Ok(saved)
+    }
+
+    /// Writes the patch and counts the changes. The branch is the work, so a failure is a warning.
+    fn describe(
+        &self,
+        workspace: &Workspace,
+        saved: &Saved,
+        warnings: &mut Vec<String>,
+    ) -> Option<Changes> {
+        let base = self.manifest.read().base_commit()?.to_owned();
+        let (repository, commit) = (workspace.repository(), saved.commit.as_ref()?);
+        let (written, changes) = with_progress("writing the patch", || {
+            let patch = self.state.evidence(&self.id).patch();
+            (
+                repository.write_patch(&base, commit, &patch),
+                repository.changes(&base, commit),
+            )
+        });
+        if let Some(error) = written.as_ref().err().or(changes.as_ref().err()) {
+            let branch = self.id.branch();
+            warnings.push(format!(
+                "its patch could not be stored ({error}): `git diff {base} {branch}` prints it"
+            ));
+        }
+        changes.ok()
     }
 }

@@ -1,19 +1,23 @@
 //! `ams merge`: the gates, in order.
 //!
-//! They come from the attempt's dossier and from the policy in force. The record relaxes none.
+//! They come from the attempt's manifest and from the policy in force. The record relaxes none.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::catalog::Catalog;
 use super::checks::{Check, Checks};
-use super::recover::{Archive, Past};
+use super::handle::Attempt;
+use crate::enforcer::client::Link;
 use crate::types::id::AttemptId;
 use crate::types::record::{Outcome, Record};
 use crate::types::settings::SchemaGate;
 use crate::util::failpoint;
 use crate::util::progress::with_progress;
-use crate::workspace::{Merge, MergeTarget, Repository, WorkspaceError};
+use crate::util::text::inert;
+use crate::workspace::{MergeTarget, Repository, WorkspaceError};
 
 #[derive(Clone, Copy)]
 pub struct MergeOptions<'a> {
@@ -30,68 +34,66 @@ pub struct Merged {
 /// A gate said no, and nothing was changed.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct Refusal(String);
+struct NotMerged(String);
 
 fn refuse<T>(reason: String) -> Result<T> {
-    Err(Refusal(reason).into())
+    Err(NotMerged(reason).into())
 }
 
-impl Archive {
-    pub fn merge(&self, id: &AttemptId, options: MergeOptions) -> Result<Merged> {
-        use WorkspaceError::{Conflict, DirtyCheckout, InTheWay, Moved, Unfinished};
-        let mut past = self.take(id)?;
-        past.finish_if_needed()?;
-        let message = match past.record.outcome {
-            Some(outcome) => format!("{id} is already {outcome}"),
-            None => {
-                // A schema that could not be compared counts as changed, so the gate stays shut.
-                let reclaim = || past.reclaim_fork();
-                if let Err(error) = with_progress("looking at the database fork", false, reclaim) {
-                    log::warn!("{error:#}");
-                }
-                match pass_gates(&past, options) {
-                    Ok((outcome, message)) => past.settle(outcome).map(|()| message)?,
-                    Err(error) => match error.downcast_ref() {
-                        Some(
-                            Conflict { .. }
-                            | DirtyCheckout(_)
-                            | InTheWay(_)
-                            | Moved
-                            | Unfinished(_),
-                        ) => {
-                            format!("{error:#}")
-                        }
-                        _ => error.downcast::<Refusal>()?.0,
-                    },
-                }
-            }
-        };
+pub fn merge(
+    catalog: &Catalog,
+    id: &AttemptId,
+    options: MergeOptions,
+    link: &mut Link,
+) -> Result<Merged> {
+    use WorkspaceError::{Conflict, DirtyCheckout, InTheWay, Moved, Unfinished};
+    let attempt = Arc::new(catalog.take(id)?);
+    attempt.recover(link)?;
+    let done = |message| {
         Ok(Merged {
-            record: past.record,
+            record: attempt.record(),
             message,
         })
+    };
+    if let Some(outcome) = attempt.record().outcome {
+        return done(format!("{id} is already {outcome}"));
     }
+    // A schema that could not be compared counts as changed, so the gate stays shut.
+    if let Err(error) = with_progress("looking at the database fork", || attempt.reclaim_fork()) {
+        log::warn!("{error:#}");
+    }
+    done(match pass_gates(&attempt, options, link) {
+        Ok((outcome, message)) => attempt.conclude(outcome).map(|()| message)?,
+        Err(error) => match error.downcast_ref() {
+            Some(Conflict { .. } | DirtyCheckout(_) | InTheWay(_) | Moved | Unfinished(_)) => {
+                format!("{error:#}")
+            }
+            _ => error.downcast::<NotMerged>()?.0,
+        },
+    })
 }
 
-fn pass_gates(past: &Past, options: MergeOptions) -> Result<(Outcome, String)> {
-    let (id, branch) = (past.id(), past.id().branch());
-    let Some(origin) = past
-        .origin
-        .as_ref()
-        .filter(|_| past.record.branch.is_some())
-    else {
+fn pass_gates(
+    attempt: &Arc<Attempt>,
+    options: MergeOptions,
+    link: &mut Link,
+) -> Result<(Outcome, String)> {
+    let (id, record) = (&attempt.id, attempt.record());
+    let paths = attempt.manifest.read().repository.clone();
+    let (Some(paths), Some(branch)) = (paths, &record.branch) else {
         return refuse(format!("{id} left no branch, so there is nothing to merge"));
     };
-    let repository = checkout(origin.open_repository()?.context("it has no repository")?);
-    let tip = repository.branch_tip(&branch)?;
+    let repository = checkout(paths.open()?);
+    let tip = repository.branch_tip(branch)?;
     let tip =
         tip.with_context(|| format!("the branch {branch} is gone: `ams diff {id}` has its patch"))?;
-    let checks = Checks::load(past, origin, &repository, options.policy)?;
-    review_schema(past, &checks, options.approve_schema)?;
+    let checks = Checks::load(attempt, &repository, options.policy)?;
+    review_schema(&record, checks.schema_gate(), options.approve_schema)?;
 
     let lock = || MergeTarget::lock(&repository);
-    let target = with_progress("waiting for another merge in this repository", false, lock)?;
-    let merge = match past.dossier.read::<Merge>("landing")? {
+    let target = with_progress("waiting for another merge in this repository", lock)?;
+    let landing = attempt.manifest.read().landing.clone();
+    let merge = match landing {
         // An earlier merge was interrupted before its health check had ended.
         Some(merge) if target.contains(&merge.after).unwrap_or(false) => merge,
         _ if target.contains(&tip)? => {
@@ -101,17 +103,19 @@ fn pass_gates(past: &Past, options: MergeOptions) -> Result<(Outcome, String)> {
             ));
         }
         _ => {
-            let merge = with_progress("computing the merge", false, || {
+            let merge = with_progress("computing the merge", || {
                 target.check_clean()?;
-                target.compute(&branch, &tip)
+                target.compute(branch, &tip)
             })?;
-            if let Some(failure) = checks.run(Check::Validate, &merge.after)? {
+            if let Some(failure) = checks.run(Check::Validate, &merge.after, link)? {
                 return refuse(format!(
                     "{failure}, so {branch} is not merged and nothing was changed"
                 ));
             }
-            past.dossier.note("landing", &merge)?;
-            with_progress("updating the checkout", false, || target.land(&merge))?;
+            attempt
+                .manifest
+                .update(|manifest| manifest.landing = Some(merge.clone()))?;
+            with_progress("updating the checkout", || target.land(&merge))?;
             failpoint::reached("landed");
             merge
         }
@@ -122,7 +126,7 @@ fn pass_gates(past: &Past, options: MergeOptions) -> Result<(Outcome, String)> {
         )
     };
     let Some(failure) = checks
-        .run(Check::Health, &merge.after)
+        .run(Check::Health, &merge.after, link)
         .with_context(unchecked)?
     else {
         return Ok((
@@ -132,7 +136,7 @@ fn pass_gates(past: &Past, options: MergeOptions) -> Result<(Outcome, String)> {
     };
     let message = format!("Revert {branch}\n\n{failure}.");
     let revert = || target.land(&target.compute_revert(&merge, &message)?);
-    with_progress("reverting", false, revert).with_context(unchecked)?;
+    with_progress("reverting", revert).with_context(unchecked)?;
     Ok((
         Outcome::Reverted,
         format!("{failure}, so a commit on {} reverts {branch}", target.name),
@@ -146,26 +150,15 @@ fn checkout(started: Repository) -> Repository {
         .unwrap_or(started)
 }
 
-fn review_schema(past: &Past, checks: &Checks, approved: bool) -> Result<()> {
-    let noted = past
-        .dossier
-        .read::<Record>("ended")?
-        .map(|record| record.schema_changes);
-    let changes = noted.filter(|changes| !changes.is_empty());
-    let changes = changes.as_ref().unwrap_or(&past.record.schema_changes);
-    let gate = checks
-        .both()
-        .iter()
-        .filter_map(|(gates, _)| gates.schema)
-        .max();
-    let (id, gate) = (past.id(), gate.unwrap_or_default());
+fn review_schema(record: &Record, gate: SchemaGate, approved: bool) -> Result<()> {
+    let (id, changes) = (&record.attempt_id, &record.schema_changes);
     if changes.is_empty() || gate == SchemaGate::Allow {
         return Ok(());
     }
     log::warn!("{id} changed the schema of its database:");
     for change in changes {
         // One line each, whatever an object is called.
-        log::warn!("  {}", crate::util::text::inert(&change.to_string()));
+        log::warn!("  {}", inert(&change.to_string()));
     }
     match gate {
         SchemaGate::Review if approved => Ok(()),

@@ -1,17 +1,24 @@
-//! An attempt's life cycle. Start at `run`.
+//! An attempt's life cycle. `run` has it in order.
 
+mod catalog;
 mod checks;
+mod discard;
 mod finish;
 mod gc;
+mod handle;
 mod merge;
 mod recover;
 mod result;
 mod run;
+mod spec;
 mod start;
 mod stop;
 mod summary;
 
-pub use merge::MergeOptions;
-pub use recover::Archive;
-pub use run::{Request, run};
-pub use stop::Latest;
+pub use catalog::{Catalog, Latest};
+pub use discard::discard;
+pub use gc::collect;
+pub use merge::{MergeOptions, merge};
+pub use run::{Caller, run};
+pub use spec::{RunSpec, Started};
+pub use stop::stop;

@@ -3,20 +3,18 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rustix::fs::{Access, AtFlags, Mode, OFlags, access, openat, renameat, unlinkat};
-use serde_json::json;
+use rustix::fs::{Access, access};
 
-use crate::store::ledger::LedgerError;
-use crate::types::id::AttemptId;
 use crate::types::record::Record;
-use crate::util::random::random_hex;
+use crate::util::fs::replace;
 
 const DESCRIPTORS: [&str; 4] = ["/dev/fd", "/dev/stdout", "/dev/stderr", "/proc"];
 
-/// `--result FILE`. It is settled before the attempt starts, which may be able to put a link there.
+/// `--result FILE`. It is opened before the attempt starts, which may be able to put a link there.
 pub enum ResultFile {
     /// Such as a pipe, or `/dev/stdout`.
     Stream(File),
@@ -52,13 +50,8 @@ impl ResultFile {
         let write = || match self {
             Self::Stream(mut file) => file.write_all(&text),
             Self::Entry { directory, name } => {
-                let draft = format!(".ams-{}", random_hex::<8>()?);
-                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-                let mut file = File::from(openat(&directory, &draft, flags, Mode::from(0o666))?);
-                let placed = file
-                    .write_all(&text)
-                    .and_then(|()| Ok(renameat(&directory, &draft, &directory, name)?));
-                placed.inspect_err(|_| _ = unlinkat(&directory, &draft, AtFlags::empty()))
+                let path = Path::new("/proc/self/fd").join(directory.as_raw_fd().to_string());
+                replace(&path.join(name), 0o666, |file| file.write_all(&text))
             }
         };
         write().with_context(|| {
@@ -68,20 +61,4 @@ impl ResultFile {
             )
         })
     }
-}
-
-/// If this fails, the reader sees the end of the file, and knows as much.
-pub fn announce(path: Option<&Path>, begun: Result<&AttemptId, &anyhow::Error>) {
-    let Some(path) = path else { return };
-    let line = match begun {
-        Ok(id) => json!({"attempt_id": id}),
-        Err(error) => {
-            let full = matches!(error.downcast_ref(), Some(LedgerError::AtCapacity { .. }));
-            json!({"error": if full { "at_capacity" } else { "failed" }, "message": format!("{error:#}")})
-        }
-    };
-    let _ = File::options()
-        .append(true)
-        .open(path)
-        .and_then(|mut file| writeln!(file, "{line}"));
 }

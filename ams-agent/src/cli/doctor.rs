@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::table::{self, Cell, Table};
+use crate::enforcer::client::Link;
 use crate::sandbox::doctor::{self, Health};
 
 #[derive(clap::Args)]
@@ -19,11 +20,11 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self, link: &mut Link) -> anyhow::Result<ExitCode> {
         if let Some(outside) = self.probe {
             return Ok(doctor::probe(&outside).into());
         }
-        let findings = doctor::examine(self.policy);
+        let findings = doctor::examine(self.policy, link);
         if self.json {
             table::print_json(&findings)?;
         } else {

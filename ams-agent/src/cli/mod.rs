@@ -1,14 +1,30 @@
-//! Arguments in, text or JSON out.
+//! Arguments in, text or JSON out: a file for each command, and the only module that prints.
 
-mod attempts;
-mod database;
+mod answer;
+mod check;
+mod db;
+mod diff;
+mod discard;
 mod doctor;
-mod host;
+mod gc;
+mod init;
+mod list;
+mod log;
 mod manual;
+mod merge;
 mod messages;
+mod options;
 mod policy;
+mod presets;
 mod report;
+mod request;
+mod requests;
 mod run;
+mod serve;
+mod shim;
+mod show;
+mod stop;
+mod supervise;
 mod table;
 
 use std::process::ExitCode;
@@ -16,9 +32,11 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use self::messages::say;
-use crate::enforcer::client::link;
-use crate::enforcer::root::{identity, spawn};
-use crate::sandbox::process::FAILED;
+use self::options::Chosen;
+use crate::approvals::Answer;
+use crate::enforcer::client::Link;
+use crate::enforcer::root::{agent, identity, spawn};
+use crate::sandbox::{self, FAILED};
 
 const BAD_INPUT: u8 = 2;
 
@@ -34,32 +52,78 @@ struct Cli {
 enum Command {
     /// Run a command as an attempt
     Run(run::Args),
-    #[command(flatten)]
-    Attempts(attempts::Command),
-    #[command(flatten)]
-    Report(report::Command),
-    #[command(flatten)]
+    /// List attempts, newest first
+    List(list::Args),
+    /// Show an attempt's record
+    Show(Chosen),
+    /// Print an attempt's output, or its network events
+    Log(log::Args),
+    /// Print an attempt's changes as a patch
+    Diff(Chosen),
+    /// End a running attempt, and save its work
+    Stop(Chosen),
+    /// Land an attempt's branch in the checkout, if it passes the policy's gates
+    Merge(merge::Args),
+    /// Delete an attempt's branch and database fork, and keep its record
+    Discard(Chosen),
+    /// Finish interrupted attempts, and remove old evidence, caches and pooled workspaces
+    Gc(gc::Args),
+    /// Write one HTML page about an attempt, for its reviewer
+    Report(report::Args),
+    /// Tell whether a destination would be allowed, and by which rule; sends nothing
+    Check(check::Args),
+    /// Write a commented starting policy
+    Init(init::Args),
+    /// Print, check and learn a policy
+    #[command(subcommand)]
     Policy(policy::Command),
-    #[command(flatten)]
-    Database(database::Command),
-    #[command(flatten)]
-    Host(host::Command),
+    /// List the presets, with the upload risk of their hosts
+    Presets(presets::Args),
+    /// Ask the operator for a rule
+    Request(request::Args),
+    /// List requests, with their risk and their answers
+    Requests(requests::Args),
+    /// Grant a request, and wait until running attempts have the rule
+    Approve(answer::Approve),
+    /// Turn down a pending request
+    Reject(answer::Decide),
+    /// Take back a grant, and cut its open connections
+    Revoke(answer::Decide),
+    /// Show, refresh or drop the snapshot that database forks are cloned from
+    #[command(subcommand)]
+    Db(db::Command),
+    /// Run the host agent, and with --listen the HTTP API
+    Serve(serve::Args),
+    /// Confine a program that is started by a caller you cannot change
+    #[command(subcommand)]
+    Shim(shim::Command),
     /// Try what this machine can enforce, and say what is weaker here
     Doctor(doctor::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man,
+    // ams starts these itself.
+    #[command(hide = true)]
+    Agent(agent::Args),
     #[command(hide = true)]
     Enforcer { name: String },
+    #[command(hide = true)]
+    Supervise,
 }
 
 pub fn main() -> ExitCode {
+    let mut words = std::env::args_os();
+    if words.next().is_some_and(|name| name == sandbox::init::NAME) {
+        sandbox::init::main();
+    }
     crate::util::sys::avoid_foreign_name_modules();
     messages::start();
     // In `ams run`, every other code could be the command's own.
-    let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
-    let code = parse().and_then(Command::run).unwrap_or_else(|error| {
+    let is_run = words.next().is_some_and(|word| word == "run");
+    let mut link = Link::default();
+    let done = parse(&mut link).and_then(|command| command.run(&mut link));
+    let code = done.unwrap_or_else(|error| {
         match error.downcast_ref::<clap::Error>() {
             Some(help) if !help.use_stderr() => {
                 return help
@@ -71,50 +135,68 @@ pub fn main() -> ExitCode {
         }
         if is_run { FAILED } else { BAD_INPUT }.into()
     });
-    link::release();
-    log::logger().flush();
+    ::log::logger().flush();
     code
 }
 
-fn parse() -> anyhow::Result<Command> {
+fn parse(link: &mut Link) -> anyhow::Result<Command> {
     let mut matches = Cli::command().try_get_matches()?;
-    let is_probe = matches
-        .subcommand()
-        .is_some_and(|(_, own)| own.try_contains_id("probe").unwrap_or(false));
-    match matches.subcommand_name() {
-        Some("serve" | "enforcer" | "agent" | "shim") => {}
-        Some("run" | "doctor" | "merge" | "gc" | "discard" | "stop") => {
-            // None could be forked later.
-            if !is_probe && rustix::process::geteuid().is_root() {
-                link::hold(link::take()?);
-            }
-            identity::leave_sudo()?
-        }
-        _ => identity::leave_sudo()?,
+    let (name, own) = matches.subcommand().unzip();
+    let is_probe = own.is_some_and(|own| own.try_contains_id("probe").unwrap_or(false));
+    link.will_open = matches!(name, Some("run" | "supervise" | "doctor"));
+    let may_need_enforcer =
+        link.will_open || matches!(name, Some("merge" | "gc" | "discard" | "stop"));
+    // Root forks its own, which it cannot do once it has threads or has become sudo's user.
+    if may_need_enforcer && !is_probe && rustix::process::geteuid().is_root() {
+        link.connect()?;
+    }
+    if !matches!(name, Some("serve" | "enforcer" | "agent" | "shim")) {
+        identity::leave_sudo()?;
     }
     Ok(Cli::from_arg_matches_mut(&mut matches)?.command)
 }
 
 impl Command {
-    fn run(self) -> anyhow::Result<ExitCode> {
-        let mut text = Vec::new();
+    fn run(self, link: &mut Link) -> anyhow::Result<ExitCode> {
+        let done = |()| ExitCode::SUCCESS;
+        let yes_or_no = |yes: bool| ExitCode::from(u8::from(!yes));
         match self {
-            Self::Run(args) => return Ok(args.run().into()),
-            Self::Attempts(command) => return command.run(),
-            Self::Report(command) => return command.run(),
-            Self::Policy(command) => return command.run(),
-            Self::Database(command) => return command.run(),
-            Self::Host(command) => return command.run(),
-            Self::Doctor(args) => return args.run(),
-            Self::Enforcer { name } => {
-                return spawn::answer_sudo(&name).map(|()| ExitCode::SUCCESS);
-            }
+            Self::Run(args) => args.run(link).map(Into::into),
+            Self::List(args) => list::run(args).map(done),
+            Self::Show(chosen) => show::run(&chosen).map(done),
+            Self::Log(args) => log::run(args).map(done),
+            Self::Diff(chosen) => diff::run(&chosen).map(done),
+            Self::Stop(chosen) => stop::run(&chosen, link).map(done),
+            Self::Merge(args) => merge::run(args, link).map(yes_or_no),
+            Self::Discard(chosen) => discard::run(&chosen, link).map(done),
+            Self::Gc(args) => gc::run(args, link).map(yes_or_no),
+            Self::Report(args) => report::run(args).map(done),
+            Self::Check(args) => args.run(),
+            Self::Init(args) => args.run().map(done),
+            Self::Policy(command) => command.run().map(done),
+            Self::Presets(args) => args.run().map(done),
+            Self::Request(args) => args.run().map(yes_or_no),
+            Self::Requests(args) => args.run().map(done),
+            Self::Approve(args) => args.run().map(yes_or_no),
+            Self::Reject(args) => args.answer(Answer::Reject).map(yes_or_no),
+            Self::Revoke(args) => args.answer(Answer::Revoke).map(yes_or_no),
+            Self::Db(command) => command.run().map(done),
+            Self::Serve(args) => args.run().map(done),
+            Self::Shim(command) => command.run(),
+            Self::Doctor(args) => args.run(link),
             Self::Completions { shell } => {
-                clap_complete::generate(shell, &mut Cli::command(), "ams", &mut text)
+                let mut text = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "ams", &mut text);
+                Ok(table::print(String::from_utf8_lossy(&text)).map(done)?)
             }
-            Self::Man => manual::render(Cli::command(), &mut text)?,
+            Self::Man => {
+                let mut text = Vec::new();
+                manual::render(Cli::command(), &mut text)?;
+                Ok(table::print(String::from_utf8_lossy(&text)).map(done)?)
+            }
+            Self::Agent(args) => args.run().map(done),
+            Self::Enforcer { name } => spawn::answer_sudo(&name).map(done),
+            Self::Supervise => supervise::run(link).map(Into::into),
         }
-        table::print(String::from_utf8_lossy(&text))?;
-        Ok(ExitCode::SUCCESS)
     }
 }

@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::attempt::{self, Request};
+use super::messages::be_quiet;
+use crate::attempt::{self, Caller, RunSpec};
+use crate::enforcer::client::Link;
 use crate::policy::{Options, Span};
 use crate::types::id::RunId;
 
@@ -55,43 +57,26 @@ pub struct Args {
     /// Print only errors and warnings
     #[arg(long, short)]
     quiet: bool,
-    // The next three are how the HTTP API starts an attempt.
-    #[arg(long, hide = true)]
-    tenant: Option<String>,
-    #[arg(long, hide = true)]
-    announce: Option<PathBuf>,
-    #[arg(long, hide = true, value_parser = parse_words)]
-    then: Vec<Words>,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
 
-#[derive(Clone)]
-struct Words(Vec<OsString>);
-
-fn parse_words(json: &str) -> serde_json::Result<Words> {
-    let words: Vec<String> = serde_json::from_str(json)?;
-    Ok(Words(words.into_iter().map(OsString::from).collect()))
-}
-
 impl Args {
-    pub fn run(self) -> u8 {
+    pub fn run(self, link: &mut Link) -> anyhow::Result<u8> {
         if self.quiet {
-            super::messages::be_quiet();
+            be_quiet();
         }
-        let later = self.then.into_iter().map(|words| words.0);
-        attempt::run(Request {
-            commands: [self.command].into_iter().chain(later).collect(),
+        let spec = RunSpec {
+            commands: vec![self.command],
             policy: Options {
                 policy: self.policy,
                 allow: self.allow,
                 presets: self.preset,
                 env: self.env,
                 permissive: self.permissive,
-                tenant: self.tenant,
                 base: self.base,
-                offline: false,
+                ..Options::default()
             },
             timeout: self.timeout.map(|span| span.0),
             repo: self.repo,
@@ -99,9 +84,8 @@ impl Args {
             here: self.here,
             run_id: self.run_id,
             no_db: self.no_db,
-            result: self.result,
-            announce: self.announce,
-            quiet: self.quiet,
-        })
+        };
+        let result = self.result.as_deref();
+        attempt::run(&spec, Caller::Shell { result }, link)
     }
 }

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use serde::Deserialize;
-use serde_json::Value;
 
+use super::access::ForkAccess;
 use super::gate::Gate;
 use super::label::Label;
 use super::lease::{Lease, Save};
@@ -17,28 +16,23 @@ pub use crate::database::server::Snapshot;
 use crate::enforcer::client::{Filter, PrivateListener};
 use crate::rules::Rules;
 use crate::types::id::AttemptId;
-use crate::types::record::SchemaChange;
 use crate::types::settings::{Database, Provider};
 use crate::util::failpoint;
 
 /// How long an attempt that makes no fork waits to learn the parent's address.
 const LEARN_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Closes the parent for an attempt that makes no fork, and returns lines to say. It does not
-/// fail, since `--no-db` is what one uses without the parent's secret.
-pub async fn protect(settings: &Database, rules: &mut Rules) -> Vec<String> {
+/// Closes the parent for an attempt that makes no fork. It does not fail, since `--no-db` is what
+/// one uses without the parent's secret.
+pub async fn protect(settings: &Database, rules: &mut Rules) {
     let (mut protection, configured) = Protection::configured(settings);
     let timeout = settings.ready_timeout.min(LEARN_TIMEOUT);
-    let failed = configured
-        .and(protection.learn(settings, None, timeout).await)
-        .err();
-    protection.apply(rules);
-    let notice = |error| {
-        format!(
+    if let Err(error) = configured.and(protection.learn(settings, None, timeout).await) {
+        log::warn!(
             "database: the parent's address is unknown, so only the allow rules keep it closed: {error}"
-        )
-    };
-    failed.map(notice).into_iter().collect()
+        );
+    }
+    protection.apply(rules);
 }
 
 /// Closes the parent as far as the policy tells where it is. It sends nothing.
@@ -47,33 +41,27 @@ pub fn protect_offline(settings: &Database, rules: &mut Rules) {
 }
 
 pub struct Fork {
+    settings: Database,
     protection: Protection,
     lease: Lease,
-    gate: Gate,
-    variables: Vec<(String, String)>,
-    notices: Vec<String>,
-}
-
-pub struct Finished {
-    pub changes: Vec<SchemaChange>,
-    pub notices: Vec<String>,
+    /// The gate takes it over.
+    access: Option<ForkAccess>,
+    gate: Option<Gate>,
 }
 
 impl Fork {
-    /// Returns once the fork answers. After an error nothing is left, or `note` says what is.
+    /// Returns once the fork answers. After an error nothing is left, or the saved lease says what is.
     pub async fn create(
         settings: &Database,
         id: &AttemptId,
         state: &Path,
-        note: Save<'_>,
-        filter: Arc<dyn Filter>,
+        save: Save<'_>,
     ) -> anyhow::Result<Self> {
-        let listener = PrivateListener::open(filter).await?;
         let mut lease = Lease::new(settings, Label::new(id, state)?);
-        let (mut access, protection) = match lease.open(note).await {
+        let (access, protection) = match lease.open(save).await {
             Ok(opened) => opened,
             Err(error) => {
-                let left = match lease.conclude(true, note).await {
+                let left = match lease.conclude(true, save).await {
                     Ok(_) => String::new(),
                     Err(why) => format!("\n{}", not_removed(&lease, &why)),
                 };
@@ -81,43 +69,47 @@ impl Fork {
             }
         };
         failpoint::reached("database-ready");
+        access
+            .notices
+            .iter()
+            .for_each(|notice| log::info!("{notice}"));
         Ok(Self {
-            variables: super::variables(settings, &lease, &access, listener.address())?,
-            notices: std::mem::take(&mut access.notices),
-            gate: Gate::start(listener, &lease.label, access),
-            lease,
+            settings: settings.clone(),
             protection,
+            lease,
+            access: Some(access),
+            gate: None,
         })
     }
 
-    /// Closes the parent ahead of every rule.
-    pub fn protect(&self, rules: &mut Rules) {
+    /// Opens the gate, and closes the parent ahead of every rule. Returns the attempt's variables.
+    pub async fn serve(
+        &mut self,
+        filter: Arc<dyn Filter>,
+        rules: &mut Rules,
+    ) -> anyhow::Result<Vec<(String, String)>> {
         self.protection.apply(rules);
-    }
-
-    pub fn variables(&self) -> Vec<(String, String)> {
-        self.variables.clone()
-    }
-
-    pub fn notices(&self) -> Vec<String> {
-        self.notices.clone()
+        let access = self.access.take().context("the fork is served already")?;
+        let listener = PrivateListener::open(filter).await?;
+        let variables = super::variables(&self.settings, &self.lease, &access, listener.address())?;
+        self.gate = Some(Gate::start(listener, &self.lease.label, access));
+        Ok(variables)
     }
 
     /// Closes the gate, compares the schema, and discards the fork unless it is to be kept.
-    pub async fn finish(mut self, note: Save<'_>) -> Finished {
-        if !self.gate.close() {
+    pub async fn finish(mut self, save: Save<'_>) {
+        if !self.gate.is_some_and(Gate::close) {
             self.lease.mark_untouched();
         }
-        let notice = match self.lease.conclude(false, note).await {
-            Err(why) => Some(not_removed(&self.lease, &why)),
-            Ok(_) => self.lease.holds().then(|| {
-                let fork = self.lease.describe();
-                format!("{fork} stays until the attempt is merged or discarded")
-            }),
-        };
-        Finished {
-            changes: self.lease.changes,
-            notices: notice.into_iter().collect(),
+        match self.lease.conclude(false, save).await {
+            Err(why) => log::warn!("{}", not_removed(&self.lease, &why)),
+            Ok(_) if self.lease.holds() => {
+                log::warn!(
+                    "{} stays until the attempt is merged or discarded",
+                    self.lease.describe()
+                );
+            }
+            Ok(_) => {}
         }
     }
 }
@@ -129,37 +121,20 @@ fn not_removed(lease: &Lease, why: &super::Error) -> String {
     )
 }
 
-pub struct Reclaimed {
-    pub changes: Vec<SchemaChange>,
-    /// What this call removed, in words.
-    pub removed: Option<String>,
-}
-
-/// Does what `Fork::finish` did not get to. A kept fork goes only once its attempt is `settled`,
-/// that is merged or discarded.
-pub fn reclaim(note: Value, settled: bool, save: Save<'_>) -> anyhow::Result<Reclaimed> {
-    let mut lease = Lease::deserialize(note).context("the note of the database fork is damaged")?;
+/// Does what `Fork::finish` did not get to, and says what it removed. A kept fork goes only once its
+/// attempt `has_outcome`.
+pub fn reclaim(
+    mut lease: Lease,
+    has_outcome: bool,
+    save: Save<'_>,
+) -> anyhow::Result<Option<String>> {
     let removed = lease.holds()
-        && block_on(lease.conclude(settled, save))
+        && block_on(lease.conclude(has_outcome, save))
             .with_context(|| format!("cannot remove {}", lease.describe()))?;
-    Ok(Reclaimed {
-        removed: removed.then(|| lease.describe()),
-        changes: lease.changes,
-    })
+    Ok(removed.then(|| lease.describe()))
 }
 
-/// Whether the note's fork may still exist.
-pub fn holds(note: &Value) -> bool {
-    Lease::deserialize(note).is_ok_and(|lease| lease.holds())
-}
-
-/// The changes as far as they are known without asking the server. A comparison that is still due
-/// counts as one destructive change.
-pub fn known_changes(note: &Value) -> Vec<SchemaChange> {
-    Lease::deserialize(note).map_or(Vec::new(), |lease| lease.changes)
-}
-
-/// Removes what this state directory's attempts made and no note accounts for, and says what.
+/// Removes what this state directory's attempts made and no lease accounts for, and says what.
 pub fn sweep(
     settings: &Database,
     state: &Path,
@@ -196,11 +171,5 @@ fn with_server<T>(
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T, super::Error>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let done = runtime.block_on(work);
-    // Dropping it would wait for name lookups that have been given up on.
-    runtime.shutdown_background();
-    Ok(done?)
+    Ok(crate::util::runtime::block_on(work)??)
 }

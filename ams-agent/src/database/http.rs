@@ -52,13 +52,7 @@ impl ApiClient {
         timeout: Duration,
     ) -> Result<Self, Error> {
         let token = token.read()?;
-        // This installs the crypto provider, which reqwest expects to find.
-        #[expect(
-            deprecated,
-            reason = "the provider is ring, which has no post-quantum key exchange"
-        )]
-        drop(rustls::ClientConfig::builder());
-        let client = Client::builder()
+        let client = crate::util::http::client()
             .user_agent(concat!("ams/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)

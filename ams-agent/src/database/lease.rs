@@ -22,10 +22,11 @@ use crate::util::failpoint;
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Stores a lease durably, in place of the last.
-pub type Save<'a> = &'a dyn Fn(serde_json::Value) -> anyhow::Result<()>;
+pub type Save<'a> = &'a dyn Fn(Lease) -> anyhow::Result<()>;
 
 /// Holds no secret: the settings only name theirs.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Lease {
     settings: Database,
     pub label: Label,
@@ -256,8 +257,7 @@ impl Lease {
     }
 
     fn save(&self, save: Save<'_>) -> Result<(), Error> {
-        let lease = serde_json::to_value(self).map_err(std::io::Error::from)?;
-        save(lease).map_err(Error::Ledger)
+        save(self.clone()).map_err(Error::Ledger)
     }
 }
 

@@ -85,17 +85,18 @@ pub enum Effect {
 pub struct Sourced {
     pub effect: Effect,
     pub rule: Rule,
-    pub origin: String,
+    #[serde(rename = "origin")]
+    pub source: String,
     /// Known for the rules of presets.
     pub risk: Option<Risk>,
 }
 
 impl Sourced {
-    pub fn allow(rule: Rule, origin: impl Into<String>) -> Self {
+    pub fn allow(rule: Rule, source: impl Into<String>) -> Self {
         Self {
             effect: Effect::Allow,
             rule,
-            origin: origin.into(),
+            source: source.into(),
             risk: None,
         }
     }

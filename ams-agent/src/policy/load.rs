@@ -1,15 +1,14 @@
 //! The policy in force for an attempt, from its file and from what this machine says.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::checkout::Checkout;
 use super::effective::{Effective, Sourced};
-use super::environment::{Environment as Surroundings, Followed, Registry};
 use super::file::Policy;
+use super::machine::Machine;
 use super::options::{Context, Options};
+use super::origin;
 use super::suggest::Suggestion;
-use super::{origin, registries};
 use crate::store::layout::StateDir;
 use crate::store::ledger::{Asker, Ledger};
 use crate::types::event::Event;
@@ -83,22 +82,5 @@ pub fn asker(effective: &Effective, attempt: Option<&AttemptId>) -> Asker {
             .place
             .as_ref()
             .map(|place| place.display().to_string()),
-    }
-}
-
-/// The caller's package clients and repository.
-pub(super) struct Machine<'a> {
-    pub options: &'a Options,
-    pub checkout: &'a Checkout,
-    pub state: &'a StateDir,
-}
-
-impl Surroundings for Machine<'_> {
-    fn follow(&self, registry: Registry, proxy: Option<&str>) -> Followed {
-        registries::follow(registry, self, proxy)
-    }
-
-    fn file_names(&self) -> Option<BTreeSet<String>> {
-        self.checkout.file_names(self.options.base.as_deref())
     }
 }

@@ -37,13 +37,13 @@ pub(super) fn add_rules(
         .iter()
         .map(|r| (Effect::Allow, &r.value.0, r.line, r.layer));
     for (effect, rule, line, layer) in denied.chain(allowed) {
-        let origin = match merged.names.get(layer).filter(|name| !name.is_empty()) {
+        let source = match merged.names.get(layer).filter(|name| !name.is_empty()) {
             Some(section) => format!("{}:{line} ({section})", file.display()),
             None => format!("{}:{line}", file.display()),
         };
         effective.add(Sourced {
             effect,
-            ..Sourced::allow(rule.clone(), origin)
+            ..Sourced::allow(rule.clone(), source)
         });
     }
     for rule in flags("--allow", &options.allow)? {
@@ -162,12 +162,12 @@ fn add_remote(effective: &mut Effective, remote: &Remote, access: GitRemote) {
 fn warn_of_ineffective_rules(effective: &mut Effective) {
     let mut notices = BTreeSet::new();
     let narrowed = |s: &&Sourced| s.effect == Effect::Allow && s.rule.requests().is_some();
-    for Sourced { rule, origin, .. } in effective.listed.iter().filter(narrowed) {
+    for Sourced { rule, source, .. } in effective.listed.iter().filter(narrowed) {
         if let Target::Name(name) = rule.target()
             && !is_narrowed(effective, rule)
         {
             notices.insert(format!(
-                "{origin} allows only some requests to {name}, but another rule allows them all: `ams policy show` lists both"
+                "{source} allows only some requests to {name}, but another rule allows them all: `ams policy show` lists both"
             ));
         }
     }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::remote::Remote;
 
 /// What the command line adds, as it was typed.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Deserialize, serde::Serialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Options {
     pub policy: Option<PathBuf>,
     pub allow: Vec<String>,

@@ -5,6 +5,7 @@ use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Context;
 use sha2::{Digest, Sha256};
@@ -13,11 +14,14 @@ use super::checkout::Checkout;
 use super::file::Policy;
 use super::options::Options;
 use super::remote::Remote;
+use super::risk::Risk;
 use crate::store::layout::StateDir;
 use crate::store::ledger::{Ledger, Request, RequestStatus};
-use crate::util::fs::create_once;
+use crate::util::fs::{create_once, entries, if_present, is_older};
 
 const AREA: &str = "remotes";
+/// The extension of a link beside each note, to the directory that the note is about.
+const PLACE: &str = "place";
 
 pub struct Accepted {
     pub remote: Option<Remote>,
@@ -70,7 +74,15 @@ pub fn accepted(
     };
     let request = match ledger.requests_of(&asker)?.into_iter().rfind(about_it) {
         Some(request) => Ok(request),
-        None => crate::approvals::file_remote(&ledger, asker, &current, &change),
+        None => ledger.file_request(Request {
+            remote: Some(current.to_string()),
+            ..Request::new(
+                asker,
+                current.rule(),
+                &change,
+                Risk::of(&current.rule()).to_string(),
+            )
+        }),
     };
     let next = match request {
         Ok(request) if request.status == RequestStatus::Approved => {
@@ -115,8 +127,24 @@ fn first_sight(
         if noted(state, place)?.is_none() {
             note(state, place, &first)?;
         }
+        // A note without this link is only kept for ever.
+        let _ = std::os::unix::fs::symlink(place, file_for(state, place).with_extension(PLACE));
     }
     Ok(first)
+}
+
+/// The files that remember the origins of directories which are gone, and were noted over `age` ago.
+/// Age alone would not do: a forgotten origin lets a changed one be trusted at first sight.
+pub fn unused_origins(state: &StateDir, age: Duration) -> io::Result<Vec<PathBuf>> {
+    let mut links = entries(&state.root().join(AREA))?;
+    let is_gone = |link: &PathBuf| matches!(if_present(link.metadata()), Ok(None));
+    links.retain(|link| {
+        link.extension() == Some(PLACE.as_ref()) && is_gone(link) && is_older(link, age)
+    });
+    Ok(links
+        .into_iter()
+        .flat_map(|link| [link.with_extension(""), link])
+        .collect())
 }
 
 fn file_for(state: &StateDir, place: &Path) -> PathBuf {

@@ -44,11 +44,11 @@ fn effective(text: &str, remote: &str, tenant: Option<&str>) -> Effective {
         .unwrap()
 }
 
-fn rules_from(effective: &Effective, origin: &str) -> Vec<String> {
+fn rules_from(effective: &Effective, source: &str) -> Vec<String> {
     let listed = effective
         .listed
         .iter()
-        .filter(|sourced| sourced.origin.contains(origin));
+        .filter(|sourced| sourced.source.contains(source));
     listed.map(|sourced| sourced.rule.to_string()).collect()
 }
 

@@ -1,13 +1,16 @@
 //! Dialling a server, in the order that libpq tries for each `sslmode`.
 
+use std::future::poll_fn;
+use std::sync::Arc;
 use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 use tokio_postgres::config::{ChannelBinding, SslMode as Tls};
 use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{Client, Config, NoTls};
+use tokio_postgres::{AsyncMessage, Client, Config, Connection, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::either::Either;
 
@@ -15,14 +18,32 @@ use super::{Error, SslMode, Url, tls};
 
 pub(super) type Socket = Either<TcpStream, UnixStream>;
 
+/// Takes the channel and the text of a notification.
+type Heard = Arc<dyn Fn(&str, &str) + Send + Sync>;
+
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
 /// The connection runs as a task of the current runtime, until the client is dropped.
 pub async fn connect(url: &Url) -> Result<Client, Error> {
-    negotiate(url, |stream, tls| client(url, stream, tls)).await
+    connect_listening(url, Arc::new(|_, _| {})).await
 }
 
-async fn client(url: &Url, stream: Socket, tls: Tls) -> Result<Client, Error> {
+pub async fn connect_listening(url: &Url, heard: Heard) -> Result<Client, Error> {
+    negotiate(url, |stream, tls| client(url, stream, tls, heard.clone())).await
+}
+
+async fn drive<T: AsyncRead + AsyncWrite + Unpin>(
+    mut connection: Connection<Socket, T>,
+    heard: Heard,
+) {
+    while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
+        if let AsyncMessage::Notification(notice) = message {
+            heard(notice.channel(), notice.payload());
+        }
+    }
+}
+
+async fn client(url: &Url, stream: Socket, tls: Tls, heard: Heard) -> Result<Client, Error> {
     let mut config = Config::new();
     config.user(&url.user).dbname(&url.database).ssl_mode(tls);
     config.application_name("ams");
@@ -37,14 +58,14 @@ async fn client(url: &Url, stream: Socket, tls: Tls) -> Result<Client, Error> {
     }
     if tls == Tls::Disable {
         let (client, connection) = config.connect_raw(stream, NoTls).await?;
-        tokio::spawn(connection);
+        tokio::spawn(drive(connection, heard));
         return Ok(client);
     }
-    let mut maker = MakeRustlsConnect::new(tls::config(url)?);
+    let mut maker = MakeRustlsConnect::new(tls::load(url).await?);
     let connector = MakeTlsConnect::<Socket>::make_tls_connect(&mut maker, &url.host);
     let connector = connector.map_err(|error| Error::Connection(error.to_string()))?;
     let (client, connection) = config.connect_raw(stream, connector).await?;
-    tokio::spawn(connection);
+    tokio::spawn(drive(connection, heard));
     Ok(client)
 }
 

@@ -6,7 +6,7 @@ mod raw;
 mod tls;
 mod url;
 
-pub use connect::connect;
+pub use connect::{connect, connect_listening};
 pub use error::Error;
 pub use raw::{RawConnection, cancel};
 pub use url::{SslMode, Url};

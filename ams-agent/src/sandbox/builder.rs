@@ -1,225 +1,286 @@
-//! A cgroup with its filter and its gateway, and the commands that run in it.
+//! A sandbox from first to last: its cgroup, its init, its gateway, and the commands that run in it.
 
-use std::ffi::OsString;
-use std::os::fd::{AsFd, OwnedFd};
+use std::ffi::{OsStr, OsString};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ams_ebpf_common::{Action, Address, RuleKey, TCP, Table, UDP};
-use anyhow::Result;
-use rustix::process::Pid;
-use tokio::sync::watch;
-use tokio::task::JoinHandle;
-use tokio::time::{Instant, timeout};
+use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::timeout;
 
-use super::confine::{Confinement, Launch, StartError};
+use super::confine::{Plan, Weakness};
+use super::dirs::Dirs;
 use super::environment::Environment;
-use super::process::{End, GRACE, Watcher, reap};
-use super::terminal::Streams;
-use crate::enforcer::client::{Client, EventStream, Filter, Greeted, Kill};
+use super::init::{Init, SpawnError};
+use super::network::{self, Network};
+use super::process::{self, Exit, GRACE, Watcher};
+use super::recorder::Recorder;
+use super::terminal::{Console, Streams};
+use crate::approvals::Grants;
+use crate::database::fork::Fork;
+use crate::enforcer::client::{Cgroup, Client};
 use crate::enforcer::protocol::{Limits, Open, Token};
-use crate::gateway::{self, Gateway, Sockets};
+use crate::enforcer::root::is_surely_gone;
+use crate::gateway::{Gateway, Sockets};
 use crate::policy::Effective;
-use crate::rules::Rules;
-use crate::store::events::Journal;
+use crate::store::layout::StateDir;
+use crate::types::record::{Denied, Status};
 use crate::util::failpoint;
 
 /// The supervisor ends a command at its limit, politely at first. The enforcer acts this much later.
 const ENFORCER_SLACK: Duration = GRACE.saturating_add(Duration::from_secs(1));
+const FLUSH_WITHIN: Duration = Duration::from_millis(200);
 
-/// The policy's rules, with the parent databases of its other sections closed.
-pub fn rules_of(policy: &Effective) -> Rules {
-    let mut rules = policy.rules.clone();
-    for database in &policy.other_databases {
-        crate::database::fork::protect_offline(database, &mut rules);
-    }
-    rules
+/// All that can differ between two sandboxes under one policy.
+pub struct Contents<'a> {
+    pub state: &'a StateDir,
+    pub dirs: &'a Dirs,
+    /// The first word of the main command.
+    pub program: &'a OsStr,
+    /// These win over whatever the policy passes or sets.
+    pub variables: Vec<(&'static str, OsString)>,
+    pub grants: Option<Arc<Grants>>,
+    /// Without one, the parent database is closed all the same.
+    pub fork: Option<&'a mut Fork>,
 }
 
-pub struct Sandbox {
-    pub enforcer: Arc<Client>,
-    pub kill: Kill,
-    /// How the last command was confined.
-    pub confinement: Option<Confinement>,
-    cgroup: Option<OwnedFd>,
-    unserved: Option<(Sockets, EventStream)>,
-    recorder: Option<JoinHandle<()>>,
+/// Call [`Self::open`], [`Self::start`], [`Self::run`] for each command, and always [`Self::close`].
+pub struct Sandbox<'a> {
+    policy: &'a Effective,
+    enforcer: Arc<Client>,
+    token: Token,
+    init: Init,
+    pub console: &'a mut Console,
+    recorder: Recorder,
+    opening: Option<(Sockets, JoinHandle<Result<Cgroup>>)>,
+    cgroup: Option<Cgroup>,
+    started: Option<(Environment, Network)>,
 }
 
-impl Sandbox {
-    /// The network is closed from here on, and entirely so until [`Self::serve`].
-    pub async fn open(enforcer: Greeted, token: Token, policy: &Effective) -> Result<Self> {
-        let enforcer = Arc::new(Client::new(enforcer)?);
-        super::confine::raise_own_file_limit();
+#[derive(Default)]
+pub struct Closed {
+    /// If not, its filter still holds, and recovery has it to reclaim.
+    pub cgroup_removed: bool,
+    pub denied: Vec<Denied>,
+    /// What was held back until the commands had ended.
+    pub lines: Vec<String>,
+}
+
+impl<'a> Sandbox<'a> {
+    /// Returns at once. Init starts and the enforcer makes the cgroup while the caller does its part.
+    pub async fn open(
+        enforcer: Arc<Client>,
+        token: Token,
+        policy: &'a Effective,
+        console: &'a mut Console,
+        recorder: Recorder,
+    ) -> Result<Self> {
+        let init = Init::start()?;
+        // A relayed connection takes several descriptors.
+        let limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: limit.maximum,
+                ..limit
+            },
+        );
         let sockets = Gateway::bind()?;
         let limits = Limits {
             memory_bytes: policy.limits.memory,
-            processes: policy.limits.processes.map(|n| n.get().into()),
+            // Init is none of the command's.
+            processes: policy.limits.processes.map(|n| u64::from(n.get()) + 1),
             millicpus: policy.limits.cpus.map(|cpus| (cpus * 1000.0) as u64),
         };
         let (tcp_port, udp_port) = (sockets.tcp_port(), sockets.udp_port());
-        let opened = enforcer
-            .open(Open {
+        let (asking, open) = (
+            enforcer.clone(),
+            Open {
                 token,
                 limits,
                 tcp_port,
                 udp_port,
-            })
-            .await?;
-        failpoint::reached("cgroup");
+            },
+        );
+        let opening = tokio::spawn(async move { asking.open(open).await });
+        tokio::task::yield_now().await;
         Ok(Self {
+            policy,
             enforcer,
-            kill: opened.kill,
-            confinement: None,
-            cgroup: opened.directory,
-            unserved: Some((sockets, opened.events)),
-            recorder: None,
+            token,
+            init,
+            console,
+            recorder,
+            opening: Some((sockets, opening)),
+            cgroup: None,
+            started: None,
         })
     }
 
-    /// Starts the gateway, and the recording of the kernel's decisions. Returns what to say.
-    pub async fn serve(
+    /// Confines init and serves the network. Returns what is weaker than it could be.
+    pub async fn start(
         &mut self,
-        policy: &Effective,
-        mut rules: watch::Receiver<Arc<Rules>>,
-        journal: &Journal,
-        environment: &mut Environment,
-    ) -> Result<Vec<String>> {
-        let Some((sockets, mut events)) = self.unserved.take() else {
-            return Ok(vec![]);
-        };
-        let ports = [(TCP, sockets.tcp_port()), (UDP, sockets.udp_port())];
-        let doors = ports.into_iter().flat_map(|(protocol, port)| {
-            let key = |address| {
-                (
-                    RuleKey::new(Table::Gateway, protocol, port, address, 128),
-                    Action::Direct,
-                )
-            };
-            [Address::LOOPBACK_V4, Address::LOOPBACK_V6].map(key)
-        });
-        let settings = gateway::Settings {
-            proxy: policy.proxy.clone(),
-            secrets: policy.secrets.clone(),
-            directory: environment.own_directory.clone(),
-        };
-        self.enforcer.update(doors.collect(), vec![]).await?;
-        let first = rules.borrow_and_update().clone();
-        let gateway = Gateway::start(
+        contents: Contents<'_>,
+        watcher: &Watcher,
+    ) -> Result<Vec<Weakness>> {
+        let Contents {
+            state,
+            dirs,
+            program,
+            variables,
+            grants,
+            fork,
+        } = contents;
+        let mut environment = Environment::build(self.policy, state, dirs, program)?;
+        let weaknesses = self.confine(&environment, dirs, watcher).await?;
+        let (sockets, opening) = self.opening.take().context("it was started twice")?;
+        let cgroup = self.cgroup.insert(opening.await??);
+        failpoint::reached("cgroup");
+        let events = cgroup.events.take().context("it was started twice")?;
+        let parts = network::Parts {
+            enforcer: &self.enforcer,
             sockets,
-            settings,
-            first,
-            self.enforcer.clone(),
-            journal.sink(),
-        )
-        .await?;
-        environment.set(gateway.variables());
-        let notices = gateway
-            .notices()
-            .iter()
-            .cloned()
-            .chain(gateway::lookup_warning())
-            .collect();
-        let (journal, sink) = (journal.clone(), journal.sink());
-        self.recorder = Some(tokio::spawn(async move {
-            loop {
-                let batch = tokio::select! {
-                    batch = events.next() => batch,
-                    Ok(()) = rules.changed() => {
-                        let changed = rules.borrow_and_update().clone();
-                        if let Err(error) = gateway.set_rules(changed).await {
-                            log::warn!("changed rules are not all in force: {error}");
-                        }
-                        continue;
-                    }
-                };
-                let Some(batch) = batch else { return };
-                journal.note_dropped(batch.dropped);
-                for (decision, count) in batch.counted {
-                    let mut event = gateway.explain(&decision);
-                    event.count = count.into();
-                    sink(event);
-                }
-            }
-        }));
+            events,
+            recorder: &self.recorder,
+            grants,
+            fork,
+        };
+        let (entered, network) = tokio::join!(
+            self.init.enter(cgroup.directory.as_ref().map(AsFd::as_fd)),
+            Network::start(self.policy, parts, &mut environment),
+        );
+        environment.set(variables);
+        self.started = Some((environment, network?));
+        entered?;
         failpoint::reached("gateway");
-        Ok(notices)
+        Ok(weaknesses)
     }
 
-    /// Runs `command` until it ends. What it leaves running stays until [`Self::close`].
+    async fn confine(
+        &mut self,
+        environment: &Environment,
+        dirs: &Dirs,
+        watcher: &Watcher,
+    ) -> Result<Vec<Weakness>> {
+        let terminal = self.console.terminal_path()?;
+        let spared = watcher.own_processes(self.enforcer.forked);
+        for has_view in [true, false] {
+            let plan = Plan::new(&environment.access, has_view, terminal.as_deref(), &spared)?;
+            let (weaknesses, streams) = (plan.weaknesses(), self.console.streams.fds());
+            if !self
+                .init
+                .confine(plan, &dirs.cwd, watcher.has_front(), &streams)
+                .await?
+            {
+                continue;
+            }
+            if weaknesses.contains(&Weakness::UnixSocketsRefused)
+                && environment.access.lists_sockets()
+            {
+                log::warn!(
+                    "files.unix_sockets has no effect here: without a mount namespace this kernel cannot tell \
+                     sockets apart, so all are refused. `files.any_unix_socket: true` opens all of them"
+                );
+            }
+            return Ok(weaknesses);
+        }
+        anyhow::bail!("the sandbox cannot be confined: `ams doctor` checks this machine")
+    }
+
+    /// Runs `command` until it ends, on `streams` or else on the console's own. What it leaves
+    /// running stays until [`Self::close`].
     pub async fn run(
         &mut self,
         command: &[OsString],
-        environment: &Environment,
-        streams: &mut Streams,
+        streams: Option<&Streams>,
         watcher: &mut Watcher,
-    ) -> Result<End> {
-        let started = self.start(command, environment, streams, watcher).await;
-        let end = match started {
-            Ok(pid) => return Ok(watcher.wait(pid, self, &mut streams.terminal).await),
-            Err(StartError::NotFound(_)) => End::with_code(127),
-            Err(StartError::NotRunnable(..)) => End::with_code(126),
-            Err(StartError::Other(error)) => return Err(error),
-        };
-        streams.give_back_keyboard();
-        started.err().inspect(|error| log::warn!("{error}"));
-        Ok(end)
-    }
-
-    async fn start(
-        &mut self,
-        command: &[OsString],
-        environment: &Environment,
-        streams: &mut Streams,
-        watcher: &Watcher,
-    ) -> Result<Pid, StartError> {
-        let launch = Launch {
-            command,
-            variables: &environment.variables,
-            directory: &environment.directory,
-            access: &environment.access,
-            streams: streams.fds(),
-            terminal: streams.terminal.as_ref().map(|terminal| terminal.inner()),
-            spared: &watcher.own_processes(),
-            cgroup: self.cgroup.as_ref().map(AsFd::as_fd),
-        };
-        let child = launch.prepare().await?;
-        if self.confinement.replace(child.confinement).is_none()
-            && child.confinement.refuses_unix_sockets
-            && environment.access.lists_sockets()
-        {
-            log::warn!(
-                "files.unix_sockets has no effect here: without a mount namespace this kernel cannot tell \
-                 sockets apart, so all are refused. `files.any_unix_socket: true` opens all of them",
-            );
-        }
-        let left = watcher
-            .deadline
-            .map(|at| at.saturating_duration_since(Instant::now()));
+    ) -> Result<Exit> {
+        let started = self.started.as_ref().zip(self.cgroup.as_ref());
+        let ((environment, _), cgroup) = started.context("the sandbox has not been started")?;
+        let kill_after = watcher.time_left().map(|left| left + ENFORCER_SLACK);
         self.enforcer
-            .admit(child.pidfd.as_fd(), left.map(|left| left + ENFORCER_SLACK))
+            .admit(self.init.pidfd.as_fd(), kill_after)
             .await?;
         failpoint::reached("admitted");
-        watcher.take_keyboard(&mut streams.terminal);
-        child.release().await
+        // So that ams's lines come before the command's, unless nobody reads them.
+        let _ = timeout(FLUSH_WITHIN, spawn_blocking(|| log::logger().flush())).await;
+        let terminal = self.console.terminal.as_mut().filter(|_| streams.is_none());
+        let mut job = watcher.job(terminal);
+        let fds: [BorrowedFd; 3] = streams.unwrap_or(&self.console.streams).fds();
+        let (code, error) = match self.init.spawn(command, &environment.variables, &fds).await {
+            Ok(pid) => return Ok(job.wait(pid, &cgroup.kill, &self.enforcer).await),
+            Err(error @ SpawnError::NotFound(_)) => (127, error),
+            Err(error @ SpawnError::NotRunnable(..)) => (126, error),
+            Err(SpawnError::Other(error)) => return Err(error),
+        };
+        job.give_back_keyboard();
+        log::warn!("{error}");
+        Ok(Exit::with_code(code))
     }
 
-    /// Kills what is left. False if the cgroup could not be removed; it is closed all the same.
-    pub async fn close(self) -> bool {
-        let closed = self.enforcer.close().await;
-        if let Err(error) = &closed {
-            self.kill.all();
-            log::warn!("the attempt's cgroup is left for `ams gc`: {error:#}");
-            // Nothing tells when the processes are gone, and they must be before the work is saved.
-            super::process::reap_all(GRACE).await;
+    /// Runs the commands on the console, up to the first that fails.
+    pub async fn run_all(
+        &mut self,
+        commands: &[Vec<OsString>],
+        watcher: &mut Watcher,
+    ) -> Result<Exit> {
+        for command in commands {
+            let exit = self.run(command, None, watcher).await?;
+            if exit.status != Status::Succeeded {
+                return Ok(exit);
+            }
         }
-        reap(None);
-        if let Some(mut recorder) = self.recorder
-            && timeout(GRACE, &mut recorder).await.is_err()
-        {
-            recorder.abort();
-            let _ = recorder.await;
-        }
-        closed.is_ok()
+        Ok(Exit::with_code(0))
     }
+
+    /// Kills what is left.
+    pub async fn close(mut self) -> Closed {
+        if let Some((_, opening)) = self.opening.take() {
+            self.cgroup = opening.await.ok().and_then(Result::ok);
+        }
+        let cgroup_removed = match (&self.cgroup, self.enforcer.close().await) {
+            (_, Ok(())) => true,
+            // An enforcer may have died after making it.
+            (None, Err(_)) => is_surely_gone(self.token),
+            (Some(cgroup), Err(error)) => {
+                cgroup.kill.all();
+                log::warn!("the attempt's cgroup is left for `ams gc`: {error:#}");
+                false
+            }
+        };
+        drop(self.init);
+        // Nothing else tells when the processes are gone, and they must be before the work is saved.
+        process::reap_all(if cgroup_removed {
+            Duration::ZERO
+        } else {
+            GRACE
+        })
+        .await;
+        if let Some((_, network)) = self.started {
+            network.close().await;
+        }
+        let (denied, lines) = self.recorder.close().await;
+        Closed {
+            cgroup_removed,
+            denied,
+            lines,
+        }
+    }
+}
+
+/// Says once what this sandbox cannot promise.
+pub fn warn_of(weaknesses: &[Weakness]) {
+    if !weaknesses.is_empty() {
+        let all: Vec<_> = weaknesses.iter().map(Weakness::to_string).collect();
+        log::warn!(
+            "confinement is weaker here (`ams doctor` has the fixes): {}",
+            all.join("; ")
+        );
+    }
+}
+
+pub fn shell(script: &str) -> Vec<OsString> {
+    ["/bin/sh", "-c", script].map(OsString::from).into()
 }

@@ -8,13 +8,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::confine::{Abi, Confinement};
-use super::environment::Places;
-use super::script::{self, Gate, Ran};
-use crate::enforcer::client::link;
+use super::builder::Contents;
+use super::confine::Abi;
+use super::confine::Weakness::{
+    NoPrivateView, SignalsOpen, UnixSocketsHidden, UnixSocketsOpen, UnixSocketsRefused,
+};
+use super::dirs::{Dirs, name_scratch, remove_scratch};
+use super::recorder::ReportMode;
+use super::script::{self, Ran};
+use crate::enforcer::client::Link;
 use crate::policy::{Effective, Options, load};
 use crate::rules::Rules;
-use crate::store::events::ReportMode;
 use crate::store::layout::StateDir;
 
 /// Both are reserved for documentation and tests, should the filter let them out.
@@ -69,7 +73,7 @@ impl Finding {
     }
 }
 
-pub fn examine(policy: Option<PathBuf>) -> Vec<Finding> {
+pub fn examine(policy: Option<PathBuf>, link: &mut Link) -> Vec<Finding> {
     let release = rustix::system::uname()
         .release()
         .to_string_lossy()
@@ -91,9 +95,9 @@ pub fn examine(policy: Option<PathBuf>) -> Vec<Finding> {
             "policy",
             source.unwrap_or("the built-in default".into()),
         ));
-        link::hold(link::take().map_err(|error| ("privileges", error))?);
+        link.connect().map_err(|error| ("privileges", error))?;
         findings.push(Finding::ok("privileges", "an enforcer runs as root"));
-        try_sandbox(policy, &state).map_err(|error| ("sandbox", error))
+        try_sandbox(policy, &state, link).map_err(|error| ("sandbox", error))
     };
     match tried() {
         Ok(ran) => findings.extend(judge(&ran, Abi::current())),
@@ -102,31 +106,44 @@ pub fn examine(policy: Option<PathBuf>) -> Vec<Finding> {
     findings
 }
 
-fn try_sandbox(mut policy: Effective, state: &StateDir) -> Result<Ran> {
+fn try_sandbox(mut policy: Effective, state: &StateDir, link: &mut Link) -> Result<Ran> {
     (policy.rules, policy.database, policy.secrets) = (Rules::default(), None, vec![]);
-    let scratch = tempfile::tempdir_in(state.area("scratch")?)?;
-    let own = scratch.path().join("own");
-    std::fs::create_dir(&own)?;
-    let outside = scratch
-        .path()
-        .to_str()
-        .context("the state directory's name is not UTF-8")?;
-    let gate = Gate {
-        places: Places {
-            directory: own.clone(),
-            writable: vec![],
-            readable: vec![scratch.path().to_owned()],
-            real_repository: None,
-            home: own.clone(),
-            tmp: own.clone(),
-            cache: own,
-        },
-        script: &shell_words::join(["exec", "ams", "doctor", "--probe", outside]),
-        token: &script::new_token()?,
+    let outside = tempfile::tempdir_in(state.area("scratch")?)?;
+    let (outside, scratch) = (outside.path(), name_scratch(state)?);
+    let probe = [
+        "exec",
+        "ams",
+        "doctor",
+        "--probe",
+        outside
+            .to_str()
+            .context("the state directory's name is not UTF-8")?,
+    ];
+    let mut dirs = Dirs::create(outside, &scratch)?;
+    dirs.readable.push(outside.to_owned());
+    let contents = Contents {
+        state,
+        dirs: &dirs,
+        program: "/bin/sh".as_ref(),
         variables: vec![],
+        grants: None,
+        fork: None,
     };
-    let ran = script::run(&policy, state, &gate, ReportMode::Never)?;
-    let code = ran.end.code;
+    let probe = shell_words::join(probe);
+    let ran = link.run(async |enforcer| {
+        script::run(
+            enforcer,
+            scratch.cgroup,
+            &policy,
+            contents,
+            &[&probe],
+            ReportMode::AtExit,
+        )
+        .await
+    });
+    remove_scratch(outside, &scratch)?;
+    let ran = ran?;
+    let code = ran.code;
     ensure!(
         code & !(REACHED_NETWORK | WROTE_OUTSIDE) == PROBE_RAN,
         "the probe ended with {code}"
@@ -145,7 +162,7 @@ pub fn probe(outside: &Path) -> u8 {
 }
 
 fn judge(ran: &Ran, abi: Abi) -> Vec<Finding> {
-    let held = |check, bit, good: String, bad: &str| match ran.end.code & bit {
+    let held = |check, bit, good: String, bad: &str| match ran.code & bit {
         0 => Finding::ok(check, good),
         _ => Finding::failed(
             check,
@@ -167,7 +184,11 @@ fn judge(ran: &Ran, abi: Abi) -> Vec<Finding> {
             "a write was not refused",
         ),
     ];
-    let heard = ran.denied.iter().any(|denied| denied.host == PROBED_NAME);
+    let heard = ran
+        .closed
+        .denied
+        .iter()
+        .any(|denied| denied.host == PROBED_NAME);
     findings.push(match crate::gateway::lookup_warning() {
         Some(warning) => Finding::failed("resolver", warning),
         None if heard => Finding::ok("resolver", "a lookup reached the gateway"),
@@ -176,59 +197,30 @@ fn judge(ran: &Ran, abi: Abi) -> Vec<Finding> {
             "a lookup did not reach the gateway: put `dns` on the hosts line of /etc/nsswitch.conf",
         ),
     });
-    findings.extend(
-        ran.confinement
-            .iter()
-            .flat_map(|confinement| gaps(*confinement, abi)),
-    );
-    findings
-}
-
-fn gaps(confinement: Confinement, abi: Abi) -> [Finding; 3] {
-    const PERMIT_NAMESPACES: &str = "permit user namespaces: the sysctl user.max_user_namespaces, \
-        an AppArmor profile for ams on Ubuntu, or a container's seccomp profile";
-    let namespaces = match confinement.has_view {
-        true => Finding::ok(
+    let sockets = [UnixSocketsHidden, UnixSocketsRefused, UnixSocketsOpen];
+    for (check, kinds, good) in [
+        (
             "namespaces",
+            &[NoPrivateView][..],
             "a private view of the files, with its own /tmp",
         ),
-        false => Finding::weaker(
-            "namespaces",
-            "no mount namespace: /tmp is shared, and the attempt can chmod your files",
-            PERMIT_NAMESPACES,
-        ),
-    };
-    let signals = match abi >= Abi::SCOPES {
-        true => Finding::ok(
+        (
             "signals",
+            &[SignalsOpen],
             "neither signals nor abstract sockets leave the attempt",
         ),
-        false => Finding::weaker(
-            "signals",
-            "the attempt can signal your other processes, and reach abstract unix sockets",
-            "use Linux 6.12 or later",
+        (
+            "unix sockets",
+            &sockets,
+            "only the attempt's own, and those listed",
         ),
-    };
-    let sockets = if abi >= Abi::SOCKET_PATHS {
-        Finding::ok("unix sockets", "only the attempt's own, and those listed")
-    } else if confinement.has_view {
-        Finding::weaker(
-            "unix sockets",
-            "the host's are hidden, except in directories that the attempt can read",
-            "use a kernel with Landlock ABI 9",
-        )
-    } else if confinement.refuses_unix_sockets {
-        Finding::weaker(
-            "unix sockets",
-            "all are refused, the attempt's own too",
-            PERMIT_NAMESPACES,
-        )
-    } else {
-        Finding::weaker(
-            "unix sockets",
-            "all of the host's are open",
-            "remove files.any_unix_socket from the policy",
-        )
-    };
-    [namespaces, signals, sockets]
+    ] {
+        findings.push(
+            match ran.weaknesses.iter().find(|found| kinds.contains(found)) {
+                Some(weakness) => Finding::weaker(check, weakness.to_string(), weakness.fix()),
+                None => Finding::ok(check, good),
+            },
+        );
+    }
+    findings
 }

@@ -1,11 +1,17 @@
-//! The one way to build a sandbox: for runs, merge checks and `ams doctor`.
+//! The one way to build a sandbox: for runs, merge checks and `ams doctor`. Start at `builder`.
 
-pub mod builder;
+mod builder;
 mod confine;
 pub mod dirs;
 pub mod doctor;
-pub mod environment;
-pub mod process;
-pub mod scratch;
+mod environment;
+pub mod init;
+mod network;
+mod process;
+mod recorder;
 pub mod script;
 pub mod terminal;
+
+pub use builder::{Closed, Contents, Sandbox, shell, warn_of};
+pub use process::{Exit, FAILED, Watcher};
+pub use recorder::{Recorder, ReportMode, SoFar};

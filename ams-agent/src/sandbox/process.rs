@@ -1,5 +1,6 @@
 //! Waits for the command to end, passing signals on and keeping the time limit.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,24 +9,25 @@ use rustix::process::{
     Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group, wait,
 };
 use tokio::signal::unix::{self, SignalKind};
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::builder::Sandbox;
 use super::terminal::{Front, Notice, Terminal, own_group};
+use crate::enforcer::client::{Client, Kill};
 use crate::types::record::Status;
 
 /// Between the request to end and SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(2);
-pub const TIMED_OUT: u8 = 124;
+const TIMED_OUT: u8 = 124;
 pub const FAILED: u8 = 125;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct End {
+pub struct Exit {
     pub status: Status,
     pub code: u8,
 }
 
-impl End {
+impl Exit {
     pub fn with_code(code: u8) -> Self {
         let status = if code == 0 {
             Status::Succeeded
@@ -47,9 +49,11 @@ impl End {
 pub struct Watcher {
     front: Option<Front>,
     children: unix::Signal,
-    /// From `ams stop`; and SIGTERM sent to the supervisor itself, as at a shutdown.
-    stops: Option<[unix::Signal; 2]>,
-    pub deadline: Option<Instant>,
+    /// SIGTERM sent to the supervisor itself, as at a shutdown.
+    terminate: Option<unix::Signal>,
+    /// Ends the attempt as stopped.
+    pub stop: Arc<Notify>,
+    deadline: Option<Instant>,
 }
 
 enum Happening {
@@ -62,20 +66,18 @@ enum Happening {
 impl Watcher {
     /// Without a front, signals keep their usual effect on this process.
     pub fn new(front: Option<Front>) -> Result<Self> {
-        let mut stops = None;
+        let mut terminate = None;
         if front.is_some() {
-            stops = Some([
-                unix::signal(SignalKind::user_defined1())?,
-                unix::signal(SignalKind::terminate())?,
-            ]);
-            SigSet::from_iter([Named::SIGUSR1, Named::SIGTERM]).thread_unblock()?;
+            terminate = Some(unix::signal(SignalKind::terminate())?);
+            SigSet::from(Named::SIGTERM).thread_unblock()?;
         }
         // Orphans become this process's children, so none lingers as a zombie under a careless init.
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         Ok(Self {
             front,
             children: unix::signal(SignalKind::child())?,
-            stops,
+            terminate,
+            stop: Arc::default(),
             deadline: None,
         })
     }
@@ -85,18 +87,24 @@ impl Watcher {
         self.deadline = time.and_then(|time| Instant::now().checked_add(time));
     }
 
+    pub(super) fn time_left(&self) -> Option<Duration> {
+        self.deadline
+            .map(|at| at.saturating_duration_since(Instant::now()))
+    }
+
+    /// With one, this process leads a session of its own.
+    pub(super) fn has_front(&self) -> bool {
+        self.front.is_some()
+    }
+
     /// The processes of ams, and their groups as negative numbers.
-    pub fn own_processes(&self) -> Vec<i32> {
+    pub(super) fn own_processes(&self, enforcer: Option<Pid>) -> Vec<i32> {
         let own = [Some(rustix::process::getpid()), own_group()];
         let front = self
             .front
             .iter()
             .flat_map(|front| [Some(front.pid), front.group]);
-        let all = own
-            .into_iter()
-            .chain(front)
-            .flatten()
-            .chain(crate::enforcer::client::link::forked());
+        let all = own.into_iter().chain(front).flatten().chain(enforcer);
         let mut all: Vec<_> = all
             .flat_map(|pid| [pid.as_raw_pid(), -pid.as_raw_pid()])
             .collect();
@@ -106,97 +114,130 @@ impl Watcher {
     }
 
     /// While no command runs: resolves when the attempt is to be given up.
-    pub async fn cancelled(&mut self) -> End {
+    pub async fn cancelled(&mut self) -> Exit {
         loop {
             return match self.next(true).await {
-                Happening::Stop => End::by_signal(Status::Stopped, libc::SIGTERM),
-                Happening::FrontGone => End::by_signal(Status::Interrupted, libc::SIGKILL),
+                Happening::Stop => Exit::by_signal(Status::Stopped, libc::SIGTERM),
+                Happening::FrontGone => Exit::by_signal(Status::Interrupted, libc::SIGKILL),
                 Happening::Notice(Notice::Signal {
                     number: number @ (libc::SIGHUP | libc::SIGINT | libc::SIGQUIT | libc::SIGTERM),
                     ..
-                }) => End::by_signal(Status::Interrupted, number),
+                }) => Exit::by_signal(Status::Interrupted, number),
                 _ => continue,
             };
         }
     }
 
-    pub async fn already_cancelled(&mut self) -> Option<End> {
+    pub async fn already_cancelled(&mut self) -> Option<Exit> {
         // Lets the runtime look at its descriptors once.
         tokio::task::yield_now().await;
         futures_util::FutureExt::now_or_never(self.cancelled())
     }
 
-    pub fn take_keyboard(&self, terminal: &mut Option<Terminal>) {
-        match terminal {
-            Some(terminal) if self.front.as_ref().is_some_and(|front| front.in_foreground) => {
-                terminal.follow_size();
-                // A terminal that has been closed will send its SIGHUP.
-                let _ = terminal.take_keyboard();
-            }
-            Some(terminal) => terminal.give_back_keyboard(),
-            None => {}
+    async fn next(&mut self, heed_front: bool) -> Happening {
+        let terminate = async { self.terminate.as_mut()?.recv().await };
+        let notice = async { Some(self.front.as_mut()?.next().await) };
+        tokio::select! {
+            _ = self.children.recv() => Happening::Child,
+            () = self.stop.notified() => Happening::Stop,
+            Some(()) = terminate => Happening::Stop,
+            Some(notice) = notice, if heed_front => notice.map_or(Happening::FrontGone, Happening::Notice),
         }
     }
 
-    pub async fn wait(
-        &mut self,
-        pid: Pid,
-        sandbox: &Sandbox,
-        terminal: &mut Option<Terminal>,
-    ) -> End {
-        let mut command = Command {
-            pid,
+    /// For a command that is about to start, on `terminal` if it has one.
+    pub(super) fn job<'a>(&'a mut self, terminal: Option<&'a mut Terminal>) -> Job<'a> {
+        let mut job = Job {
+            watcher: self,
+            terminal,
             ending: None,
             kill_at: None,
             asked_to_pause: false,
         };
+        job.follow_foreground();
+        job
+    }
+}
+
+/// One command, as a shell would look after it.
+pub(super) struct Job<'a> {
+    watcher: &'a mut Watcher,
+    terminal: Option<&'a mut Terminal>,
+    ending: Option<Status>,
+    kill_at: Option<Instant>,
+    asked_to_pause: bool,
+}
+
+impl Job<'_> {
+    pub async fn wait(&mut self, pid: Pid, kill: &Kill, enforcer: &Client) -> Exit {
         let mut killed = false;
         loop {
             while let Some(status) = reap(Some(pid)) {
                 if !status.stopped() {
-                    return self.end_of(&command, status);
+                    return self.exit(status);
                 }
-                let interactive = terminal
+                let interactive = self
+                    .terminal
                     .as_ref()
                     .is_some_and(|terminal| terminal.interactive);
-                if let Some(front) = &self.front
-                    && (std::mem::take(&mut command.asked_to_pause) || interactive)
-                {
-                    terminal.iter_mut().for_each(Terminal::give_back_keyboard);
-                    front.suspend();
+                if std::mem::take(&mut self.asked_to_pause) || interactive {
+                    self.give_back_keyboard();
+                    self.watcher.front.iter().for_each(Front::suspend);
                 }
             }
-            let alarm = command.kill_at.or(self.deadline).filter(|_| !killed);
-            let mut kill = false;
+            let alarm = self.kill_at.or(self.watcher.deadline).filter(|_| !killed);
+            let mut is_overdue = false;
             tokio::select! {
-                happening = self.next(!killed) => match happening {
+                happening = self.watcher.next(!killed) => match happening {
                     Happening::Child => {}
-                    Happening::Stop => command.ask_to_end(Status::Stopped, Signal::TERM),
+                    Happening::Stop => self.ask_to_end(pid, Status::Stopped, Signal::TERM),
                     Happening::FrontGone => {
-                        command.ending.get_or_insert(Status::Interrupted);
-                        kill = true;
+                        self.ending.get_or_insert(Status::Interrupted);
+                        is_overdue = true;
                     }
-                    Happening::Notice(notice) => self.relay(notice, &mut command, terminal),
+                    Happening::Notice(notice) => self.relay(pid, notice),
                 },
                 () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {
-                    kill = command.kill_at.is_some();
-                    command.ask_to_end(Status::TimedOut, Signal::TERM);
+                    is_overdue = self.kill_at.is_some();
+                    self.ask_to_end(pid, Status::TimedOut, Signal::TERM);
                 }
-                () = sandbox.enforcer.lost(), if !killed => {
-                    sandbox.kill.all();
-                    terminal.iter_mut().for_each(Terminal::give_back_keyboard);
+                () = enforcer.lost(), if !killed => {
+                    kill.all();
+                    self.give_back_keyboard();
                     log::warn!("the enforcer has gone, so the attempt is ended; the network stayed closed");
-                    return End { status: Status::Interrupted, code: FAILED };
+                    return Exit { status: Status::Interrupted, code: FAILED };
                 }
             }
-            if kill {
-                sandbox.kill.all();
+            if is_overdue {
+                kill.all();
                 killed = true;
             }
         }
     }
 
-    fn end_of(&self, command: &Command, status: WaitStatus) -> End {
+    pub fn give_back_keyboard(&mut self) {
+        self.terminal
+            .iter_mut()
+            .for_each(|terminal| terminal.give_back_keyboard());
+    }
+
+    fn follow_foreground(&mut self) {
+        let in_foreground = self
+            .watcher
+            .front
+            .as_ref()
+            .is_some_and(|front| front.in_foreground);
+        match &mut self.terminal {
+            Some(terminal) if in_foreground => {
+                terminal.follow_size();
+                // A terminal that has been closed will send its SIGHUP.
+                let _ = terminal.take_keyboard();
+            }
+            _ => self.give_back_keyboard(),
+        }
+    }
+
+    fn exit(&self, status: WaitStatus) -> Exit {
         let signal = status.terminating_signal();
         let code = status
             .exit_status()
@@ -204,82 +245,60 @@ impl Watcher {
             .unwrap_or(0) as u8;
         // The enforcer keeps the deadline too, in case this process was stopped.
         let overdue =
-            signal == Some(libc::SIGKILL) && self.deadline.is_some_and(|at| at <= Instant::now());
-        match command.ending.or(overdue.then_some(Status::TimedOut)) {
-            Some(status @ Status::TimedOut) => End {
+            signal == Some(libc::SIGKILL) && self.watcher.time_left() == Some(Duration::ZERO);
+        match self.ending.or(overdue.then_some(Status::TimedOut)) {
+            Some(status @ Status::TimedOut) => Exit {
                 status,
                 code: TIMED_OUT,
             },
-            Some(status) => End { status, code },
-            None => End::with_code(code),
+            Some(status) => Exit { status, code },
+            None => Exit::with_code(code),
         }
     }
 
-    fn relay(&self, notice: Notice, command: &mut Command, terminal: &mut Option<Terminal>) {
+    fn relay(&mut self, pid: Pid, notice: Notice) {
         let Notice::Signal {
             number,
             from_terminal,
         } = notice
         else {
-            return self.take_keyboard(terminal);
+            return self.follow_foreground();
         };
-        match (Signal::from_named_raw(number), &terminal) {
+        match (Signal::from_named_raw(number), &self.terminal) {
             (Some(Signal::WINCH), Some(terminal)) => terminal.follow_size(),
             (Some(Signal::CONT), _) => {
-                self.take_keyboard(terminal);
-                command.signal(Signal::CONT, true);
+                self.follow_foreground();
+                send(pid, Signal::CONT, true);
             }
             (Some(Signal::TSTP), _) => {
-                command.asked_to_pause = true;
-                command.signal(Signal::TSTP, true);
+                self.asked_to_pause = true;
+                send(pid, Signal::TSTP, true);
             }
-            (Some(Signal::HUP), _) => command.ask_to_end(Status::Interrupted, Signal::HUP),
-            (Some(signal), _) => command.signal(signal, from_terminal),
+            (Some(Signal::HUP), _) => self.ask_to_end(pid, Status::Interrupted, Signal::HUP),
+            (Some(signal), _) => send(pid, signal, from_terminal),
             (None, _) => {}
         }
     }
 
-    async fn next(&mut self, heed_front: bool) -> Happening {
-        let stop = async {
-            let [by_ams, by_system] = self.stops.as_mut()?;
-            tokio::select! { stop = by_ams.recv() => stop, stop = by_system.recv() => stop }
-        };
-        let notice = async { Some(self.front.as_mut()?.next().await) };
-        tokio::select! {
-            _ = self.children.recv() => Happening::Child,
-            Some(()) = stop => Happening::Stop,
-            Some(notice) = notice, if heed_front => notice.map_or(Happening::FrontGone, Happening::Notice),
-        }
-    }
-}
-
-struct Command {
-    pid: Pid,
-    ending: Option<Status>,
-    kill_at: Option<Instant>,
-    asked_to_pause: bool,
-}
-
-impl Command {
-    fn signal(&self, signal: Signal, whole_group: bool) {
-        // It may have left its group, and it may have just ended.
-        if !whole_group || kill_process_group(self.pid, signal).is_err() {
-            let _ = kill_process(self.pid, signal);
-        }
-    }
-
-    fn ask_to_end(&mut self, status: Status, signal: Signal) {
+    fn ask_to_end(&mut self, pid: Pid, status: Status, signal: Signal) {
         if self.ending.is_none() {
             (self.ending, self.kill_at) = (Some(status), Some(Instant::now() + GRACE));
-            self.signal(signal, true);
-            self.signal(Signal::CONT, true);
+            send(pid, signal, true);
+            send(pid, Signal::CONT, true);
         }
+    }
+}
+
+fn send(pid: Pid, signal: Signal, whole_group: bool) {
+    // It may have left its group, and it may have just ended.
+    if !whole_group || kill_process_group(pid, signal).is_err() {
+        let _ = kill_process(pid, signal);
     }
 }
 
 /// Reaps what has ended, up to the next change of `wanted`. It sees this thread's children only,
 /// so git, which runs from other threads, keeps its exit statuses.
-pub fn reap(wanted: Option<Pid>) -> Option<WaitStatus> {
+fn reap(wanted: Option<Pid>) -> Option<WaitStatus> {
     let own_thread = WaitOptions::from_bits_retain(libc::__WNOTHREAD.cast_unsigned());
     let options = WaitOptions::NOHANG | WaitOptions::UNTRACED | own_thread;
     let mut changes = std::iter::from_fn(|| wait(options).ok().flatten());
@@ -293,13 +312,7 @@ pub async fn reap_all(limit: Duration) {
     let has_children =
         || std::fs::read("/proc/thread-self/children").is_ok_and(|list| !list.is_empty());
     let start = Instant::now();
-    while reap(None).is_none() && has_children() && start.elapsed() < limit {
+    while reap(None).is_none() && start.elapsed() < limit && has_children() {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
-}
-
-/// Says why ams itself failed, and gives the exit code for that.
-pub fn failure(error: anyhow::Error) -> u8 {
-    log::warn!("{error:#}");
-    FAILED
 }

@@ -1,13 +1,17 @@
 //! The state directory, and the layout beneath it.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use super::events;
 use crate::types::event::Event;
 use crate::types::id::AttemptId;
-use crate::util::fs::create_private;
+use crate::util::fs::{create_private, entries};
+
+const ATTEMPTS: &str = "attempts";
+const DOSSIERS: &str = "dossiers-1";
+const LIVE: &str = "live";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
@@ -57,6 +61,55 @@ impl StateDir {
         self.0.join("ledger.sqlite")
     }
 
+    /// Holds the attempt's manifest, lock and control socket.
+    pub fn attempt_dir(&self, id: &AttemptId) -> PathBuf {
+        self.0.join(ATTEMPTS).join(id.to_string())
+    }
+
+    /// Where [`Self::attempt_dir`] is filled before it gets its name.
+    pub fn attempt_draft(&self, id: &AttemptId) -> PathBuf {
+        self.0.join(ATTEMPTS).join(format!(".{id}"))
+    }
+
+    pub fn dossier(&self, id: &AttemptId) -> PathBuf {
+        self.0.join(DOSSIERS).join(id.to_string())
+    }
+
+    /// Whether this host has more of the attempt than its record.
+    pub fn has(&self, id: &AttemptId) -> bool {
+        self.attempt_dir(id).exists() || self.dossier(id).exists()
+    }
+
+    /// Holds a sandbox's scratch directories. While it exists, something is left to clear up.
+    pub fn live_dir(&self, id: &AttemptId) -> PathBuf {
+        self.0.join(LIVE).join(id.to_string())
+    }
+
+    pub fn caches(&self) -> PathBuf {
+        self.0.join("caches")
+    }
+
+    /// The cached answers of package clients and registries.
+    pub fn registries(&self) -> PathBuf {
+        self.0.join("registries")
+    }
+
+    /// All that this host has.
+    pub fn attempts(&self) -> io::Result<BTreeSet<AttemptId>> {
+        Ok(&self.attempts_in(ATTEMPTS)? | &self.attempts_in(DOSSIERS)?)
+    }
+
+    /// Those that have a [`Self::live_dir`].
+    pub fn live_attempts(&self) -> io::Result<BTreeSet<AttemptId>> {
+        self.attempts_in(LIVE)
+    }
+
+    fn attempts_in(&self, area: &str) -> io::Result<BTreeSet<AttemptId>> {
+        let entries = entries(&self.0.join(area))?;
+        let id = |path: &PathBuf| path.file_name()?.to_str()?.parse().ok();
+        Ok(entries.iter().filter_map(id).collect())
+    }
+
     pub fn evidence(&self, id: &AttemptId) -> Evidence {
         let run = self.0.join("artifacts").join(id.run.as_str());
         Evidence(run.join(id.to_string()))
@@ -81,11 +134,8 @@ impl Evidence {
         self.0.join("events.jsonl")
     }
 
-    /// The events so far. A line that is still being written, or was cut short, is passed over.
     pub fn read_events(&self) -> impl Iterator<Item = Event> + use<> {
-        let files = File::open(self.events()).into_iter();
-        let lines = files.flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-        lines.filter_map(|line| serde_json::from_slice(&line).ok())
+        events::read(&self.events())
     }
 
     pub fn patch(&self) -> PathBuf {

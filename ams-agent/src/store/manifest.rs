@@ -1,91 +1,81 @@
-//! An attempt's private notes on this host: the paths, gates and handles that its record must not
-//! hold. Whoever has the file locked is in charge of the attempt, and the lock dies with them.
+//! An attempt's private state on its host: the paths, gates and handles that its record must not
+//! hold. The record is derived from it.
 
-use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use nix::fcntl::{FcntlArg, fcntl};
-use serde::de::DeserializeOwned;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::layout::StateDir;
-use super::ledger::Ledger;
+use crate::database::Lease;
+use crate::enforcer::protocol::Token;
 use crate::types::id::AttemptId;
+use crate::types::record::{Changes, Denied, Outcome, Record, Status};
 use crate::types::secret::SecretSource;
 use crate::types::settings::SchemaGate;
-use crate::workspace::{At, Pool, Repository, Workspace};
+use crate::util::path::StoredPath;
+use crate::workspace::{HookWatch, Merge, Pool, Repository, Saved, Workspace, WorkspaceError};
 
-/// The version of the format is in this name.
-pub const DOSSIERS: &str = "dossiers-1";
+/// Rises with any change to these types after a release, or to those that they hold.
+pub const VERSION: u32 = 1;
 
-/// The note that `begin` writes before it makes anything else.
+/// A field that is missing must not read as "no fork" or "no work", so those are required.
 #[derive(Deserialize, Serialize)]
-pub struct Origin {
-    /// The real repository's root, unless the attempt works in place.
-    pub repository: Option<StoredPath>,
-    /// Outlives a linked worktree.
-    pub common_dir: Option<StoredPath>,
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    pub(super) version: u32,
+    /// The record as the ledger first had it.
+    first_record: Record,
+    /// `None` for an attempt that works in place.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub repository: Option<RepositoryPaths>,
     pub workspace_root: Option<StoredPath>,
-    pub tenant: Option<String>,
     pub ledger: Option<SecretSource>,
-    pub gates: Gates,
-    pub supervisor: Process,
+    pub policy: PolicyChoice,
+    pub gates: MergeGates,
+    /// For an attempt that works in place.
+    pub hooks: Option<HookWatch>,
+    /// Of the run, and later of its latest merge check.
+    pub scratch: Option<Scratch>,
+    /// What was weaker; known once the sandbox stands.
+    pub confinement: Option<Vec<String>>,
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub fork: Option<Lease>,
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub end: Option<End>,
+    /// The work that is in the real repository now, and no longer in the workspace alone.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub saved: Option<Saved>,
+    /// These two outlast a discard.
+    pub has_branch: bool,
+    pub changes: Option<Changes>,
+    /// What was said at the end about hooks, and about work that is not on the branch.
+    pub warnings: Vec<String>,
+    /// A merge that may have landed, and whose health check may still be due.
+    pub landing: Option<Merge>,
+    pub outcome: Option<Outcome>,
 }
 
-impl Origin {
-    pub fn pool(&self, state: &StateDir) -> Pool {
-        Pool::new(
-            state.root(),
-            self.workspace_root
-                .as_ref()
-                .map(StoredPath::path)
-                .as_deref(),
-        )
-    }
+#[derive(Clone, Deserialize, Serialize)]
+pub struct RepositoryPaths {
+    pub root: StoredPath,
+    /// Outlives a linked worktree.
+    pub common_dir: StoredPath,
+}
 
-    /// If the worktree that the attempt started in is gone, the main one stands in.
-    pub fn open_repository(&self) -> Result<Option<Repository>> {
-        let Some(root) = &self.repository else {
-            return Ok(None);
-        };
-        let opened = Repository::open(&root.path());
-        let is_same = |path: &PathBuf| {
-            opened
-                .as_ref()
-                .is_ok_and(|found| found.common_dir() == path)
-        };
-        let lost = self
-            .common_dir
-            .as_ref()
-            .map(StoredPath::path)
-            .filter(|path| !is_same(path));
-        let main = lost.and_then(|path| Repository::open_main(&path));
-        Ok(Some(main.map_or(opened, Ok)?))
-    }
-
-    /// The attempt's own workspace, with its repository opened anew.
-    pub fn reopen_workspace(&self, state: &StateDir, name: &str) -> Result<Option<Workspace>> {
-        let found = self.open_repository()?.zip(self.repository.as_ref());
-        Ok(found.map(|(repository, root)| {
-            self.pool(state)
-                .workspace_of(&root.path(), name, repository, self.tenant.as_deref())
-        }))
-    }
-
-    pub fn workspace(&self, state: &StateDir, name: &str, repository: Repository) -> Workspace {
-        self.pool(state)
-            .workspace(name, repository, self.tenant.as_deref())
-    }
+/// What chose the attempt's policy, so that a merge check can have the same rules.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct PolicyChoice {
+    pub file: Option<StoredPath>,
+    pub allow: Vec<String>,
+    pub presets: Vec<String>,
+    pub tenant: Option<String>,
 }
 
 /// What a policy demands of a merge.
-#[derive(Clone, Deserialize, Serialize)]
-pub struct Gates {
-    pub policy: Option<StoredPath>,
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct MergeGates {
     pub copy: Vec<PathBuf>,
     pub setup: Option<String>,
     pub validate: Option<String>,
@@ -93,179 +83,134 @@ pub struct Gates {
     pub schema: Option<SchemaGate>,
 }
 
-impl Gates {
-    pub fn of(policy: &crate::policy::Effective) -> Self {
-        let workspace = policy.workspace.clone();
-        let source = policy
-            .source
-            .as_deref()
-            .and_then(|path| std::path::absolute(path).ok());
-        Self {
-            policy: source.as_deref().map(StoredPath::from),
-            copy: workspace.copy,
-            setup: workspace.setup,
-            validate: workspace.validate,
-            health: workspace.health,
-            schema: policy
-                .database
-                .as_ref()
-                .map(|database| database.schema_changes),
-        }
-    }
-}
-
-/// An id alone may be given to another process later; with its start time it is unique.
-#[derive(Deserialize, PartialEq, Serialize)]
-pub struct Process {
-    pub id: u32,
-    started: Option<String>,
-}
-
-impl Process {
-    pub fn find(id: u32) -> Self {
-        let stat = fs::read(format!("/proc/{id}/stat")).unwrap_or_default();
-        let stat = String::from_utf8_lossy(&stat);
-        let fields = stat.rsplit_once(") ").map(|(_, fields)| fields);
-        let started = fields
-            .and_then(|fields| fields.split(' ').nth(19))
-            .map(str::to_owned);
-        Self { id, started }
-    }
-}
-
-/// JSON has no string for a path that is not UTF-8.
+/// What exists only while a sandbox does, and what recovery must find.
 #[derive(Clone, Deserialize, Serialize)]
-#[serde(untagged)]
-pub enum StoredPath {
-    Text(String),
-    Bytes(OsString),
+pub struct Scratch {
+    pub cgroup: Token,
+    pub tmp: StoredPath,
 }
 
-impl From<&Path> for StoredPath {
-    fn from(path: &Path) -> Self {
-        path.to_str()
-            .map_or_else(|| Self::Bytes(path.into()), |text| Self::Text(text.into()))
-    }
+#[derive(Clone, Deserialize, Serialize)]
+pub struct End {
+    pub status: Status,
+    pub exit_code: Option<i32>,
+    pub at: Timestamp,
+    pub denied: Vec<Denied>,
 }
 
-impl StoredPath {
-    pub fn path(&self) -> PathBuf {
-        match self {
-            Self::Text(text) => text.into(),
-            Self::Bytes(bytes) => bytes.into(),
+impl End {
+    pub fn now(status: Status, exit_code: Option<i32>, denied: Vec<Denied>) -> Self {
+        Self {
+            status,
+            exit_code,
+            at: Timestamp::now(),
+            denied,
         }
     }
 }
 
-/// One `[key, value]` a line, only ever appended, so that a note is whole or absent. The last wins.
-pub struct Dossier {
-    file: File,
-    path: PathBuf,
-}
-
-impl Dossier {
-    pub fn path(state: &StateDir, id: &AttemptId) -> PathBuf {
-        state.root().join(DOSSIERS).join(id.to_string())
-    }
-
-    pub fn create(state: &StateDir, id: &AttemptId) -> Result<Self> {
-        state.area(DOSSIERS).at(state.root())?;
-        let path = Self::path(state, id);
-        let file = File::options()
-            .append(true)
-            .create_new(true)
-            .open(&path)
-            .at(&path)?;
-        Ok(Self { file, path })
-    }
-
-    /// `None` for another host's attempt, and for one that has been cleared away.
-    pub fn open(state: &StateDir, id: &AttemptId) -> Result<Option<Self>> {
-        let path = Self::path(state, id);
-        match File::options().append(true).open(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            opened => Ok(Some(Self {
-                file: opened.at(&path)?,
-                path,
-            })),
+impl Manifest {
+    pub fn new(first_record: Record) -> Self {
+        Self {
+            version: VERSION,
+            first_record,
+            repository: None,
+            workspace_root: None,
+            ledger: None,
+            policy: PolicyChoice::default(),
+            gates: MergeGates::default(),
+            hooks: None,
+            scratch: None,
+            confinement: None,
+            fork: None,
+            end: None,
+            saved: None,
+            has_branch: false,
+            changes: None,
+            warnings: Vec::new(),
+            landing: None,
+            outcome: None,
         }
     }
 
-    /// Takes charge until this is dropped; false if another process is in charge.
-    pub fn try_lock(&self) -> Result<bool> {
-        match fcntl(&self.file, FcntlArg::F_OFD_SETLK(&whole_file())) {
-            Err(nix::Error::EAGAIN | nix::Error::EACCES) => Ok(false),
-            locked => Ok(locked.map(|_| true).at(&self.path)?),
+    pub fn id(&self) -> &AttemptId {
+        &self.first_record.attempt_id
+    }
+
+    pub fn base_commit(&self) -> Option<&str> {
+        self.first_record.base_commit.as_deref()
+    }
+
+    /// The one place where a record is derived, for live and recovered attempts alike.
+    pub fn record(&self) -> Record {
+        let mut record = Record {
+            branch: self.has_branch.then(|| self.id().branch()),
+            changes: self.changes,
+            confinement: self.confinement.clone(),
+            outcome: self.outcome,
+            ..self.first_record.clone()
+        };
+        if let Some(end) = self.end.clone() {
+            (record.status, record.exit_code) = (end.status, end.exit_code);
+            (record.finished_at, record.denied) = (Some(end.at), end.denied);
+            if let Some(fork) = &self.fork {
+                record.schema_changes.clone_from(&fork.changes);
+            }
+        } else if self.confinement.is_some() {
+            record.status = Status::Running;
+        }
+        record
+    }
+
+    /// Takes the word of a record that knows more than this does.
+    pub fn adopt(&mut self, record: Record) {
+        self.end = record.finished_at.map(|at| End {
+            at,
+            ..End::now(record.status, record.exit_code, record.denied.clone())
+        });
+        (self.has_branch, self.changes) = (record.branch.is_some(), record.changes);
+        self.confinement.clone_from(&record.confinement);
+        self.outcome = record.outcome;
+        self.first_record = record;
+    }
+
+    pub fn holds_fork(&self) -> bool {
+        self.fork.as_ref().is_some_and(Lease::holds)
+    }
+
+    pub fn pool(&self, state: &StateDir) -> Pool {
+        Pool::new(state.root(), self.workspace_root.as_deref())
+    }
+
+    /// The directory of the attempt's workspace, which may or may not exist.
+    pub fn slot(&self, state: &StateDir) -> PathBuf {
+        self.pool(state).slot(&self.id().workspace_id())
+    }
+
+    /// The attempt's own workspace, with its repository opened anew.
+    pub fn reopen_workspace(&self, state: &StateDir) -> Result<Option<Workspace>, WorkspaceError> {
+        let reopen = |paths: &RepositoryPaths| {
+            let (name, tenant) = (self.id().workspace_id(), self.policy.tenant.as_deref());
+            Ok((self.pool(state)).workspace_of(&paths.root, &name, paths.open()?, tenant))
+        };
+        self.repository.as_ref().map(reopen).transpose()
+    }
+}
+
+impl RepositoryPaths {
+    pub fn of(repository: &Repository) -> Self {
+        Self {
+            root: repository.root().into(),
+            common_dir: repository.common_dir().into(),
         }
     }
 
-    /// Unlike `flock`, this kind of lock can be asked about without getting in anyone's way.
-    pub fn is_locked(&self) -> Result<bool> {
-        let mut lock = whole_file();
-        fcntl(&self.file, FcntlArg::F_OFD_GETLK(&mut lock)).at(&self.path)?;
-        Ok(i32::from(lock.l_type) != libc::F_UNLCK)
+    /// If the worktree that the attempt started in is gone, the main one stands in.
+    pub fn open(&self) -> Result<Repository, WorkspaceError> {
+        let common_dir: &Path = &self.common_dir;
+        match Repository::open(&self.root) {
+            Ok(same) if same.common_dir() == common_dir => Ok(same),
+            other => Repository::open_main(common_dir).map_or(other, Ok),
+        }
     }
-
-    pub fn note(&self, key: &str, value: &impl Serialize) -> Result<()> {
-        // The line break comes first, to end a line that a full disk cut short.
-        let line = format!("\n{}", serde_json::to_string(&(key, value))?);
-        Ok((&self.file).write_all(line.as_bytes()).at(&self.path)?)
-    }
-
-    pub fn read<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let bytes = fs::read(&self.path).at(&self.path)?;
-        let lines = bytes.rsplit(|byte| *byte == b'\n');
-        let mut notes =
-            lines.filter_map(|line| serde_json::from_slice::<(String, Value)>(line).ok());
-        let value = notes.find(|(name, _)| name == key).map(|(_, value)| value);
-        let parsed = value.map(serde_json::from_value).transpose();
-        parsed.with_context(|| format!("{} is corrupt at {key:?}", self.path.display()))
-    }
-}
-
-fn whole_file() -> libc::flock {
-    libc::flock {
-        l_type: libc::F_WRLCK as _,
-        l_whence: libc::SEEK_SET as _,
-        l_start: 0,
-        l_len: 0,
-        l_pid: 0,
-    }
-}
-
-/// Whether a process on this host is in charge of the attempt.
-pub fn is_live(state: &StateDir, id: &AttemptId) -> Result<bool> {
-    Dossier::open(state, id)?.map_or(Ok(false), |dossier| dossier.is_locked())
-}
-
-/// Between its row and its lock an attempt looks dead, so it holds this meanwhile.
-pub fn starting_lock(state: &StateDir) -> Result<File> {
-    let lock = File::open(state.root()).and_then(|file| file.lock_shared().map(|()| file));
-    Ok(lock.at(state.root())?)
-}
-
-/// This host's attempts that have no final status, and that no process is in charge of.
-pub fn orphans(state: &StateDir, ledger: &Ledger) -> Result<Vec<AttemptId>> {
-    let unattended =
-        |ids: &mut Vec<AttemptId>| ids.retain(|id| !is_live(state, id).unwrap_or(true));
-    let unfinished = || {
-        anyhow::Ok(
-            ledger
-                .unfinished()?
-                .into_iter()
-                .map(|record| record.attempt_id),
-        )
-    };
-    let mut suspects = unfinished()?.collect();
-    unattended(&mut suspects);
-    if !suspects.is_empty() {
-        // Wait for those that are just starting, and leave out those that have just ended.
-        File::open(state.root())
-            .and_then(|file| file.lock())
-            .at(state.root())?;
-        unattended(&mut suspects);
-        let still: Vec<_> = unfinished()?.collect();
-        suspects.retain(|id| still.contains(id));
-    }
-    Ok(suspects)
 }

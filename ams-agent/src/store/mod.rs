@@ -1,7 +1,10 @@
 //! All that ams keeps in the state directory, and the ledger.
 
+pub mod dossier;
 pub mod events;
 pub mod layout;
 pub mod ledger;
+pub mod lock;
 pub mod manifest;
+pub mod manifest_file;
 pub mod output;

@@ -11,21 +11,18 @@ const TAIL_BYTES: usize = 1 << 20;
 /// Keeps the start as it comes, and adds the end when it is dropped.
 ///
 /// Writing never fails: a full disk must not stop the command or its output to the caller.
-pub struct Output {
+pub struct OutputLog {
     file: File,
     room: usize,
     tail: VecDeque<u8>,
     dropped: u64,
 }
 
-impl Output {
+impl OutputLog {
     pub fn create(path: &Path) -> io::Result<Self> {
-        let file = File::options().create(true).append(true).open(path)?;
-        // The output of set-up may be there already.
-        let used = usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX);
         Ok(Self {
-            file,
-            room: HEAD_BYTES.saturating_sub(used),
+            file: File::create(path)?,
+            room: HEAD_BYTES,
             tail: VecDeque::new(),
             dropped: 0,
         })
@@ -42,7 +39,7 @@ impl Output {
     }
 }
 
-impl Drop for Output {
+impl Drop for OutputLog {
     fn drop(&mut self) {
         if self.dropped > 0 {
             let (dropped, cap) = (self.dropped, (HEAD_BYTES + TAIL_BYTES) >> 20);

@@ -1,5 +1,6 @@
 //! The names of runs and attempts.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::num::NonZeroU32;
 use std::str::FromStr;
@@ -74,6 +75,14 @@ pub struct AttemptId {
 impl AttemptId {
     pub fn workspace_id(&self) -> String {
         format!("workspace-{self}")
+    }
+
+    /// What tells a command which attempt it belongs to.
+    pub fn variables(&self) -> Vec<(&'static str, OsString)> {
+        vec![
+            ("AMS_ATTEMPT_ID", self.to_string().into()),
+            ("AMS_RUN_ID", self.run.as_str().into()),
+        ]
     }
 
     pub fn branch(&self) -> String {

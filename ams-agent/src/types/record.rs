@@ -6,12 +6,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::event::{Event, Protocol, Verdict};
+use super::event::Protocol;
 use super::id::{AttemptId, RunId};
 
-pub const RECORD_VERSION: u32 = 1;
-/// The most distinct refusals in a record; the events have the rest.
-const DENIED_ENTRIES: usize = 200;
+const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize, JsonSchema)]
 pub struct Record {
@@ -39,6 +37,33 @@ pub struct Record {
     pub program: String,
     /// The size of the work on `branch`.
     pub changes: Option<Changes>,
+    /// What was weaker in the sandbox than ams can make it. Null if that is not known.
+    pub confinement: Option<Vec<String>>,
+}
+
+impl Record {
+    /// Of an attempt that starts now, and of which nothing else is known.
+    pub fn new(id: AttemptId) -> Self {
+        Self {
+            version: VERSION,
+            run_id: id.run.clone(),
+            workspace_id: id.workspace_id(),
+            attempt_id: id,
+            base_commit: None,
+            branch: None,
+            status: Status::Preparing,
+            outcome: None,
+            exit_code: None,
+            started_at: Timestamp::now(),
+            finished_at: None,
+            policy_digest: String::new(),
+            denied: Vec::new(),
+            schema_changes: Vec::new(),
+            program: String::new(),
+            changes: None,
+            confinement: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize, JsonSchema)]
@@ -102,30 +127,6 @@ pub struct Denied {
     pub protocol: Protocol,
     pub reason: String,
     pub count: u64,
-}
-
-impl Denied {
-    /// Counts `event` into `denied` if it is a refusal.
-    pub fn tally(denied: &mut Vec<Self>, event: &Event) {
-        if event.verdict != Verdict::Refused || event.is_dropped() {
-            return;
-        }
-        let key = (&event.host, event.port, event.protocol, &event.reason);
-        match denied
-            .iter()
-            .position(|d| (&d.host, d.port, d.protocol, &d.reason) == key)
-        {
-            Some(at) => denied[at].count = denied[at].count.saturating_add(event.count),
-            None if denied.len() < DENIED_ENTRIES => denied.push(Self {
-                host: event.host.clone(),
-                port: event.port,
-                protocol: event.protocol,
-                reason: event.reason.clone(),
-                count: event.count,
-            }),
-            None => {}
-        }
-    }
 }
 
 impl fmt::Display for Denied {

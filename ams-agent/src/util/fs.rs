@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tempfile::NamedTempFile;
@@ -27,6 +27,12 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// The paths in `directory`, which may be missing.
+pub fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = if_present(fs::read_dir(directory))?.into_iter().flatten();
+    entries.map(|entry| Ok(entry?.path())).collect()
 }
 
 /// Puts a file at `path` that is whole, or leaves what was there. The umask applies to `mode`.

@@ -1,7 +1,10 @@
 //! Small helpers that know nothing of attempts.
 
 pub mod failpoint;
+pub mod follow;
 pub mod fs;
+pub mod http;
+pub mod path;
 pub mod progress;
 pub mod random;
 pub mod runtime;

@@ -1,8 +1,19 @@
 //! The async runtime.
 
-/// One thread does all the waiting, and is the parent of every confined child.
-pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
+use std::io;
+
+use tokio::runtime::{Builder, Runtime};
+
+/// One thread does all the waiting, so nothing that it runs may block.
+pub fn runtime() -> io::Result<Runtime> {
+    Builder::new_current_thread().enable_all().build()
+}
+
+/// Runs `work` on a runtime of its own.
+pub fn block_on<T>(work: impl Future<Output = T>) -> io::Result<T> {
+    let runtime = runtime()?;
+    let done = runtime.block_on(work);
+    // Dropping it would wait for calls that have been given up on.
+    runtime.shutdown_background();
+    Ok(done)
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::Selection;
 use crate::cli::messages::say;
+use crate::cli::options::Selection;
 use crate::cli::table::{BAD, Cell, GOOD, Table, print, print_json};
 use crate::policy::{Effect, Effective, Policy};
 use crate::util::text::inert;
@@ -62,7 +62,7 @@ fn print_text(effective: &Effective) -> std::io::Result<()> {
             effect,
             Cell::plain(&sourced.rule),
             Cell::optional(sourced.risk),
-            Cell::plain(&sourced.origin),
+            Cell::plain(&sourced.source),
         ]);
     }
     print("\n")?;

@@ -23,7 +23,7 @@ const SESSION: &str = "-c search_path=pg_catalog -c row_security=off -c jit=off 
                        -c statement_timeout=0 -c lock_timeout=0 -c quote_all_identifiers=off \
                        -c DateStyle=ISO -c TimeZone=UTC -c IntervalStyle=postgres";
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Catalogue {
     objects: Vec<Object>,
     /// The file of each table that takes up space, by the table's id.

@@ -10,6 +10,8 @@ use std::time::Duration;
 use ams_ebpf_common::{Action, FlowKey, Origin, RuleKey};
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::future::BoxFuture;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::Pid;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::{Semaphore, oneshot};
@@ -17,7 +19,6 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::filter::Filter;
-use super::link;
 use crate::enforcer::protocol::{
     self, BATCH, Call, Events, MAX_MESSAGE, Open, Received, Reply, Token,
 };
@@ -38,14 +39,16 @@ struct Shared {
 }
 
 pub struct Client {
+    /// The enforcer, if this process or its parent started it.
+    pub forked: Option<Pid>,
     shared: Arc<Shared>,
     in_flight: Semaphore,
     _reader: AbortOnDropHandle<()>,
 }
 
 /// What an open cgroup gives its supervisor.
-pub struct Opened {
-    pub events: EventStream,
+pub struct Cgroup {
+    pub events: Option<EventStream>,
     pub kill: Kill,
     pub directory: Option<OwnedFd>,
 }
@@ -69,18 +72,9 @@ impl EventStream {
     }
 }
 
-/// Sends the greeting at once, before there is a runtime; [`Client::new`] reads the answer.
-pub fn greet(socket: OwnedFd, load: bool) -> Greeted {
-    let version = protocol::VERSION;
-    // If the agent has already refused and hung up, its reason is still there to be read.
-    let _ = protocol::send(socket.as_fd(), &Call::Hello { version, load }, &[]);
-    Greeted(socket)
-}
-
-pub struct Greeted(OwnedFd);
-
 impl Client {
-    pub fn new(Greeted(socket): Greeted) -> Result<Self> {
+    /// The greeting has been sent, and this reads its answer.
+    pub(super) fn new(socket: OwnedFd, forked: Option<Pid>) -> Result<Self> {
         let shared = Arc::new(Shared {
             socket: crate::util::sys::watch(socket)?,
             waiting: Mutex::new([oneshot::channel().0].into()),
@@ -90,15 +84,19 @@ impl Client {
         Ok(Self {
             _reader: AbortOnDropHandle::new(tokio::spawn(read_replies(shared.clone()))),
             shared,
+            forked,
             in_flight: Semaphore::new(IN_FLIGHT),
         })
     }
 
-    pub async fn open(&self, open: Open) -> Result<Opened> {
+    pub async fn open(&self, open: Open) -> Result<Cgroup> {
         let mut fds = self.ask(&Call::Open(open), &[]).await?.fds.into_iter();
         let mut next = || fds.next().context("the enforcer sent too few descriptors");
-        Ok(Opened {
-            events: EventStream(crate::util::sys::watch(next()?)?, vec![0; MAX_MESSAGE]),
+        Ok(Cgroup {
+            events: Some(EventStream(
+                crate::util::sys::watch(next()?)?,
+                vec![0; MAX_MESSAGE],
+            )),
             kill: Kill(next()?.into()),
             directory: next().ok(),
         })
@@ -110,17 +108,19 @@ impl Client {
             .map(drop)
     }
 
-    /// Returns once the attempt's processes and cgroup are gone. The connection is held for reuse.
+    /// Returns once the attempt's processes and cgroup are gone. Another may be opened afterwards.
     pub async fn close(&self) -> Result<()> {
-        self.ask(&Call::Close, &[]).await?;
-        self.shared.lost.cancel();
-        link::hold(self.shared.socket.get_ref().try_clone()?);
-        Ok(())
+        self.ask(&Call::Close, &[]).await.map(drop)
     }
 
-    pub async fn reclaim(&self, token: Token) -> Result<bool> {
-        let reply = self.ask(&Call::Reclaim(token), &[]).await?.message;
-        Ok(matches!(reply, Reply::Reclaimed(true)))
+    pub(super) async fn reclaim(&self, token: Token) -> Result<()> {
+        self.ask(&Call::Reclaim(token), &[]).await.map(drop)
+    }
+
+    /// Also sees a hang-up that came while the runtime was not running.
+    pub(super) fn is_lost(&self) -> bool {
+        let mut socket = [PollFd::new(self.shared.socket.get_ref(), PollFlags::HUP)];
+        self.shared.lost.is_cancelled() || poll(&mut socket, Some(&Timespec::default())) != Ok(0)
     }
 
     /// Resolves when the enforcer has gone or has stopped answering.
@@ -189,7 +189,7 @@ impl Filter for Client {
         Box::pin(async move { self.change(&set, &remove).await.map_err(io::Error::other) })
     }
 
-    fn origin(&self, flow: FlowKey) -> BoxFuture<'_, Option<Origin>> {
+    fn take_flow(&self, flow: FlowKey) -> BoxFuture<'_, Option<Origin>> {
         Box::pin(async move {
             match self.ask(&Call::Origin(flow), &[]).await.ok()?.message {
                 Reply::Origin(origin) => origin,

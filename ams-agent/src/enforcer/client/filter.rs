@@ -18,7 +18,7 @@ pub trait Filter: Send + Sync {
     ) -> BoxFuture<'_, io::Result<()>>;
 
     /// Answers once for each flow. `None` means that a stranger sent it.
-    fn origin(&self, flow: FlowKey) -> BoxFuture<'_, Option<Origin>>;
+    fn take_flow(&self, flow: FlowKey) -> BoxFuture<'_, Option<Origin>>;
 }
 
 /// A loopback port that serves the attempt and nobody else on the machine.
@@ -51,7 +51,7 @@ impl PrivateListener {
         loop {
             let (stream, peer) = self.listener.accept().await?;
             let flow = FlowKey::connection(peer, self.port);
-            if let Some(origin) = self.filter.origin(flow).await {
+            if let Some(origin) = self.filter.take_flow(flow).await {
                 return Ok((stream, origin));
             }
         }

@@ -1,78 +1,124 @@
 //! Finding or starting an enforcer: the host agent, else one of our own, as root or through sudo.
 
-use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::net::{self, SocketAddrUnix, sockopt};
 use rustix::process::{Pid, WaitOptions, geteuid, waitpid};
+use tokio::runtime::Runtime;
 
-use crate::enforcer::protocol::{CONNECT_WITHIN, new_socket};
+use super::connection::Client;
+use crate::enforcer::protocol::{self, CONNECT_WITHIN, Call, Token, new_socket};
+use crate::enforcer::root::is_surely_gone;
 use crate::enforcer::root::spawn::fork_own;
 use crate::util::random::random_hex;
+use crate::util::runtime::runtime;
 
-pub const DEFAULT_SOCKET: &str = "/run/ams/ams.sock";
-/// A connection outlives its attempt, so that a process which gave up root can still use it.
-static HELD: Mutex<Option<OwnedFd>> = Mutex::new(None);
-static FORKED: Mutex<Option<Pid>> = Mutex::new(None);
-
+const DEFAULT_SOCKET: &str = "/run/ams/ams.sock";
 pub fn socket_path() -> PathBuf {
     let set = std::env::var_os("AMS_SOCKET").filter(|path| !path.is_empty());
     set.map_or(DEFAULT_SOCKET.into(), PathBuf::from)
 }
 
-/// The held connection, or a new one. As root, a new one needs a process without threads.
-pub fn take() -> Result<OwnedFd> {
-    if let Some(held) = HELD.lock().ok().and_then(|mut held| held.take()) {
-        return Ok(held);
-    }
-    let path = socket_path();
-    let no_agent = match connect_to_agent(&path) {
-        Ok(socket) => return Ok(socket),
-        Err(error) => error,
-    };
-    if geteuid().is_root() {
-        let (socket, pid) = fork_own().context("cannot start the enforcer")?;
-        if let Ok(mut forked) = FORKED.lock() {
-            *forked = Some(pid);
+/// A process's one connection to an enforcer. It is made when first needed, and outlives each
+/// cgroup and each refusal, since a process that has threads or has given up root gets no other.
+#[derive(Default)]
+pub struct Link {
+    /// Has the enforcer verify its programs as soon as it is greeted, while the caller does other work.
+    pub will_open: bool,
+    /// Greeted, and not yet served by a runtime.
+    socket: Option<OwnedFd>,
+    served: Option<(Arc<Client>, Runtime)>,
+    forked: Option<Pid>,
+}
+
+impl Link {
+    /// As root, a new connection needs a process without threads.
+    pub fn connect(&mut self) -> Result<()> {
+        if self
+            .served
+            .as_ref()
+            .is_some_and(|(client, _)| client.is_lost())
+        {
+            self.hang_up();
         }
-        return Ok(socket);
+        if self.socket.is_none() && self.served.is_none() {
+            let (socket, version, load) = (self.find()?, protocol::VERSION, self.will_open);
+            // If the agent has already refused and hung up, its reason is still there to be read.
+            let _ = protocol::send(socket.as_fd(), &Call::Hello { version, load }, &[]);
+            self.socket = Some(socket);
+        }
+        Ok(())
     }
-    through_sudo().map_err(|error| {
-        anyhow!(
-            "the filter needs an enforcer that runs as root, and none can be had\n  \
-             host agent at {}: {no_agent:#}\n  sudo: {error:#}\n\
-             start `ams serve` as root and join its `server.socket_group`, or allow sudo",
-            path.display()
-        )
-    })
-}
 
-pub fn hold(socket: OwnedFd) {
-    if let Ok(mut held) = HELD.lock() {
-        *held = Some(socket);
+    /// Runs `work` on this thread, on the runtime that serves the connection.
+    pub fn run<T>(&mut self, work: impl AsyncFnOnce(Arc<Client>) -> Result<T>) -> Result<T> {
+        self.connect()?;
+        if let Some(socket) = self.socket.take() {
+            let runtime = runtime()?;
+            let client = runtime.block_on(async { Client::new(socket, self.forked) })?;
+            self.served = Some((Arc::new(client), runtime));
+        }
+        let (client, runtime) = self.served.as_ref().context("the enforcer has gone")?;
+        runtime.block_on(work(client.clone()))
+    }
+
+    /// Kills and removes a cgroup, if it is there and its enforcer is not.
+    pub fn reclaim(&mut self, token: Token) -> Result<()> {
+        // Looking needs no privileges, and spares most callers a password prompt.
+        if is_surely_gone(token) {
+            return Ok(());
+        }
+        self.run(async |enforcer| enforcer.reclaim(token).await)
+    }
+
+    pub fn hang_up(&mut self) {
+        self.socket = None;
+        if let Some((client, runtime)) = self.served.take() {
+            drop(client);
+            // Dropping it would wait for calls that have been given up on.
+            runtime.shutdown_background();
+        }
+    }
+
+    fn find(&mut self) -> Result<OwnedFd> {
+        let path = socket_path();
+        let no_agent = match SocketAddrUnix::new(&path)
+            .map_err(Into::into)
+            .and_then(|agent| connect(&agent))
+        {
+            Ok(socket) => return Ok(socket),
+            Err(error) => error,
+        };
+        if geteuid().is_root() {
+            let (socket, pid) = fork_own().context("cannot start the enforcer")?;
+            self.forked = Some(pid);
+            return Ok(socket);
+        }
+        through_sudo().map_err(|error| {
+            anyhow!(
+                "the filter needs an enforcer that runs as root, and none can be had\n  \
+                 host agent at {}: {no_agent:#}\n  sudo: {error:#}\n\
+                 start `ams serve` as root and join its `server.socket_group`, or allow sudo",
+                path.display()
+            )
+        })
     }
 }
 
-/// Hangs up, and waits for an enforcer that this process forked, so that none outlives ams.
-pub fn release() {
-    drop(HELD.lock().map(|mut held| held.take()));
-    if let Some(pid) = FORKED.lock().ok().and_then(|mut pid| pid.take()) {
-        // In case someone stopped it. After `sudo ams` this is not permitted, and need not be.
-        let _ = rustix::process::kill_process(pid, rustix::process::Signal::CONT);
-        let _ = waitpid(Some(pid), WaitOptions::UNTRACED);
+impl Drop for Link {
+    /// Waits for an enforcer that this process forked, so that none outlives ams.
+    fn drop(&mut self) {
+        self.hang_up();
+        if let Some(pid) = self.forked {
+            // In case someone stopped it. After `sudo ams` this is not permitted, and need not be.
+            let _ = rustix::process::kill_process(pid, rustix::process::Signal::CONT);
+            let _ = waitpid(Some(pid), WaitOptions::UNTRACED);
+        }
     }
-}
-
-/// The pid of an enforcer that this process, or the one that it was forked from, started.
-pub fn forked() -> Option<Pid> {
-    *FORKED.lock().ok()?
-}
-
-fn connect_to_agent(path: &Path) -> Result<OwnedFd> {
-    connect(&SocketAddrUnix::new(path)?)
 }
 
 fn connect(address: &SocketAddrUnix) -> Result<OwnedFd> {

@@ -2,7 +2,8 @@
 
 mod connection;
 mod filter;
-pub mod link;
+mod link;
 
-pub use connection::{Client, EventStream, Greeted, Kill, greet, receive};
+pub use connection::{Cgroup, Client, EventStream, Kill, receive};
 pub use filter::{Filter, PrivateListener};
+pub use link::{Link, socket_path};

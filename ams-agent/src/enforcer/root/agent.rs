@@ -1,19 +1,21 @@
 //! The part of `ams serve` that stays root. It is a fresh image of ams with an empty environment,
 //! so no policy, token or key is in its memory, or in that of the enforcers that it forks.
 
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::unistd::Gid;
 use rustix::net::{SendFlags, Shutdown, send, shutdown};
 use rustix::process::{Pid, WaitOptions, waitpid};
 
+use super::account::Account;
 use super::serve::Agent;
+use crate::util::sys;
 
 /// The one variable that the enforcer reads.
 const DEBUGGING: &str = "AMS_DEBUG";
@@ -48,6 +50,23 @@ pub fn replace_this_process(
     };
     let Err(error) = exec();
     anyhow::Error::new(error).context("cannot start the host agent")
+}
+
+/// This process becomes the agent, and returns only in a child that has become `account`. That gets
+/// its lifeline once the agent listens.
+pub fn leave_behind(socket: &Path, group: Gid, account: &Account) -> Result<Option<UnixStream>> {
+    let (agents_end, mut lifeline) = UnixStream::pair()?;
+    if let Some(child) = sys::fork()? {
+        return Err(replace_this_process(
+            socket,
+            Some(group),
+            Some((child, agents_end)),
+        ));
+    }
+    drop(agents_end);
+    rustix::thread::set_name(c"ams-api")?;
+    account.assume(group).context("cannot give up root")?;
+    Ok(lifeline.read_exact(&mut [0]).is_ok().then_some(lifeline))
 }
 
 impl Args {

@@ -2,9 +2,9 @@
 
 use std::fs;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::net::UCred;
 use rustix::process::{PidfdFlags, pidfd_open};
 
@@ -35,15 +35,37 @@ impl Caller {
         let pid = live_pid(pidfd)?;
         let status = fs::read(format!("/proc/{pid}/status")).ok()?;
         let status = String::from_utf8_lossy(&status);
-        let (parent, uid) = (self.credentials.pid.as_raw_pid(), self.credentials.uid);
-        let uid = uid.as_raw().to_string();
+        let parent = self.credentials.pid.as_raw_pid();
         let own = field(&status, "PPid:")? == parent.to_string()
-            && field(&status, "Uid:")?.split('\t').all(|id| id == uid)
+            && self.is_user(&status)
             && field(&status, "NoNewPrivs:")? == "1";
         // Asked last: if both still live, the file was theirs and not a successor's.
         let unchanged = live_pid(pidfd) == Some(pid)
             && live_pid(std::os::fd::AsFd::as_fd(&self.pidfd)) == Some(parent);
         (own && unchanged).then_some(pid)
+    }
+
+    /// Root aside, a caller may end only processes that it could signal itself.
+    pub fn check_owns(&self, cgroup: &Path) -> Result<()> {
+        let uid = self.credentials.uid;
+        let pids = cgroup::tree(cgroup)
+            .into_iter()
+            .flat_map(|path| cgroup::processes(&path));
+        // A process that has no status has just ended. One that cannot be seen from here has the id 0.
+        let is_foreign = |pid: i32| {
+            let status = fs::read(format!("/proc/{pid}/status"));
+            pid == 0 || status.is_ok_and(|status| !self.is_user(&String::from_utf8_lossy(&status)))
+        };
+        ensure!(
+            uid.is_root() || !pids.into_iter().any(is_foreign),
+            "that cgroup holds another user's processes: `ams gc` as that user, or as root, ends them"
+        );
+        Ok(())
+    }
+
+    fn is_user(&self, status: &str) -> bool {
+        let uid = self.credentials.uid.as_raw().to_string();
+        field(status, "Uid:").is_some_and(|ids| ids.split('\t').all(|id| id == uid))
     }
 }
 

@@ -104,12 +104,14 @@ pub fn is_surely_gone(token: Token) -> bool {
     sees_all && matches!(find(token), Ok(None))
 }
 
-pub fn is_inside_attempt() -> bool {
-    let own = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+/// `process` is an id, or `self`.
+pub fn is_inside_attempt(process: impl std::fmt::Display) -> io::Result<bool> {
+    let own = fs::read(format!("/proc/{process}/cgroup"))?;
+    let own = String::from_utf8_lossy(&own);
     let mut tokens = own
         .split(['/', '\n'])
         .filter_map(|name| name.strip_prefix("ams-"));
-    tokens.any(|token| token.parse::<Token>().is_ok())
+    Ok(tokens.any(|token| token.parse::<Token>().is_ok()))
 }
 
 fn find(token: Token) -> Result<Option<PathBuf>> {

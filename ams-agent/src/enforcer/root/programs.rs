@@ -158,6 +158,7 @@ mod tests {
     use super::*;
 
     #[test]
+    #[ignore = "needs root: cargo xtask test"]
     fn the_programs_verify_and_a_full_map_says_so() {
         let mut filter = Programs::load().unwrap();
         let entry = |n: u32| {

@@ -169,7 +169,11 @@ impl Session<'_> {
             (Call::Close, _) => self.close()?,
             (Call::Reclaim(token), _) => {
                 let orphan = Cgroup::orphan(token)?;
-                reply = Reply::Reclaimed(orphan.map(|c| c.remove()).transpose()?.is_some());
+                if let Some(orphan) = &orphan {
+                    Caller::identify(received.sender)?.check_owns(&orphan.path)?;
+                    orphan.remove()?;
+                }
+                reply = Reply::Reclaimed(orphan.is_some());
             }
             // An answer to a flow or a name may still be on its way when the attempt is closed.
             (Call::Origin(_), None) => reply = Reply::Origin(None),

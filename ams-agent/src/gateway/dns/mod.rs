@@ -59,7 +59,7 @@ impl DnsServer {
             let (own, socket, query) = (self.clone(), socket.clone(), buffer[..length].to_vec());
             self.tasks.spawn(async move {
                 let _permit = permit;
-                let process = own.filter.origin(flow).await?.process;
+                let process = own.filter.take_flow(flow).await?.process;
                 let reply = answer(&own.network, &own.lookups, &query, Transport::Udp, &process);
                 socket.send_to(&reply.await?, peer).await.ok()
             });

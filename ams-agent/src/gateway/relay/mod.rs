@@ -81,7 +81,7 @@ impl Relay {
     }
 
     async fn serve(self: Arc<Self>, client: TcpStream, key: FlowKey) {
-        let Some(original) = self.filter.origin(key).await else {
+        let Some(original) = self.filter.take_flow(key).await else {
             return;
         };
         let flow = Flow::new(self.network.clone(), original);

@@ -40,7 +40,7 @@ impl Filter for FakeKernel {
         })
     }
 
-    fn origin(&self, _: FlowKey) -> BoxFuture<'_, Option<Origin>> {
+    fn take_flow(&self, _: FlowKey) -> BoxFuture<'_, Option<Origin>> {
         let original = lock(&self.destination).map(|destination| Origin {
             destination: Endpoint::from_socket(destination, TCP),
             process: bytemuck::Zeroable::zeroed(),

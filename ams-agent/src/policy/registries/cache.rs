@@ -10,9 +10,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::store::layout::StateDir;
-use crate::util::fs::replace;
+use crate::util::fs::{create_private, replace};
 
-const AREA: &str = "registries";
 const LIFE: SignedDuration = SignedDuration::from_hours(24);
 /// So that a machine without a network does not wait at every start.
 const RETRY: SignedDuration = SignedDuration::from_mins(1);
@@ -32,8 +31,7 @@ impl<'a> Cache<'a> {
     /// `question` holds everything on which the answer depends.
     pub fn new(state: &'a StateDir, question: &str) -> Self {
         let path = state
-            .root()
-            .join(AREA)
+            .registries()
             .join(hex::encode(Sha256::digest(question)));
         Self { state, path }
     }
@@ -72,7 +70,7 @@ impl<'a> Cache<'a> {
 
     fn write(&self, cached: &impl Serialize) -> io::Result<()> {
         let text = serde_json::to_vec(cached)?;
-        self.state.area(AREA)?;
+        create_private(&self.state.registries())?;
         replace(&self.path, 0o600, |file| file.write_all(&text))
     }
 }

@@ -106,17 +106,11 @@ impl Search<'_> {
 }
 
 fn client(certificates: &[std::path::PathBuf], proxy: Option<&str>) -> anyhow::Result<Client> {
-    // It fails only if a provider is installed already.
-    #[expect(
-        deprecated,
-        reason = "the provider is ring, which has no post-quantum key exchange"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let bundles = certificates.iter().flat_map(fs::read);
     let roots = bundles
         .flat_map(|pem| Certificate::from_pem_bundle(&pem))
         .flatten();
-    let mut builder = Client::builder()
+    let mut builder = crate::util::http::client()
         .https_only(true)
         .timeout(TIMEOUT)
         .tls_certs_merge(roots);

@@ -9,18 +9,10 @@ mod npm;
 mod pypi;
 mod search;
 
-use self::search::Search;
+pub(super) use self::search::Search;
 use super::environment::{Followed, Registry};
-use super::load::Machine;
 
-pub(super) fn follow(registry: Registry, machine: &Machine, proxy: Option<&str>) -> Followed {
-    let mut search = Search {
-        checkout: machine.checkout,
-        state: machine.state,
-        offline: machine.options.offline,
-        proxy,
-        found: Followed::default(),
-    };
+pub(super) fn follow(registry: Registry, mut search: Search) -> Followed {
     let (name, fix) = match registry {
         Registry::Npm => (
             npm::follow(&mut search),

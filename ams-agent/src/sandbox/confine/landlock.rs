@@ -3,16 +3,16 @@
 
 use std::ffi::CString;
 use std::fs;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use landlock::{
-    ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, RulesetStatus, Scope,
+    ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetStatus, Scope,
 };
 use rustix::fs::{FileType, Mode, OFlags, fstat, open};
-use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
 
 use super::access::{Access, Right, SCRATCH, is_scratch};
 use super::view::{DEVICES, c_path};
@@ -20,7 +20,7 @@ use super::view::{DEVICES, c_path};
 type Rights = BitFlags<AccessFs>;
 
 /// The version of Landlock that this kernel has; 0 for none.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, PartialOrd, Serialize)]
 pub struct Abi(pub i32);
 
 impl Abi {
@@ -43,14 +43,14 @@ impl Abi {
     }
 }
 
-pub struct Rules {
-    ruleset: RulesetCreated,
-    abi: ABI,
-    /// Opened by the child, where these paths may be mounts of its own.
-    paths: Vec<(CString, Rights)>,
+/// Paths with their rights. Init opens them, since there they may be mounts of its own.
+#[derive(Deserialize, Serialize)]
+pub struct FileRules {
+    abi: Abi,
+    paths: Vec<(CString, u64)>,
 }
 
-impl Rules {
+impl FileRules {
     pub fn plan(access: &Access, has_view: bool) -> Result<Self> {
         let abi = Abi::current();
         ensure!(
@@ -59,16 +59,8 @@ impl Rules {
              use Linux 6.1 or later, with `landlock` in the lsm= boot parameter, and in a \
              container a seccomp profile that permits it"
         );
-        let abi = abi.known();
-        let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi))?;
-        if !Scope::from_all(abi).is_empty() {
-            ruleset = ruleset.scope(Scope::from_all(abi))?;
-        }
-        let mut rules = Self {
-            ruleset: ruleset.create()?,
-            abi,
-            paths: Vec::new(),
-        };
+        let paths = Vec::new();
+        let mut rules = Self { abi, paths };
         rules.plan_base(access, has_view)?;
         for (path, right, _) in access.needed() {
             let mut rights = rules.rights(right);
@@ -119,16 +111,16 @@ impl Rules {
     fn rights(&self, right: Right) -> Rights {
         match right {
             Right::Hidden | Right::Enter => Rights::EMPTY,
-            Right::Read => AccessFs::from_read(self.abi),
-            Right::Connect => AccessFs::from_read(self.abi) | AccessFs::ResolveUnix,
+            Right::Read => AccessFs::from_read(self.abi.known()),
+            Right::Connect => AccessFs::from_read(self.abi.known()) | AccessFs::ResolveUnix,
             Right::Write => {
-                AccessFs::from_all(self.abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock)
+                AccessFs::from_all(self.abi.known()) & !(AccessFs::MakeChar | AccessFs::MakeBlock)
             }
         }
     }
 
     fn allow(&mut self, path: &Path, rights: Rights) -> Result<()> {
-        self.paths.push((c_path(path)?, rights));
+        self.paths.push((c_path(path)?, rights.bits()));
         Ok(())
     }
 
@@ -149,43 +141,41 @@ impl Rules {
         }
     }
 
-    /// Runs in the child, after any view is entered.
-    pub fn enforce(mut self) -> Result<(), Errno> {
-        let paths = std::mem::ManuallyDrop::new(std::mem::take(&mut self.paths));
-        for (path, rights) in paths.iter() {
+    /// `streams` get rules too, so that /dev/stdin and its like can be opened again.
+    pub fn enforce(&self, streams: &[OwnedFd]) -> Result<()> {
+        let abi = self.abi.known();
+        let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi))?;
+        if !Scope::from_all(abi).is_empty() {
+            ruleset = ruleset.scope(Scope::from_all(abi))?;
+        }
+        let mut ruleset = ruleset.create()?;
+        let mut add = |fd: BorrowedFd, mut rights: Rights| {
+            rights &= match FileType::from_raw_mode(fstat(fd)?.st_mode) {
+                FileType::Directory => AccessFs::from_all(abi),
+                _ => AccessFs::from_file(abi),
+            };
+            if !rights.is_empty() {
+                (&mut ruleset).add_rule(PathBeneath::new(fd, rights))?;
+            }
+            anyhow::Ok(())
+        };
+        for (path, rights) in &self.paths {
+            // What is missing gets no right.
             if let Ok(fd) = open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
-                self.add(fd.as_fd(), *rights)?;
+                add(fd.as_fd(), Rights::from_bits_truncate(*rights))?;
             }
         }
-        // So that /dev/stdin and its like can be opened again. Pipes need no rule and take none.
-        let streams = [
-            rustix::stdio::stdin(),
-            rustix::stdio::stdout(),
-            rustix::stdio::stderr(),
-        ];
         for stream in streams {
             let rights = match FileType::from_raw_mode(fstat(stream)?.st_mode) {
                 FileType::RegularFile => AccessFs::ReadFile.into(),
-                FileType::CharacterDevice => AccessFs::from_file(self.abi),
+                FileType::CharacterDevice => AccessFs::from_file(abi),
                 _ => continue,
             };
-            let _ = self.add(stream, rights);
+            // A file with no place in a file system, such as a memfd, needs no rule and takes none.
+            let _ = add(stream.as_fd(), rights);
         }
-        match self.ruleset.restrict_self() {
-            Ok(status) if status.ruleset != RulesetStatus::NotEnforced => Ok(()),
-            _ => Err(Errno::NOTSUP),
-        }
-    }
-
-    fn add(&mut self, fd: BorrowedFd, mut rights: Rights) -> Result<(), Errno> {
-        rights &= match FileType::from_raw_mode(fstat(fd)?.st_mode) {
-            FileType::Directory => AccessFs::from_all(self.abi),
-            _ => AccessFs::from_file(self.abi),
-        };
-        if !rights.is_empty() {
-            let added = (&mut self.ruleset).add_rule(PathBeneath::new(fd, rights));
-            added.map_err(|_| super::child::errno())?;
-        }
+        let status = ruleset.restrict_self()?.ruleset;
+        ensure!(status != RulesetStatus::NotEnforced, "it is not enforced");
         Ok(())
     }
 }

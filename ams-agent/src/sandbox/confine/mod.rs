@@ -1,15 +1,13 @@
-//! What the child does to itself before exec: a private view of the files where a mount namespace
-//! can be had, no capabilities, Landlock and seccomp.
-//!
-//! Everything is planned in the parent. The child only makes system calls, since the parent has
-//! threads, whose locks the child's copy of memory would hold for ever.
+//! What confines an attempt besides its filter: a private view of the files where a mount namespace
+//! can be had, no capabilities, Landlock and seccomp. The supervisor plans it, and init applies it.
 
 pub mod access;
-mod child;
 mod landlock;
+mod plan;
 mod seccomp;
-mod spawn;
 mod view;
+mod weakness;
 
 pub use landlock::Abi;
-pub use spawn::{Confinement, Launch, StartError, raise_own_file_limit};
+pub use plan::Plan;
+pub use weakness::Weakness;

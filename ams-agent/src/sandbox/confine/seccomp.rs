@@ -9,7 +9,7 @@ use seccompiler::{
     sock_filter,
 };
 
-use super::Abi;
+use super::landlock::Abi;
 
 /// What the kernel and the namespaces leave for seccomp to do.
 pub struct Gaps<'a> {

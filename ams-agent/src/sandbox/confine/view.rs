@@ -21,6 +21,7 @@ use rustix::mount::{
 };
 use rustix::process::{chroot, fchdir, getegid, geteuid};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
+use serde::{Deserialize, Serialize};
 
 use super::access::{Access, Right, SCRATCH};
 
@@ -33,12 +34,16 @@ pub const DEVICES: [&str; 6] = [
     "/dev/tty",
 ];
 
-const WRITABLE: MountAttrFlags = MountAttrFlags::empty();
-const READ_ONLY: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_RDONLY;
-/// For a device, which is what covers a hidden file.
-const UNOPENABLE: MountAttrFlags = READ_ONLY.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+#[derive(Clone, Copy, Deserialize, Serialize)]
+enum Use {
+    Write,
+    Read,
+    /// For a device, which is what covers a hidden file.
+    None,
+}
 
 /// Targets are relative to the new root.
+#[derive(Deserialize, Serialize)]
 enum Step {
     Directory(CString),
     File(CString),
@@ -49,38 +54,34 @@ enum Step {
     Bind {
         source: CString,
         at: CString,
-        attributes: MountAttrFlags,
+        usage: Use,
     },
     /// An empty file system, and the `mode` of its top.
-    Tmpfs(CString, &'static CStr),
+    Tmpfs(CString, CString),
     Terminals(CString),
     /// Makes a tmpfs read-only, now that the mount points in it have been made.
     Seal(CString),
 }
 
+#[derive(Default, Deserialize, Serialize)]
 pub struct View {
     steps: Vec<Step>,
+    // The rest serves the planning alone.
+    #[serde(skip)]
     directories: BTreeSet<PathBuf>,
     /// The empty file systems that only hold mount points.
+    #[serde(skip)]
     covers: Vec<CString>,
     /// Of [`SCRATCH`], those over which the policy has not put the real one.
+    #[serde(skip)]
     private: BTreeSet<PathBuf>,
-    uid_map: String,
-    gid_map: String,
 }
 
 impl View {
     /// `terminal` is the path of the attempt's pseudo-terminal.
     pub fn plan(access: &Access, terminal: Option<&Path>) -> io::Result<Self> {
-        let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
-        let mut view = Self {
-            steps: Vec::new(),
-            directories: BTreeSet::new(),
-            covers: vec![c".".into()],
-            private: BTreeSet::new(),
-            uid_map: format!("{uid} {uid} 1"),
-            gid_map: format!("{gid} {gid} 1"),
-        };
+        let mut view = Self::default();
+        view.covers.push(c".".into());
         view.plan_base(terminal)?;
 
         for (path, right, is_directory) in access.needed() {
@@ -90,10 +91,10 @@ impl View {
                     view.cover(path)?;
                 }
                 Right::Hidden | Right::Enter => {
-                    view.bind("/dev/null".as_ref(), path, false, UNOPENABLE)?
+                    view.bind("/dev/null".as_ref(), path, false, Use::None)?
                 }
-                Right::Write => view.bind(path, path, is_directory, WRITABLE)?,
-                _ => view.bind(path, path, is_directory, READ_ONLY)?,
+                Right::Write => view.bind(path, path, is_directory, Use::Write)?,
+                _ => view.bind(path, path, is_directory, Use::Read)?,
             }
         }
         for (path, target) in &access.links {
@@ -105,12 +106,13 @@ impl View {
             }
         }
         if let Some(passwd) = &access.passwd {
-            view.bind(passwd, "/etc/passwd".as_ref(), false, READ_ONLY)?;
+            view.bind(passwd, "/etc/passwd".as_ref(), false, Use::Read)?;
         }
         // In a user namespace root's files seem to be nobody's, and ssh refuses to include those.
         let includes = Path::new("/etc/ssh/ssh_config.d");
-        if uid != 0 && includes.is_dir() {
-            view.steps.push(Step::Tmpfs(relative(includes)?, c"555"));
+        if !geteuid().is_root() && includes.is_dir() {
+            view.steps
+                .push(Step::Tmpfs(relative(includes)?, c"555".into()));
         }
         let seals = std::mem::take(&mut view.covers).into_iter().map(Step::Seal);
         view.steps.extend(seals);
@@ -120,17 +122,17 @@ impl View {
     fn plan_base(&mut self, terminal: Option<&Path>) -> io::Result<()> {
         // Nested user namespaces write their maps in /proc. uid 0 could write /proc/sys too.
         let proc = if geteuid().is_root() {
-            READ_ONLY
+            Use::Read
         } else {
-            WRITABLE
+            Use::Write
         };
         self.bind("/proc".as_ref(), "/proc".as_ref(), true, proc)?;
         for device in DEVICES.map(Path::new).into_iter().filter(|d| d.exists()) {
-            self.bind(device, device, false, READ_ONLY)?;
+            self.bind(device, device, false, Use::Read)?;
         }
         if let Some(terminal) = terminal {
             // `ttyname` searches /dev when /dev/pts does not have it.
-            self.bind(terminal, "/dev/console".as_ref(), false, READ_ONLY)?;
+            self.bind(terminal, "/dev/console".as_ref(), false, Use::Read)?;
         }
         self.mount_point("/dev/pts".as_ref(), true)?;
         self.steps.push(Step::Terminals(c"dev/pts".into()));
@@ -145,7 +147,8 @@ impl View {
         }
         for path in SCRATCH.map(Path::new) {
             self.mount_point(path, true)?;
-            self.steps.push(Step::Tmpfs(relative(path)?, c"1777"));
+            self.steps
+                .push(Step::Tmpfs(relative(path)?, c"1777".into()));
             self.private.insert(path.to_owned());
         }
         Ok(())
@@ -174,24 +177,19 @@ impl View {
     }
 
     fn cover(&mut self, directory: &Path) -> io::Result<()> {
-        self.steps.push(Step::Tmpfs(relative(directory)?, c"755"));
+        self.steps
+            .push(Step::Tmpfs(relative(directory)?, c"755".into()));
         self.covers.push(relative(directory)?);
         Ok(())
     }
 
-    fn bind(
-        &mut self,
-        source: &Path,
-        at: &Path,
-        is_directory: bool,
-        attributes: MountAttrFlags,
-    ) -> io::Result<()> {
+    fn bind(&mut self, source: &Path, at: &Path, is_directory: bool, usage: Use) -> io::Result<()> {
         self.mount_point(at, is_directory)?;
         self.private.remove(at);
         self.steps.push(Step::Bind {
             source: c_path(source)?,
             at: relative(at)?,
-            attributes,
+            usage,
         });
         Ok(())
     }
@@ -203,18 +201,20 @@ impl View {
         Ok(())
     }
 
-    /// Runs in the child. Fails wherever namespaces are not to be had, as in most containers.
+    /// Returns the new root, which is still empty.
     pub fn unshare(&self) -> Result<OwnedFd> {
         // System V IPC is another way to reach the caller's processes.
         let flags = UnshareFlags::NEWNS | UnshareFlags::NEWIPC;
         // SAFETY: only `CLONE_FILES`, which is not among the flags, could strand a descriptor.
         let unshare = |flags| unsafe { unshare_unsafe(flags) };
         if unshare(flags).is_err() {
+            let [uid_map, gid_map] =
+                [geteuid().as_raw(), getegid().as_raw()].map(|id| format!("{id} {id} 1"));
             unshare(flags | UnshareFlags::NEWUSER)?;
             for (file, text) in [
                 (c"/proc/self/setgroups", "deny"),
-                (c"/proc/self/uid_map", &self.uid_map),
-                (c"/proc/self/gid_map", &self.gid_map),
+                (c"/proc/self/uid_map", &uid_map),
+                (c"/proc/self/gid_map", &gid_map),
             ] {
                 rustix::io::write(open(file, OFlags::WRONLY, Mode::empty())?, text.as_bytes())?;
             }
@@ -229,7 +229,6 @@ impl View {
         Ok(root)
     }
 
-    /// Runs in the child.
     pub fn enter(&self, root: BorrowedFd) -> Result<()> {
         for step in &self.steps {
             match step.take(root) {
@@ -250,14 +249,10 @@ impl Step {
             Self::Directory(at) => mkdirat(root, at, Mode::from(0o755)),
             Self::File(at) => mknodat(root, at, FileType::RegularFile, Mode::RUSR, 0),
             Self::Link { at, to } => symlinkat(to, root, at),
-            Self::Bind {
-                source,
-                at,
-                attributes,
-            } => {
+            Self::Bind { source, at, usage } => {
                 let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE;
                 let tree = open_tree(CWD, source, flags)?;
-                restrict(tree.as_fd(), *attributes, libc::AT_RECURSIVE)?;
+                restrict(tree.as_fd(), *usage, libc::AT_RECURSIVE)?;
                 attach(tree.as_fd(), root, at)
             }
             Self::Tmpfs(at, mode) => attach(new_mount(c"tmpfs", c"mode", mode)?.as_fd(), root, at),
@@ -266,7 +261,7 @@ impl Step {
             }
             Self::Seal(at) => restrict(
                 openat(root, at, OFlags::PATH, Mode::empty())?.as_fd(),
-                READ_ONLY,
+                Use::Read,
                 0,
             ),
         }
@@ -294,7 +289,12 @@ fn attach(mount: BorrowedFd, directory: BorrowedFd, at: &CStr) -> Result<()> {
     )
 }
 
-fn restrict(mount: BorrowedFd, set: MountAttrFlags, flags: libc::c_int) -> Result<()> {
+fn restrict(mount: BorrowedFd, usage: Use, flags: libc::c_int) -> Result<()> {
+    let set = match usage {
+        Use::Write => MountAttrFlags::empty(),
+        Use::Read => MountAttrFlags::MOUNT_ATTR_RDONLY,
+        Use::None => MountAttrFlags::MOUNT_ATTR_RDONLY | MountAttrFlags::MOUNT_ATTR_NODEV,
+    };
     // `struct mount_attr`: what to set, what to clear, propagation, user namespace.
     let attributes = [set.bits().into(), 0, 0, 0_u64];
     let (fd, flags, size) = (
@@ -316,7 +316,7 @@ fn restrict(mount: BorrowedFd, set: MountAttrFlags, flags: libc::c_int) -> Resul
     if result == 0 {
         Ok(())
     } else {
-        Err(super::child::errno())
+        Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO))
     }
 }
 

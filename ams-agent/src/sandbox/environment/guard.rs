@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Places, caller_home};
+use super::{Dirs, caller_home};
 use crate::policy::{Effective, Policy};
 use crate::sandbox::confine::Abi;
 use crate::sandbox::confine::access::{Access, Right, SCRATCH, is_scratch, resolve};
@@ -22,7 +22,7 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(policy: &Effective, state: &StateDir, places: &Places) -> Self {
+    pub fn new(policy: &Effective, state: &StateDir, dirs: &Dirs) -> Self {
         let mut protected = Vec::new();
         let mut protect =
             |path: &Path, what| protected.extend(way_to(path).map(|path| (path, what)));
@@ -35,14 +35,13 @@ impl Guard {
         for path in &policy.secret_files {
             protect(path, "a secret that the policy names");
         }
-        places
-            .real_repository
+        dirs.real_repository
             .as_ref()
             .inspect(|path| protect(path, "the real repository"));
-        let untrusted = places
+        let untrusted = dirs
             .writable
             .iter()
-            .chain(&places.real_repository)
+            .chain(&dirs.real_repository)
             .chain(&policy.files.write);
         let hidden = policy
             .secret_files

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use super::{Places, caller_home};
+use super::Dirs;
 use crate::types::settings::HomeFile;
 
 /// Where tools keep downloads, and that place's name in the repository's cache.
@@ -35,10 +35,10 @@ pub struct Home<'a> {
 }
 
 impl<'a> Home<'a> {
-    pub fn new(places: &'a Places) -> Self {
+    pub fn new(dirs: &'a Dirs) -> Self {
         Self {
-            root: &places.home,
-            cache: &places.cache,
+            root: &dirs.home,
+            cache: &dirs.cache,
             links: Vec::new(),
         }
     }
@@ -177,4 +177,8 @@ pub fn passwd_with_caller(directory: &Path) -> Option<PathBuf> {
     )
     .ok()?;
     Some(path)
+}
+
+pub fn caller_home() -> Option<PathBuf> {
+    std::env::home_dir().filter(|home| home.is_absolute() && home != Path::new("/"))
 }

@@ -7,50 +7,35 @@ mod variables;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use self::guard::Guard;
 use self::home::Home;
+use self::home::caller_home;
 use super::confine::access::{Access, Right};
+use super::dirs::Dirs;
 use crate::policy::Effective;
 use crate::store::layout::StateDir;
-
-/// The directories of one attempt.
-#[derive(Clone, Debug)]
-pub struct Places {
-    /// Where the command starts.
-    pub directory: PathBuf,
-    pub writable: Vec<PathBuf>,
-    pub readable: Vec<PathBuf>,
-    /// The caller's checkout, when the attempt works on a copy.
-    pub real_repository: Option<PathBuf>,
-    pub home: PathBuf,
-    pub tmp: PathBuf,
-    /// Kept between the attempts on one repository.
-    pub cache: PathBuf,
-}
+use crate::util::fs::create_private;
 
 pub struct Environment {
-    pub directory: PathBuf,
     /// Holds `ams`, and the certificates that the attempt is to trust.
     pub own_directory: PathBuf,
     pub access: Access,
     pub variables: BTreeMap<OsString, OsString>,
-    /// Why something is not writable.
-    pub notices: Vec<String>,
 }
 
 impl Environment {
-    /// Also furnishes `places.home`. `program` is the command's first word.
+    /// Also furnishes `dirs.home`. `program` is the command's first word.
     pub fn build<'a>(
         policy: &'a Effective,
         state: &StateDir,
-        places: &Places,
+        dirs: &Dirs,
         program: &OsStr,
     ) -> Result<Self> {
-        let guard = Guard::new(policy, state, places);
+        let guard = Guard::new(policy, state, dirs);
         let mut variables = variables::passed(policy);
         let (mut access, mut notices) = (Access::system(), Vec::new());
         access.any_unix_socket = policy.files.any_unix_socket;
@@ -58,7 +43,8 @@ impl Environment {
         for path in guard.hidden() {
             access.grant(path, Right::Hidden);
         }
-        for path in [&places.home, &places.tmp, &places.cache] {
+        create_private(&dirs.cache).context("cannot make the attempt's cache")?;
+        for path in [&dirs.home, &dirs.tmp, &dirs.cache] {
             access.grant(path, Right::Write);
         }
         let mut listed = |paths: &'a [PathBuf]| -> Vec<&'a PathBuf> {
@@ -75,11 +61,11 @@ impl Environment {
             listed(&files.write),
             listed(&files.unix_sockets),
         );
-        for path in places.writable.iter().chain(write.iter().copied()) {
-            notices.extend(guard.grant_write(&mut access, path, &places.writable));
+        for path in dirs.writable.iter().chain(write.iter().copied()) {
+            notices.extend(guard.grant_write(&mut access, path, &dirs.writable));
         }
-        access.grant(&places.directory, Right::Enter);
-        for path in places.readable.iter().chain(read.iter().copied()) {
+        access.grant(&dirs.cwd, Right::Enter);
+        for path in dirs.readable.iter().chain(read.iter().copied()) {
             access.grant(path, Right::Read);
         }
         for path in sockets {
@@ -95,21 +81,20 @@ impl Environment {
             access.grant(path, Right::Read);
         }
 
-        for path in caller_home().iter().chain(&places.real_repository) {
+        for path in caller_home().iter().chain(&dirs.real_repository) {
             access.hide_from_system(path);
         }
 
         let granted = tools.iter().chain(read).chain(write);
-        let bin = Home::new(places).furnish(&policy.home_files, granted, &ams);
+        let bin = Home::new(dirs).furnish(&policy.home_files, granted, &ams);
         let bin = bin.context("cannot furnish the attempt's home directory")?;
         access.passwd = home::passwd_with_caller(&bin);
-        variables::add_own(&mut variables, policy, places, &bin);
+        variables::add_own(&mut variables, policy, dirs, &bin);
+        notices.iter().for_each(|notice| log::warn!("{notice}"));
         Ok(Self {
-            directory: places.directory.clone(),
             own_directory: bin,
             access,
             variables,
-            notices,
         })
     }
 
@@ -124,8 +109,4 @@ impl Environment {
                 .map(|(name, value)| (name.into(), value.into())),
         );
     }
-}
-
-fn caller_home() -> Option<PathBuf> {
-    std::env::home_dir().filter(|home| home.is_absolute() && home != Path::new("/"))
 }

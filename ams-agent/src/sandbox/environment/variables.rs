@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::{Places, toolchains};
+use super::{Dirs, toolchains};
 use crate::policy::Effective;
 
 type Variables = BTreeMap<OsString, OsString>;
@@ -89,11 +89,11 @@ pub fn trust_files(variables: &Variables) -> Vec<PathBuf> {
 }
 
 /// `bin` holds `ams`.
-pub fn add_own(variables: &mut Variables, policy: &Effective, places: &Places, bin: &Path) {
+pub fn add_own(variables: &mut Variables, policy: &Effective, dirs: &Dirs, bin: &Path) {
     for (name, path) in [
-        ("HOME", &places.home),
-        ("TMPDIR", &places.tmp),
-        ("PWD", &places.directory),
+        ("HOME", &dirs.home),
+        ("TMPDIR", &dirs.tmp),
+        ("PWD", &dirs.cwd),
     ] {
         if !policy.env.set.contains_key(name) {
             variables.insert(name.into(), path.into());

@@ -10,7 +10,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, WaitOptions, getpid, setsid, waitpid};
 use rustix::stdio::stdin;
-use rustix::termios::{OptionalActions, tcgetattr, tcgetpgrp, tcsetattr};
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
 use serde::{Deserialize, Serialize};
 use tokio::io::unix::AsyncFd;
 
@@ -75,8 +75,23 @@ impl Front {
     }
 }
 
-/// Forks the supervisor, which runs `supervise` on a runtime, and returns its exit code.
-pub fn split(supervise: impl AsyncFnOnce(Front) -> u8) -> Result<u8> {
+/// What a process is after [`split`].
+pub enum Role {
+    Front(Relay),
+    /// Call it on a runtime.
+    Supervisor(Box<dyn FnOnce() -> io::Result<Front>>),
+}
+
+pub struct Relay {
+    socket: OwnedFd,
+    supervisor: Pid,
+    relayed: SigSet,
+    in_foreground: bool,
+    modes: Option<Termios>,
+}
+
+/// Forks the supervisor.
+pub fn split() -> Result<Role> {
     sys::default_action(libc::SIGCHLD);
     let wanted = RELAYED
         .into_iter()
@@ -94,43 +109,41 @@ pub fn split(supervise: impl AsyncFnOnce(Front) -> u8) -> Result<u8> {
     let modes = tcgetattr(stdin())
         .ok()
         .filter(|_| in_foreground && is_interactive());
-    let Some(supervisor) = sys::fork()? else {
-        drop(ours);
-        let start = || -> Result<u8> {
-            setsid()?;
-            rustix::thread::set_name(c"ams-supervisor")?;
-            let runtime = crate::util::runtime::runtime()?;
-            let code = runtime.block_on(async {
-                let (socket, gone) = (sys::watch(theirs)?, false);
-                io::Result::Ok(
-                    supervise(Front {
-                        socket,
-                        pid,
-                        group,
-                        in_foreground,
-                        gone,
-                    })
-                    .await,
-                )
-            })?;
-            log::logger().flush();
-            sys::exit(code)
-        };
-        sys::exit(start().unwrap_or_else(crate::sandbox::process::failure))
-    };
-    // It holds the connection to the enforcer, which must close when the supervisor dies.
-    drop((supervise, theirs));
-    relay(&ours, &relayed, in_foreground)?;
-    match waitpid(Some(supervisor), WaitOptions::empty())?
-        .and_then(|(_, status)| status.exit_status())
-    {
-        Some(code) => Ok(code as u8),
-        None => {
-            if let Some(modes) = modes.filter(|_| has_terminal()) {
-                let _ = tcsetattr(stdin(), OptionalActions::Now, &modes);
-            }
-            bail!("the supervisor was killed, and the attempt with it: `ams gc` saves its work")
+    if let Some(supervisor) = sys::fork()? {
+        return Ok(Role::Front(Relay {
+            socket: ours,
+            supervisor,
+            relayed,
+            in_foreground,
+            modes,
+        }));
+    }
+    setsid()?;
+    rustix::thread::set_name(c"ams-supervisor")?;
+    Ok(Role::Supervisor(Box::new(move || {
+        let (socket, gone) = (sys::watch(theirs)?, false);
+        Ok(Front {
+            socket,
+            pid,
+            group,
+            in_foreground,
+            gone,
+        })
+    })))
+}
+
+impl Relay {
+    /// Returns the supervisor's exit code.
+    pub fn wait(self) -> Result<u8> {
+        relay(&self.socket, &self.relayed, self.in_foreground)?;
+        let ended = waitpid(Some(self.supervisor), WaitOptions::empty())?;
+        if let Some(code) = ended.and_then(|(_, status)| status.exit_status()) {
+            return Ok(code as u8);
         }
+        if let Some(modes) = self.modes.filter(|_| has_terminal()) {
+            let _ = tcsetattr(stdin(), OptionalActions::Now, &modes);
+        }
+        bail!("the supervisor was killed, and the attempt with it: `ams gc` saves its work")
     }
 }
 

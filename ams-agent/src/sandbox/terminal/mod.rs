@@ -6,7 +6,8 @@ mod pty;
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 use std::thread;
 
 use rustix::fs::{FileType, fstat};
@@ -14,24 +15,40 @@ use rustix::net::{AddressFamily, SocketType, sockopt};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::stdio::{stderr, stdin, stdout};
 
-pub use front::{Front, Notice, own_group, split};
+pub use front::{Front, Notice, Role, own_group, split};
 pub use output::Output;
 pub use pty::Terminal;
 
-use crate::store::output::Output as Log;
+use crate::store::output::OutputLog;
 
-/// What the command gets as stdin, stdout and stderr. Its output passes through the supervisor,
-/// which keeps a copy for the record.
-pub struct Streams {
-    fds: [OwnedFd; 3],
-    pub terminal: Option<Terminal>,
-    pub output: Output,
-}
+/// A command's stdin, stdout and stderr.
+pub struct Streams([OwnedFd; 3]);
 
 impl Streams {
+    /// No input, and all output to one place, if any.
+    fn unattended(output: &mut Output, to: Option<BorrowedFd>) -> io::Result<Self> {
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        let pipe = output.pipe_to(to.unwrap_or(null.as_fd()))?;
+        Ok(Self([null.into(), pipe.try_clone()?, pipe]))
+    }
+
+    pub fn fds(&self) -> [BorrowedFd<'_>; 3] {
+        self.0.each_ref().map(AsFd::as_fd)
+    }
+}
+
+/// Output passes through the supervisor, which keeps a copy for the record.
+pub struct Console {
+    pub streams: Streams,
+    pub terminal: Option<Terminal>,
+    pub output: Output,
+    is_attended: bool,
+}
+
+impl Console {
     /// A stream that is a terminal stays one, and a stream that is not stays not one. The
     /// supervisor must lead a session, and have no controlling terminal yet.
-    pub fn like_callers(log: Log) -> io::Result<Self> {
+    pub fn like_callers(log: OutputLog) -> io::Result<Self> {
         let mut output = Output::new(Some(log))?;
         let screen = [stdout(), stderr()]
             .into_iter()
@@ -56,31 +73,48 @@ impl Streams {
             _ => safe_input()?,
         };
         Ok(Self {
-            fds: [input, out, errors],
+            streams: Streams([input, out, errors]),
             terminal,
             output,
+            is_attended: true,
         })
     }
 
-    /// For a command that is not the caller's own: no input, and all output to one place.
-    pub fn unattended(to: impl AsFd, log: Option<Log>) -> io::Result<Self> {
-        let mut output = Output::new(log)?;
-        let pipe = output.pipe_to(to.as_fd())?;
+    /// For an attempt that a server started: its output goes to the record alone.
+    pub fn on_record(log: OutputLog) -> io::Result<Self> {
+        Self::unattended(Output::new(Some(log))?, None)
+    }
+
+    pub fn on_stderr() -> io::Result<Self> {
+        Self::unattended(Output::new(None)?, Some(stderr()))
+    }
+
+    fn unattended(mut output: Output, to: Option<BorrowedFd>) -> io::Result<Self> {
         Ok(Self {
-            fds: [File::open("/dev/null")?.into(), pipe.try_clone()?, pipe],
+            streams: Streams::unattended(&mut output, to)?,
             terminal: None,
             output,
+            is_attended: false,
         })
     }
 
-    pub fn give_back_keyboard(&mut self) {
-        self.terminal
-            .iter_mut()
-            .for_each(Terminal::give_back_keyboard);
+    /// For a command that is not the caller's own, and so gets neither stdin nor stdout.
+    pub fn side_streams(&mut self) -> io::Result<Streams> {
+        Streams::unattended(&mut self.output, self.is_attended.then(stderr))
     }
 
-    pub fn fds(&self) -> [BorrowedFd<'_>; 3] {
-        self.fds.each_ref().map(AsFd::as_fd)
+    pub fn terminal_path(&self) -> io::Result<Option<PathBuf>> {
+        let link = |terminal: &Terminal| format!("/proc/self/fd/{}", terminal.inner().as_raw_fd());
+        self.terminal
+            .as_ref()
+            .map(link)
+            .map(std::fs::read_link)
+            .transpose()
+    }
+
+    /// Whether a line from ams now could garble a full-screen program.
+    pub fn shares_screen_with_messages(&self) -> bool {
+        self.is_attended && stderr().is_terminal()
     }
 }
 

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::pipe::{PipeFlags, pipe_with};
 use tokio_util::task::TaskTracker;
 
-use crate::store::output::Output as Log;
+use crate::store::output::OutputLog;
 
 /// Tells a thread that waits on a descriptor to give up.
 #[derive(Clone)]
@@ -36,7 +36,7 @@ impl Halt {
 }
 
 pub struct Output {
-    log: Arc<Mutex<Option<Log>>>,
+    log: Arc<Mutex<Option<OutputLog>>>,
     halt: Halt,
     copiers: TaskTracker,
     /// Why some output did not reach the caller. The record has it all the same.
@@ -44,7 +44,7 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(log: Option<Log>) -> io::Result<Self> {
+    pub fn new(log: Option<OutputLog>) -> io::Result<Self> {
         Ok(Self {
             log: Arc::new(Mutex::new(log)),
             halt: Halt::new()?,

@@ -2,12 +2,10 @@
 
 use std::num::NonZeroU32;
 
-use jiff::Timestamp;
-
 use super::store::{Row, Value};
 use super::{Ledger, LedgerError, Result, Run};
 use crate::types::id::{AttemptId, RunId};
-use crate::types::record::{RECORD_VERSION, Record, Status};
+use crate::types::record::Record;
 
 /// How many attempts may be unfinished at once.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,24 +49,11 @@ impl Ledger {
         self.store.transaction(|store| {
             self.check_quota(mint)?;
             self.join_run(mint)?;
-            let id = self.next_id(mint)?;
             let record = Record {
-                version: RECORD_VERSION,
-                run_id: id.run.clone(),
-                workspace_id: id.workspace_id(),
-                attempt_id: id,
                 base_commit: mint.base_commit.map(str::to_owned),
-                branch: None,
-                status: Status::Preparing,
-                outcome: None,
-                exit_code: None,
-                started_at: Timestamp::now(),
-                finished_at: None,
                 policy_digest: mint.policy_digest.to_owned(),
-                denied: Vec::new(),
-                schema_changes: Vec::new(),
                 program: mint.program.to_owned(),
-                changes: None,
+                ..Record::new(self.next_id(mint)?)
             };
             let [run, number] = key(&record.attempt_id);
             store.execute(
@@ -164,10 +149,23 @@ impl Ledger {
     }
 
     /// This host's attempts that have no final status.
-    pub fn unfinished(&self) -> Result<Vec<Record>> {
+    pub fn unfinished(&self) -> Result<Vec<AttemptId>> {
         let sql = "SELECT record FROM run_attempts WHERE open > 0 AND host = $1";
         let rows = self.store.query(sql, &[self.host.as_str().into()])?;
-        rows.iter().map(parse).collect()
+        rows.iter().map(|row| Ok(parse(row)?.attempt_id)).collect()
+    }
+
+    /// Other hosts' attempts that have no final status, each with its host. With a `tenant`, only
+    /// that one's.
+    pub fn unfinished_elsewhere(&self, tenant: Option<&str>) -> Result<Vec<(Record, String)>> {
+        let sql = "SELECT record, host FROM run_attempts
+                   WHERE open > 0 AND host <> $1 AND tenant = COALESCE($2, tenant)";
+        let rows = self
+            .store
+            .query(sql, &[self.host.as_str().into(), tenant.into()])?;
+        rows.iter()
+            .map(|row| Ok((parse(row)?, row.get(1)?)))
+            .collect()
     }
 
     pub fn list(&self, query: &Query) -> Result<Page> {

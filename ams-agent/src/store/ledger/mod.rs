@@ -3,65 +3,27 @@
 //! Every call blocks. Both stores run the same statements.
 
 mod attempts;
+mod error;
 mod requests;
 mod runs;
 mod server;
+mod shared;
 mod sqlite;
 mod store;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
-
 use self::store::Store;
 use super::layout::StateDir;
-use crate::types::id::{AttemptId, RunId};
-use crate::types::secret::{SecretError, SecretSource};
+use crate::types::secret::SecretSource;
 use crate::util::fs::stored_name;
 pub use attempts::{Mint, Page, Query, Quota};
+pub use error::LedgerError;
+use error::Result;
 pub use requests::{Asker, Request, RequestId, RequestStatus, Ruling, Scope};
 pub use runs::Run;
-
-#[derive(Debug, thiserror::Error)]
-pub enum LedgerError {
-    #[error(
-        "the ledger {0} is corrupt ({1}): restore it from a backup, or move it and its -wal file \
-         aside to start a new one; branches and artifacts are not affected"
-    )]
-    Corrupt(PathBuf, String),
-    #[error(
-        "the ledger has version {found}, from a newer ams; this one knows version {known}: \
-         upgrade ams, or set AMS_STATE_DIR to another directory"
-    )]
-    Newer { found: usize, known: usize },
-    #[error("the ledger {0} cannot be written ({1}): if the disk is full, free some space")]
-    Unwritable(PathBuf, String),
-    #[error("the ledger {0} cannot be used: {1}")]
-    File(PathBuf, String),
-    #[error("the ledger's server cannot be used: {0}; check the server and `ledger.url_env`")]
-    Server(String),
-    #[error("the ledger is corrupt: it holds an entry that cannot be read ({0})")]
-    Entry(String),
-    #[error(transparent)]
-    Secret(#[from] SecretError),
-    #[error(
-        "{limit} attempts are running, which is all that {key} allows: \
-         wait for one, end one with `ams stop`, or raise the limit"
-    )]
-    AtCapacity { limit: u32, key: &'static str },
-    #[error("the run id {0} is taken: choose another")]
-    RunTaken(RunId),
-    #[error("there is no attempt {0}: `ams list` shows them")]
-    NoSuchAttempt(AttemptId),
-}
-
-impl From<serde_json::Error> for LedgerError {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Entry(error.to_string())
-    }
-}
-
-type Result<T> = std::result::Result<T, LedgerError>;
+pub use shared::SharedLedger;
+pub use store::Notices;
 
 pub struct Ledger {
     store: Store,
@@ -81,6 +43,20 @@ impl Ledger {
         };
         store.migrate()?;
         Ok(Self { store, host })
+    }
+
+    /// What any host sends on `channel` from now on, in place of what was listened to before.
+    /// `None` for a ledger that no other host shares.
+    pub fn listen(&self, channel: &'static str) -> Result<Option<Notices>> {
+        self.store.listen(channel)
+    }
+
+    /// Only for a ledger that can be listened to.
+    pub fn notify(&self, channel: &str, text: &str) -> Result<()> {
+        let sql = "SELECT 0::BIGINT FROM pg_notify($1, $2)";
+        self.store
+            .query(sql, &[channel.into(), text.into()])
+            .map(drop)
     }
 }
 

@@ -11,6 +11,9 @@ use super::{Ledger, LedgerError, Result};
 use crate::rules::Rule;
 use crate::types::id::AttemptId;
 
+/// For each attempt, each tenant, and each repository.
+const MAX_PENDING: usize = 50;
+
 /// `r1`, `r2` and so on.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(try_from = "String", into = "String")]
@@ -145,6 +148,25 @@ pub struct Ruling {
 }
 
 impl Request {
+    /// One that is yet to be filed.
+    pub fn new(asker: Asker, rule: Rule, reason: &str, risk: String) -> Self {
+        Self {
+            id: RequestId::default(),
+            rule,
+            remote: None,
+            reason: reason.to_owned(),
+            risk,
+            status: RequestStatus::Pending,
+            asker,
+            requested_at: Timestamp::now(),
+            scope: None,
+            expires_at: None,
+            decided_by: None,
+            decided_at: None,
+            decisions: Vec::new(),
+        }
+    }
+
     /// Expiry is not stored: it follows from the time.
     pub fn at(mut self, now: Timestamp) -> Self {
         if self.status == RequestStatus::Approved && self.expires_at.is_some_and(|end| end <= now) {
@@ -173,13 +195,8 @@ impl Request {
 }
 
 impl Ledger {
-    /// Gives the request its id. If the asker already waits for the same, returns that request;
-    /// if it has `most_pending` others waiting, `None`.
-    pub fn file_request(
-        &self,
-        mut request: Request,
-        most_pending: usize,
-    ) -> Result<Option<Request>> {
+    /// Gives the request its id. If the asker already waits for the same, returns that request.
+    pub fn file_request(&self, mut request: Request) -> Result<Request> {
         self.store.transaction(|store| {
             let asker = request.asker.own_key();
             let waiting = select(
@@ -190,17 +207,17 @@ impl Ledger {
             let same =
                 |other: &&Request| (&other.rule, &other.remote) == (&request.rule, &request.remote);
             if let Some(earlier) = waiting.iter().find(same) {
-                return Ok(Some(earlier.clone()));
+                return Ok(earlier.clone());
             }
-            if waiting.len() >= most_pending {
-                return Ok(None);
+            if waiting.len() >= MAX_PENDING {
+                return Err(LedgerError::TooManyRequests(MAX_PENDING));
             }
             request.id = RequestId(store.number("SELECT MAX(id) FROM requests", &[])? + 1);
             let tenant = request.asker.tenant.as_deref().unwrap_or_default().into();
             let sql = "INSERT INTO requests (id, grantee, pending, entry, asker, tenant) \
                        VALUES ($1, $2, $3, $4, $5, $6)";
             store.execute(sql, &[&request.columns()?[..], &[asker, tenant]].concat())?;
-            Ok(Some(request))
+            Ok(request)
         })
     }
 
@@ -222,12 +239,31 @@ impl Ledger {
         Ok(select(&self.store, "id = $1", &[id.0.into()])?.pop())
     }
 
-    /// One tenant's requests, or everyone's; the oldest first.
-    pub fn requests(&self, tenant: Option<&str>) -> Result<Vec<Request>> {
-        let rows = match tenant {
-            Some(tenant) => read(&self.store, "tenant = $1", &[tenant.into()])?,
-            None => read(&self.store, "id > 0", &[])?,
-        };
+    /// A page of one tenant's requests, the oldest first, and whether more follow.
+    pub fn requests_of_tenant(
+        &self,
+        tenant: &str,
+        skip: u32,
+        limit: u32,
+    ) -> Result<(Vec<Request>, bool)> {
+        let values = [
+            tenant.into(),
+            (i64::from(limit) + 1).into(),
+            i64::from(skip).into(),
+        ];
+        let mut rows = read(
+            &self.store,
+            "tenant = $1 ORDER BY id LIMIT $2 OFFSET $3",
+            &values,
+        )?;
+        let has_more = rows.len() > limit as usize;
+        rows.truncate(limit as usize);
+        Ok((rows.into_iter().flatten().collect(), has_more))
+    }
+
+    /// Everyone's requests, the oldest first.
+    pub fn requests(&self) -> Result<Vec<Request>> {
+        let rows = read(&self.store, "id > 0 ORDER BY id", &[])?;
         let damaged = rows.iter().filter(|row| row.is_none()).count();
         if damaged > 0 {
             log::warn!(
@@ -256,13 +292,13 @@ impl Ledger {
 
 /// Leaves out what cannot be read, so that one bad row does not stop the whole gate.
 fn select(store: &Store, condition: &str, values: &[Value]) -> Result<Vec<Request>> {
-    let rows = read(store, condition, values)?;
+    let rows = read(store, &format!("{condition} ORDER BY id"), values)?;
     Ok(rows.into_iter().flatten().collect())
 }
 
 fn read(store: &Store, condition: &str, values: &[Value]) -> Result<Vec<Option<Request>>> {
     let rows = store.query(
-        &format!("SELECT entry FROM requests WHERE {condition} ORDER BY id"),
+        &format!("SELECT entry FROM requests WHERE {condition}"),
         values,
     )?;
     let now = Timestamp::now();

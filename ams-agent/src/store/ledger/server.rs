@@ -4,16 +4,16 @@
 
 use std::cell::Cell;
 use std::pin::pin;
-use std::sync::mpsc as reply;
+use std::sync::{Arc, mpsc as reply};
 use std::thread;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};
 
-use super::store::{Answer, Driver, Row, Value};
+use super::store::{Answer, Driver, Notices, Row, Value};
 use super::{LedgerError, Result};
 use crate::postgres::{self, Url};
 use crate::types::secret::Secret;
@@ -35,21 +35,24 @@ struct Job {
     answer: reply::Sender<Result<Answer>>,
 }
 
+/// A channel, and who takes what is sent on it.
+type Listener = Option<(&'static str, mpsc::UnboundedSender<String>)>;
+
 pub struct Server {
+    listener: watch::Sender<Listener>,
     jobs: mpsc::UnboundedSender<Job>,
     in_transaction: Cell<bool>,
 }
 
 pub fn open(url: &Secret) -> Result<Server> {
     let url = Url::parse(url).map_err(failure)?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    let runtime = runtime.map_err(failure)?;
+    let runtime = crate::util::runtime::runtime().map_err(failure)?;
+    let (listener, listening) = watch::channel(None);
     let (jobs, queue) = mpsc::unbounded_channel();
-    let serve = move || runtime.block_on(serve(url, queue));
+    let serve = move || runtime.block_on(serve(url, queue, listening));
     thread::Builder::new().spawn(serve).map_err(failure)?;
     Ok(Server {
+        listener,
         jobs,
         in_transaction: Cell::new(false),
     })
@@ -59,10 +62,15 @@ fn failure(cause: impl ToString) -> LedgerError {
     LedgerError::Server(cause.to_string())
 }
 
-async fn serve(url: Url, mut queue: mpsc::UnboundedReceiver<Job>) {
+async fn serve(
+    url: Url,
+    mut queue: mpsc::UnboundedReceiver<Job>,
+    listener: watch::Receiver<Listener>,
+) {
     let mut client = None;
     while let Some(job) = queue.recv().await {
-        let answer = tokio::time::timeout(ANSWER_WAIT, perform(&url, &mut client, &job)).await;
+        let answer =
+            tokio::time::timeout(ANSWER_WAIT, perform(&url, &mut client, &job, &listener)).await;
         let answer = answer.unwrap_or_else(|_| {
             client = None;
             Err(failure(format!(
@@ -74,14 +82,36 @@ async fn serve(url: Url, mut queue: mpsc::UnboundedReceiver<Job>) {
     }
 }
 
-async fn perform(url: &Url, slot: &mut Option<Client>, job: &Job) -> Result<Answer> {
+async fn perform(
+    url: &Url,
+    slot: &mut Option<Client>,
+    job: &Job,
+    listener: &watch::Receiver<Listener>,
+) -> Result<Answer> {
     let client = match slot.take().filter(|client| !client.is_closed()) {
         Some(client) => client,
-        None if job.may_reconnect => postgres::connect(url).await.map_err(failure)?,
+        None if job.may_reconnect => connect(url, listener.clone()).await.map_err(failure)?,
         None => return Err(failure("the connection was lost")),
     };
     let answer = ask(slot.insert(client), job).await;
     answer.map_err(|error| failure(postgres::Error::from(error)))
+}
+
+/// A new connection goes on listening where the last one did.
+async fn connect(
+    url: &Url,
+    listener: watch::Receiver<Listener>,
+) -> std::result::Result<Client, postgres::Error> {
+    let channel = listener.borrow().as_ref().map(|(channel, _)| *channel);
+    let heard = move |on: &str, text: &str| match &*listener.borrow() {
+        Some((channel, notices)) if *channel == on => drop(notices.send(text.to_owned())),
+        _ => {}
+    };
+    let client = postgres::connect_listening(url, Arc::new(heard)).await?;
+    if let Some(channel) = channel {
+        client.batch_execute(&format!("LISTEN {channel}")).await?;
+    }
+    Ok(client)
 }
 
 async fn ask(client: &Client, job: &Job) -> std::result::Result<Answer, tokio_postgres::Error> {
@@ -153,6 +183,13 @@ impl Driver for Server {
         let ended = self.script(if commit { "COMMIT" } else { "ROLLBACK" });
         self.in_transaction.set(false);
         ended
+    }
+
+    fn listen(&self, channel: &'static str) -> Result<Option<Notices>> {
+        let (sender, notices) = mpsc::unbounded_channel();
+        self.listener.send_replace(Some((channel, sender)));
+        self.script(&format!("LISTEN {channel}"))?;
+        Ok(Some(notices))
     }
 
     fn version(&self) -> Result<usize> {

@@ -90,6 +90,8 @@ pub struct Answer {
     pub changed: u64,
 }
 
+pub type Notices = tokio::sync::mpsc::UnboundedReceiver<String>;
+
 /// What differs between the stores.
 pub trait Driver: Send {
     fn run(&self, sql: &str, values: &[Value]) -> Result<Answer>;
@@ -99,6 +101,9 @@ pub trait Driver: Send {
     fn end(&self, commit: bool) -> Result<()>;
     fn version(&self) -> Result<usize>;
     fn set_version(&self, version: usize) -> Result<()>;
+    fn listen(&self, _channel: &'static str) -> Result<Option<Notices>> {
+        Ok(None)
+    }
 }
 
 pub struct Store(Box<dyn Driver>);
@@ -156,6 +161,10 @@ impl Store {
 
     pub fn set_version(&self, version: usize) -> Result<()> {
         self.0.set_version(version)
+    }
+
+    pub fn listen(&self, channel: &'static str) -> Result<Option<Notices>> {
+        self.0.listen(channel)
     }
 
     fn pending(&self) -> Result<&'static [&'static str]> {

@@ -1,0 +1,146 @@
+//! Finding an attempt, and taking charge of one that is not running.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::handle::Attempt;
+use crate::control::{self, Order, Reply};
+use crate::store::layout::StateDir;
+use crate::store::ledger::{Ledger, LedgerError, Query, SharedLedger};
+use crate::store::lock::Lock;
+use crate::store::manifest_file::{self, ManifestFile};
+use crate::types::id::{AttemptId, RunId};
+use crate::types::record::Record;
+use crate::types::secret::SecretSource;
+use crate::util::progress::wait_until;
+use crate::workspace::Repository;
+
+/// How long a supervisor may keep its lock once its record is final, or take to tell its status.
+const SUPERVISOR_WAIT: Duration = Duration::from_secs(3);
+
+/// The state directory, and the ledger that the policy in force names.
+pub struct Catalog {
+    pub state: StateDir,
+    pub ledger: SharedLedger,
+    url: Option<SecretSource>,
+}
+
+/// Whether "the latest" may be an attempt on another repository than the present one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Latest {
+    Anywhere,
+    OnlyHere,
+}
+
+impl Catalog {
+    pub fn open(state: StateDir, url: Option<SecretSource>) -> Result<Self> {
+        let ledger = SharedLedger::new(Ledger::open(&state, url.as_ref())?);
+        Ok(Self { state, ledger, url })
+    }
+
+    /// An attempt by its id, a run's latest by the run's id, or the latest of all.
+    pub fn find(&self, name: Option<&str>, latest: Latest) -> Result<Record> {
+        let ledger = self.ledger.lock();
+        let newest = |run: Option<&RunId>, repository: Option<&str>| {
+            let query = Query {
+                run,
+                repository,
+                limit: Some(1),
+                ..Query::default()
+            };
+            ledger.list(&query).map(|mut page| page.records.pop())
+        };
+        if let Some(name) = name {
+            let exact = || anyhow::Ok(ledger.record(&name.parse()?)?);
+            return exact().or_else(|error| match name.parse() {
+                Ok(run) => newest(Some(&run), None)?.ok_or(error),
+                Err(_) => Err(error),
+            });
+        }
+        // Where no repository can be opened, there is no "here" to prefer.
+        let here = Repository::discover(Path::new(".")).ok().flatten();
+        let found = match newest(None, here.map(|found| found.key()).as_deref())? {
+            None if latest == Latest::Anywhere => newest(None, None)?,
+            found => found,
+        };
+        found.context("there are no attempts here yet: `ams run -- COMMAND` makes one")
+    }
+
+    /// A running attempt's own record, which has the refusals so far. Else the ledger's.
+    pub fn latest_word(&self, filed: Record) -> Record {
+        let ask = || {
+            let pending = control::send(&self.state, &filed.attempt_id, Order::Status).ok()??;
+            pending.reply(Instant::now() + SUPERVISOR_WAIT).ok()
+        };
+        match (!filed.status.is_final()).then(ask) {
+            // Once it has ended, the ledger's final record follows when the work is saved.
+            Some(Some(Reply::Status(own))) if !own.status.is_final() => *own,
+            _ => filed,
+        }
+    }
+
+    /// What was said at its end about changed hooks, and about work that is not on its branch.
+    pub fn warnings(&self, id: &AttemptId) -> Result<Vec<String>> {
+        let manifest = manifest_file::read(&self.state, id)?;
+        Ok(manifest
+            .map(|manifest| manifest.warnings)
+            .unwrap_or_default())
+    }
+
+    /// Takes charge of an attempt that is not running.
+    pub(super) fn take(&self, id: &AttemptId) -> Result<Attempt> {
+        let is_final = self.ledger.lock().record(id)?.status.is_final();
+        let mut taken = None;
+        wait_until(
+            if is_final {
+                SUPERVISOR_WAIT
+            } else {
+                Duration::ZERO
+            },
+            || {
+                taken = self.try_take(id)?;
+                anyhow::Ok(taken.is_some())
+            },
+        )?;
+        match taken {
+            Some(attempt) => Ok(attempt),
+            None if is_final => bail!("another ams is working on {id}: try again when it is done"),
+            None => bail!("{id} is still running: wait for it, or `ams stop {id}`"),
+        }
+    }
+
+    /// `None` if another process is in charge.
+    pub(super) fn try_take(&self, id: &AttemptId) -> Result<Option<Attempt>> {
+        let absent = || {
+            format!(
+                "this host has no more than the record of {id}: it ran elsewhere, or `ams gc` cleared it"
+            )
+        };
+        ensure!(self.state.has(id), absent());
+        let Some(lock) = Lock::try_take(&self.state, id)? else {
+            return Ok(None);
+        };
+        let manifest = ManifestFile::open(&self.state, id, lock)?.with_context(absent)?;
+        let url = manifest.read().ledger.clone();
+        let ledger = match url == self.url {
+            true => self.ledger.clone(),
+            false => SharedLedger::new(Ledger::open(&self.state, url.as_ref())?),
+        };
+        let filed = ledger.lock().record(id);
+        match filed {
+            Ok(filed) => manifest.catch_up(filed),
+            // The work can be saved without the ledger.
+            Err(LedgerError::NoSuchAttempt(_) | LedgerError::Server(_))
+                if manifest.read().end.is_some() => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(Some(Attempt {
+            id: id.clone(),
+            state: self.state.clone(),
+            ledger,
+            manifest,
+        }))
+    }
+}

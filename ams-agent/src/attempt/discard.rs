@@ -1,0 +1,58 @@
+//! `ams discard`: deleting an attempt's work and fork, even if the work could never be saved.
+
+use anyhow::{Context, Result};
+
+use super::catalog::Catalog;
+use super::handle::Attempt;
+use crate::enforcer::client::Link;
+use crate::types::id::AttemptId;
+use crate::types::record::{Outcome, Record};
+use crate::util::progress::with_progress;
+use crate::workspace::{Discarded, Saved, WorkspaceError, remove_tree};
+
+pub fn discard(catalog: &Catalog, id: &AttemptId, link: &mut Link) -> Result<(Record, Discarded)> {
+    let attempt = catalog.take(id)?;
+    if attempt.recover(link).is_err() {
+        attempt.end_processes(link)?;
+        let slot = attempt.manifest.read().slot(&attempt.state);
+        with_progress("removing the workspace", || remove_tree(&slot))?;
+        attempt
+            .manifest
+            .update(|manifest| _ = manifest.saved.get_or_insert_default())?;
+        attempt.recover(link)?;
+    }
+    let deleted = with_progress("deleting the work", || delete_work(&attempt));
+    let discarded = deleted
+        .with_context(|| format!("{id} is not discarded, since its branch cannot be deleted"))?;
+    attempt
+        .manifest
+        .update(|manifest| manifest.saved = Some(Saved::default()))?;
+    // Once merged, only the leftovers are discarded.
+    let merged = attempt
+        .record()
+        .outcome
+        .filter(|outcome| *outcome == Outcome::Merged);
+    attempt.conclude(merged.unwrap_or(Outcome::Discarded))?;
+    Ok((attempt.record(), discarded))
+}
+
+fn delete_work(attempt: &Attempt) -> Result<Discarded> {
+    let manifest = attempt.manifest.read();
+    let (saved, mut discarded) = (
+        manifest.saved.clone().unwrap_or_default(),
+        Discarded::default(),
+    );
+    match manifest.repository.as_ref().map(|paths| paths.open()) {
+        Some(Ok(repository)) => discarded = repository.delete_work(&attempt.id, &saved)?,
+        Some(Err(_)) if !saved.holds_work() => {}
+        Some(Err(WorkspaceError::Gone(root))) if !root.exists() => discarded.kept.push(format!(
+            "{} is gone; if it was moved, `git branch -D {}` there deletes the work",
+            root.display(),
+            attempt.id.branch()
+        )),
+        Some(Err(error)) => return Err(error.into()),
+        None => {}
+    }
+    remove_tree(&attempt.state.evidence(&attempt.id).aside())?;
+    Ok(discarded)
+}

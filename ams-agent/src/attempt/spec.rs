@@ -1,0 +1,43 @@
+//! What was asked for. The command line and the API both make one of these.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::Options;
+use crate::types::id::{AttemptId, RunId};
+
+/// A server sends it to whichever ams is installed by then, so a new field needs a default.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RunSpec {
+    /// Run in order, up to the first that fails.
+    pub commands: Vec<Vec<OsString>>,
+    pub policy: Options,
+    pub timeout: Option<Duration>,
+    /// Default: the current directory.
+    pub repo: Option<PathBuf>,
+    pub dirty: bool,
+    pub here: bool,
+    /// Random if there is none.
+    pub run_id: Option<RunId>,
+    pub no_db: bool,
+}
+
+/// What a server hears as soon as the attempt has an id, or cannot have one.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Started {
+    As(AttemptId),
+    AtCapacity,
+    Failed(String),
+}
+
+impl RunSpec {
+    pub fn program(&self) -> &OsStr {
+        let mut words = self.commands.iter().flatten();
+        words.next().map_or("".as_ref(), OsString::as_os_str)
+    }
+}

@@ -1,0 +1,95 @@
+//! `ams check`.
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::options::Selection;
+use super::table::{BAD, GOOD, print, print_json};
+use crate::database::fork::protect_offline;
+use crate::policy::Effect;
+use crate::rules::{Decision, Destination, Host, Rules};
+use crate::types::event::Protocol;
+use crate::util::text::inert;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// HOST[:PORT] (default 443), a URL, udp://HOST:PORT, or "METHOD URL"
+    destination: String,
+    #[command(flatten)]
+    selection: Selection,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let to: Destination = self.destination.parse()?;
+        let mut effective = self.selection.effective()?;
+        for database in effective.database.iter().chain(&effective.other_databases) {
+            protect_offline(database, &mut effective.rules);
+        }
+        let decision = decide(&effective.rules, &to);
+        let allowed = decision.passes();
+        let effect = if allowed { Effect::Allow } else { Effect::Deny };
+        let mut listed = effective
+            .listed
+            .iter()
+            .filter(|sourced| sourced.effect == effect);
+        let origin = listed
+            .find(|sourced| Some(sourced.rule.to_string()) == decision.rule)
+            .map(|s| &s.source);
+        if self.json {
+            print_json(&json!({
+                "allowed": allowed,
+                "host": to.host.to_string(),
+                "port": to.port,
+                "protocol": to.protocol,
+                "rule": decision.rule,
+                "origin": origin,
+                "reason": decision.reason,
+                "remedy": decision.remedy,
+            }))?;
+        } else {
+            let mut why = match &decision.rule {
+                Some(rule) if allowed => format!("by the rule {rule}"),
+                _ => decision.reason,
+            };
+            why.extend(origin.map(|origin| format!(", from {origin}")));
+            why.extend(
+                decision
+                    .remedy
+                    .map(|rule| format!("; --allow {} would permit it", shell_words::quote(&rule))),
+            );
+            let (style, word) = if allowed {
+                (GOOD, "allowed")
+            } else {
+                (BAD, "refused")
+            };
+            print(format!(
+                "{style}{word}{style:#} {}: {}\n",
+                inert(&to.to_string()),
+                inert(&why)
+            ))?;
+        }
+        Ok(ExitCode::from(u8::from(!allowed)))
+    }
+}
+
+/// A path without a method is asked for with GET, as a browser or curl would.
+fn decide(rules: &Rules, to: &Destination) -> Decision {
+    match &to.host {
+        Host::Name(name)
+            if to.protocol == Protocol::Tcp && (to.method.is_some() || to.path.is_some()) =>
+        {
+            rules.decide_request(
+                name,
+                to.port,
+                to.method.unwrap_or("GET"),
+                to.path.as_deref().unwrap_or("/"),
+            )
+        }
+        host => rules.decide(host, to.port, to.protocol),
+    }
+}

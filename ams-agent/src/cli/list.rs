@@ -1,0 +1,96 @@
+//! `ams list`.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::messages::say;
+use super::options::Common;
+use super::table::{BAD, Cell, GOOD, NOTABLE, Table, print_json};
+use crate::attempt::Catalog;
+use crate::store::ledger::Query;
+use crate::store::lock::orphans;
+use crate::types::id::RunId;
+use crate::types::record::{Record, Status};
+use crate::util::text::span;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this run's attempts
+    #[arg(long, value_name = "ID")]
+    run_id: Option<RunId>,
+    /// How many to list
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    limit: u32,
+    /// List them all
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn run(
+    Args {
+        run_id,
+        limit,
+        all,
+        common,
+    }: Args,
+) -> Result<()> {
+    let catalog = common.catalog()?;
+    let page = catalog.ledger.lock().list(&Query {
+        run: run_id.as_ref(),
+        limit: (!all).then_some(limit),
+        ..Query::default()
+    })?;
+    if common.json {
+        print_json(&page.records)?;
+    } else if page.records.is_empty() {
+        say("there are no attempts yet: `ams run -- COMMAND` makes one");
+    } else {
+        let headings = [
+            "ATTEMPT", "STATUS", "OUTCOME", "STARTED", "TOOK", "PROGRAM", "REFUSED", "CHANGES",
+        ];
+        let mut table = Table::new(&headings);
+        for record in &page.records {
+            let refused = record
+                .denied
+                .iter()
+                .fold(0, |sum, d| d.count.saturating_add(sum));
+            table.row([
+                Cell::plain(&record.attempt_id),
+                status(record),
+                Cell::optional(record.outcome),
+                Cell::plain(format!("{} ago", span(record.started_at, Timestamp::now()))),
+                Cell::optional(record.finished_at.map(|end| span(record.started_at, end))),
+                Cell::plain(&record.program),
+                Cell::optional((refused > 0).then_some(refused)),
+                Cell::optional(record.changes),
+            ]);
+        }
+        table.print()?;
+    }
+    if page.next.is_some() {
+        say("there are older attempts: --all lists them");
+    }
+    tell_of_orphans(&catalog)
+}
+
+pub fn status(record: &Record) -> Cell {
+    let style = match record.status {
+        Status::Succeeded => GOOD,
+        Status::Failed | Status::TimedOut | Status::Interrupted => BAD,
+        Status::Preparing | Status::Running | Status::Stopped => NOTABLE,
+    };
+    Cell::styled(record.status, style)
+}
+
+pub fn tell_of_orphans(catalog: &Catalog) -> Result<()> {
+    match orphans(&catalog.state, &catalog.ledger.lock())?.len() {
+        0 => {}
+        1 => say("1 attempt has lost its supervisor: `ams gc` saves its work"),
+        many => say(format_args!(
+            "{many} attempts have lost their supervisors: `ams gc` saves their work"
+        )),
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! `ams log`. A pipe gets the bytes as they are; a terminal gets nothing that it would obey.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::options::Chosen;
+use super::table::{inert_json, print_json, unless_closed};
+use crate::attempt::Latest;
+use crate::store::lock::is_live;
+use crate::types::event::{Event, Verdict};
+use crate::util::follow::{Followed, Follower};
+use crate::util::text::{inert, tame};
+
+const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    chosen: Chosen,
+    /// Go on until the attempt has ended
+    #[arg(long, short)]
+    follow: bool,
+    /// Print the network events, as --json does
+    #[arg(long)]
+    events: bool,
+}
+
+pub fn run(
+    Args {
+        chosen,
+        follow,
+        events,
+    }: Args,
+) -> Result<()> {
+    let (catalog, record) = chosen.find(Latest::Anywhere)?;
+    let (id, json) = (&record.attempt_id, chosen.common.json);
+    let evidence = catalog.state.evidence(id);
+    ensure!(
+        evidence.root().exists(),
+        "this host has no evidence of {id}: it ran elsewhere, or `ams gc` cleared it"
+    );
+    if json && !follow {
+        return Ok(print_json(&evidence.read_events().collect::<Vec<_>>())?);
+    }
+    let is_growing = || Ok(follow && is_live(&catalog.state, id)?);
+    let on_terminal = io::stdout().is_terminal();
+    let mut stdout = io::stdout().lock();
+    let written = match (json, events) {
+        (true, _) => each_line(evidence.events(), is_growing, |line| {
+            stdout.write_all(inert_json(&String::from_utf8_lossy(line)).as_bytes())
+        }),
+        (_, true) => each_line(evidence.events(), is_growing, |line| {
+            let event = serde_json::from_slice(line);
+            event.map_or(Ok(()), |event| {
+                writeln!(stdout, "{}", inert(&describe(&event)))
+            })
+        }),
+        _ => each_line(evidence.output(), is_growing, |line| match on_terminal {
+            true => writeln!(
+                stdout,
+                "{}",
+                tame(&anstream::adapter::strip_bytes(line).into_vec())
+            ),
+            false => stdout.write_all(line),
+        }),
+    };
+    Ok(unless_closed(written.and_then(|()| stdout.flush()))?)
+}
+
+/// Hands over each line with its ending. A missing file has none.
+pub fn each_line(
+    path: PathBuf,
+    is_growing: impl Fn() -> io::Result<bool>,
+    mut take: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut file = Follower::new(path);
+    loop {
+        match file.read(&is_growing)? {
+            Followed::Line(line) => take(&line)?,
+            Followed::NothingYet => sleep(FOLLOW_PAUSE),
+            Followed::End => return Ok(()),
+        }
+    }
+}
+
+fn describe(event: &Event) -> String {
+    let verdict = match event.verdict {
+        Verdict::Allowed => "allowed ",
+        Verdict::Refused => "refused ",
+        Verdict::Unlisted => "unlisted",
+    };
+    let port = event.port.map(|port| format!(" port {port}"));
+    let details = [
+        port,
+        event.request.as_ref().map(|request| format!(" {request}")),
+        event
+            .program
+            .as_ref()
+            .map(|program| format!(" by {program}")),
+        (event.count > 1).then(|| format!(" ({}x)", event.count)),
+        (!event.reason.is_empty()).then(|| format!(": {}", event.reason)),
+    ];
+    let details: String = details.into_iter().flatten().collect();
+    let protocol = format!("{:?}", event.protocol).to_lowercase();
+    format!(
+        "{:.0}  {verdict}  {protocol:5}  {}{details}",
+        event.time, event.host
+    )
+}

@@ -1,0 +1,73 @@
+//! `ams show`.
+
+use anstyle::Style;
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::list::{status, tell_of_orphans};
+use super::options::Chosen;
+use super::table::{BAD, Cell, NOTABLE, Table, print_json};
+use crate::attempt::Latest;
+
+pub fn run(chosen: &Chosen) -> Result<()> {
+    let (catalog, record) = chosen.find(Latest::Anywhere)?;
+    // The ledger's record is shown even if the manifest is damaged.
+    let (warnings, record) = (
+        catalog.warnings(&record.attempt_id),
+        catalog.latest_word(record),
+    );
+    if chosen.common.json {
+        print_json(&record)?;
+        return warnings.map(drop);
+    }
+    let time = |time: Timestamp| format!("{time:.0}");
+    let evidence = catalog.state.evidence(&record.attempt_id);
+    let mut rows = vec![
+        ("attempt", Cell::plain(&record.attempt_id)),
+        ("program", Cell::plain(&record.program)),
+        ("status", status(&record)),
+        ("exit code", Cell::optional(record.exit_code)),
+        ("outcome", Cell::optional(record.outcome)),
+        ("started", Cell::plain(time(record.started_at))),
+        ("finished", Cell::optional(record.finished_at.map(time))),
+        ("base", Cell::optional(record.base_commit.as_ref())),
+        ("branch", Cell::optional(record.branch.as_ref())),
+        ("changes", Cell::optional(record.changes)),
+        ("policy", Cell::plain(&record.policy_digest)),
+        (
+            "evidence",
+            Cell::optional(evidence.root().exists().then(|| evidence.root().display())),
+        ),
+    ];
+    rows.extend(record.denied.iter().map(|denied| {
+        let text = format!("{denied} ({}x): {}", denied.count, denied.reason);
+        ("refused", Cell::styled(text, NOTABLE))
+    }));
+    rows.extend(record.schema_changes.iter().map(|change| {
+        (
+            "schema",
+            Cell::styled(
+                change,
+                if change.destructive {
+                    BAD
+                } else {
+                    Style::new()
+                },
+            ),
+        )
+    }));
+    let weaker = record
+        .confinement
+        .iter()
+        .flatten()
+        .map(|name| ("weaker", name));
+    let notes = weaker.chain(warnings.iter().flatten().map(|warning| ("note", warning)));
+    rows.extend(notes.map(|(label, text)| (label, Cell::styled(text, NOTABLE))));
+    let mut table = Table::default();
+    for (label, value) in rows {
+        table.row([Cell::plain(label), value]);
+    }
+    table.print()?;
+    warnings?;
+    tell_of_orphans(&catalog)
+}

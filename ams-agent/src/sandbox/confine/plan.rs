@@ -1,0 +1,93 @@
+//! One sandbox's confinement, as data, and the order in which it is applied.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rustix::io::Errno;
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use serde::{Deserialize, Serialize};
+
+use super::access::Access;
+use super::landlock::{Abi, FileRules};
+use super::seccomp::{self, Gaps};
+use super::view::View;
+use super::weakness::Weakness;
+
+#[derive(Deserialize, Serialize)]
+pub struct Plan {
+    view: Option<View>,
+    files: FileRules,
+    any_unix_socket: bool,
+    /// The processes of ams, and their groups as negative numbers.
+    spared: Vec<i32>,
+}
+
+impl Plan {
+    /// `terminal` is the path of the attempt's pseudo-terminal.
+    pub fn new(
+        access: &Access,
+        has_view: bool,
+        terminal: Option<&Path>,
+        spared: &[i32],
+    ) -> Result<Self> {
+        Ok(Self {
+            view: has_view.then(|| View::plan(access, terminal)).transpose()?,
+            files: FileRules::plan(access, has_view)?,
+            any_unix_socket: access.any_unix_socket,
+            spared: spared.to_vec(),
+        })
+    }
+
+    pub fn weaknesses(&self) -> Vec<Weakness> {
+        Weakness::all(Abi::current(), self.view.is_some(), self.any_unix_socket)
+    }
+
+    /// Comes first, since Landlock forbids mounts. False where namespaces are not permitted, as in
+    /// most containers; the process is then of no further use.
+    pub fn enter_view(&self) -> Result<bool> {
+        let Some(view) = &self.view else {
+            return Ok(true);
+        };
+        let root = match view.unshare() {
+            // Not for a passing shortage, such as of memory, which must not weaken the sandbox.
+            Err(Errno::PERM | Errno::ACCESS | Errno::ROFS) => return Ok(false),
+            // A limit of zero, or a kernel without user namespaces.
+            Err(Errno::NOSPC | Errno::INVAL | Errno::NOSYS) => return Ok(false),
+            root => root.context("cannot make its namespaces")?,
+        };
+        view.enter(root.as_fd()).context("cannot mount its files")?;
+        Ok(true)
+    }
+
+    /// For good, and for every process that this one starts. `streams` can be opened again.
+    pub fn restrict(&self, streams: &[OwnedFd]) -> Result<()> {
+        drop_privileges().context("cannot give up its privileges")?;
+        self.files.enforce(streams).context("Landlock")?;
+        let filter = seccomp::plan(&Gaps {
+            abi: Abi::current(),
+            has_view: self.view.is_some(),
+            refuse_unix_sockets: self.weaknesses().contains(&Weakness::UnixSocketsRefused),
+            spared: &self.spared,
+        })?;
+        seccompiler::apply_filter(&filter).context("seccomp")
+    }
+}
+
+fn drop_privileges() -> Result<(), Errno> {
+    thread::set_no_new_privs(true)?;
+    for capability in (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {
+        // It fails past the last capability, or where there was no privilege to begin with.
+        if thread::remove_capability_from_bounding_set(capability).is_err() {
+            break;
+        }
+    }
+    // With no_new_privs, exec cannot add to these, even for uid 0.
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets {
+        effective: none,
+        permitted: none,
+        inheritable: none,
+    };
+    thread::set_capabilities(None, sets)
+}

@@ -1,0 +1,65 @@
+//! What a supervisor tells its init, and the answers.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
+use serde::{Deserialize, Serialize};
+
+use crate::enforcer::protocol;
+use crate::sandbox::confine::Plan;
+
+/// Init's name, which is also how the program knows that it is to be one.
+pub const NAME: &str = "ams-init";
+
+/// They come in this order, and `Spawn` repeats.
+#[derive(Deserialize, Serialize)]
+pub enum Order {
+    /// Comes with the three streams of the caller's commands.
+    Confine {
+        plan: Plan,
+        directory: OsString,
+        /// Without it, init leaves the caller's session and terminal.
+        share_session: bool,
+        open_files: Option<u64>,
+    },
+    /// May come with the attempt's cgroup, which spares the enforcer a slow move.
+    Enter,
+    /// Comes with the command's three streams.
+    Spawn {
+        command: Vec<OsString>,
+        variables: BTreeMap<OsString, OsString>,
+    },
+}
+
+#[derive(Deserialize, Serialize)]
+pub enum Answer {
+    Confined,
+    NoNamespaces,
+    /// The id of a new child of the supervisor's.
+    Started(i32),
+    /// The error number of exec.
+    NotRun(i32),
+    Failed(String),
+}
+
+/// An order travels in a file, since a command line can be longer than a packet.
+pub fn send(socket: BorrowedFd, order: &Order, fds: &[BorrowedFd]) -> io::Result<()> {
+    let mut file = File::from(memfd_create(NAME, MemfdFlags::CLOEXEC)?);
+    file.write_all(&postcard::to_stdvec(order).map_err(io::Error::other)?)?;
+    file.rewind()?;
+    protocol::send(socket, &true, &[&[file.as_fd()], fds].concat())
+}
+
+/// Waits for an order.
+pub fn receive(socket: BorrowedFd) -> io::Result<(Order, Vec<OwnedFd>)> {
+    while poll(&mut [PollFd::new(&socket, PollFlags::IN)], None) == Err(rustix::io::Errno::INTR) {}
+    let mut fds = protocol::receive::<bool>(socket, &mut [0])?.fds.into_iter();
+    let mut bytes = Vec::new();
+    File::from(fds.next().ok_or(io::ErrorKind::InvalidData)?).read_to_end(&mut bytes)?;
+    Ok((protocol::decode(&bytes)?, fds.collect()))
+}

@@ -1,0 +1,119 @@
+//! A sandbox's network: its rules, the gateway, the database gate and the review gate.
+
+use std::sync::Arc;
+
+use ams_ebpf_common::{Action, Address, RuleKey, TCP, Table, UDP};
+use anyhow::Result;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::environment::Environment;
+use super::process::GRACE;
+use super::recorder::Recorder;
+use crate::approvals::{self, Grants};
+use crate::database::fork::{self, Fork};
+use crate::enforcer::client::{Client, EventStream, Filter};
+use crate::gateway::{self, Gateway, Sockets};
+use crate::policy::Effective;
+
+pub struct Parts<'a> {
+    pub enforcer: &'a Arc<Client>,
+    pub sockets: Sockets,
+    pub events: EventStream,
+    pub recorder: &'a Recorder,
+    pub grants: Option<Arc<Grants>>,
+    pub fork: Option<&'a mut Fork>,
+}
+
+pub struct Network {
+    /// Owns the gateway, and ends with the kernel's last event.
+    recording: JoinSet<()>,
+    approvals: JoinSet<()>,
+}
+
+impl Network {
+    /// Until now the network was closed entirely.
+    pub async fn start(
+        policy: &Effective,
+        parts: Parts<'_>,
+        environment: &mut Environment,
+    ) -> Result<Self> {
+        let Parts {
+            enforcer,
+            sockets,
+            mut events,
+            recorder,
+            grants,
+            fork,
+        } = parts;
+        let mut rules = policy.rules.clone();
+        for database in &policy.other_databases {
+            fork::protect_offline(database, &mut rules);
+        }
+        match (fork, &policy.database) {
+            (Some(fork), _) => environment.set(fork.serve(enforcer.clone(), &mut rules).await?),
+            (None, Some(database)) => fork::protect(database, &mut rules).await,
+            (None, None) => {}
+        }
+        enforcer.update(gateway_entries(&sockets), vec![]).await?;
+        let settings = gateway::Settings {
+            proxy: policy.proxy.clone(),
+            secrets: policy.secrets.clone(),
+            directory: environment.own_directory.clone(),
+        };
+        let start = async |rules| {
+            let gateway =
+                Gateway::start(sockets, settings, rules, enforcer.clone(), recorder.sink());
+            anyhow::Ok(Arc::new(gateway.await?))
+        };
+        let mut approvals = JoinSet::new();
+        let gateway = match grants {
+            None => start(rules.into()).await?,
+            Some(grants) => {
+                let gateway = grants.start(rules.into(), start, &mut approvals).await?;
+                let url = approvals::serve(grants, enforcer.clone(), &mut approvals).await?;
+                environment.set([("AMS_ENDPOINT", url)]);
+                gateway
+            }
+        };
+        environment.set(gateway.variables());
+        for notice in gateway.notices().iter().chain(&gateway::lookup_warning()) {
+            log::warn!("{notice}");
+        }
+        let (sink, so_far, mut recording) = (recorder.sink(), recorder.so_far(), JoinSet::new());
+        recording.spawn(async move {
+            while let Some(batch) = events.next().await {
+                so_far.count_unrecorded(batch.dropped);
+                for (decision, count) in batch.counted {
+                    let mut event = gateway.explain(&decision);
+                    event.count = count.into();
+                    sink(event);
+                }
+            }
+        });
+        Ok(Self {
+            recording,
+            approvals,
+        })
+    }
+
+    /// Call it once the cgroup is closed.
+    pub async fn close(mut self) {
+        self.approvals.shutdown().await;
+        let _ = timeout(GRACE, self.recording.join_next()).await;
+        self.recording.shutdown().await;
+    }
+}
+
+fn gateway_entries(sockets: &Sockets) -> Vec<(RuleKey, Action)> {
+    let mut entries = Vec::new();
+    for (protocol, port) in [(TCP, sockets.tcp_port()), (UDP, sockets.udp_port())] {
+        for address in [Address::LOOPBACK_V4, Address::LOOPBACK_V6] {
+            entries.push((
+                RuleKey::new(Table::Gateway, protocol, port, address, 128),
+                Action::Direct,
+            ));
+        }
+    }
+    entries
+}

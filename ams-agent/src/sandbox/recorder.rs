@@ -1,0 +1,245 @@
+//! Records a sandbox's network decisions, and explains each refusal once.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use tokio::sync::mpsc;
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use crate::store::events::{EventFile, Tally};
+use crate::types::event::{Event, EventSink, Protocol, Verdict};
+use crate::types::record::Denied;
+use crate::util::sync::lock;
+use crate::util::text::inert;
+
+/// So many events wait for a slow disk. Further ones are only counted.
+const BACKLOG: usize = 16_384;
+const MAX_EXPLAINED: usize = 50;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ReportMode {
+    AtOnce,
+    /// So that a full-screen program is not garbled.
+    AtExit,
+}
+
+pub struct Recorder {
+    events: mpsc::Sender<Event>,
+    writer: JoinHandle<()>,
+    so_far: SoFar,
+}
+
+/// What has been recorded until now.
+#[derive(Clone, Default)]
+pub struct SoFar(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    tally: Tally,
+    unrecorded: u64,
+    explained: HashSet<(Verdict, String, Option<u16>, Protocol)>,
+    said_how_to_ask: bool,
+    held: Vec<String>,
+}
+
+impl Recorder {
+    pub fn start(file: Option<EventFile>, mode: ReportMode) -> Self {
+        let ((events, queue), so_far) = (mpsc::channel(BACKLOG), SoFar::default());
+        Self {
+            events,
+            writer: tokio::spawn(record(queue, file, mode, so_far.clone())),
+            so_far,
+        }
+    }
+
+    pub fn sink(&self) -> EventSink {
+        let (events, so_far) = (self.events.downgrade(), self.so_far());
+        Arc::new(move |event| {
+            let count = event.count;
+            if events
+                .upgrade()
+                .is_none_or(|events| events.try_send(event).is_err())
+            {
+                so_far.count_unrecorded(count);
+            }
+        })
+    }
+
+    pub fn so_far(&self) -> SoFar {
+        self.so_far.clone()
+    }
+
+    /// Returns the refusals, and the lines that are still to be said.
+    pub async fn close(self) -> (Vec<Denied>, Vec<String>) {
+        drop(self.events);
+        let _ = self.writer.await;
+        let mut state = self.so_far.lock();
+        (state.tally.denied(), std::mem::take(&mut state.held))
+    }
+}
+
+impl SoFar {
+    pub fn denied(&self) -> Vec<Denied> {
+        self.lock().tally.denied()
+    }
+
+    pub(super) fn count_unrecorded(&self, count: u64) {
+        self.lock().unrecorded += count;
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        lock(&self.0)
+    }
+}
+
+async fn record(
+    mut queue: mpsc::Receiver<Event>,
+    file: Option<EventFile>,
+    mode: ReportMode,
+    so_far: SoFar,
+) {
+    let file = Arc::new(Mutex::new(file));
+    // Off the runtime's thread. An event is written before it is counted or explained.
+    let write = |events: Vec<Event>| {
+        let (file, so_far) = (file.clone(), so_far.clone());
+        spawn_blocking(move || {
+            if let Ok(Some(file)) = file.lock().as_deref_mut() {
+                let unwritten = events.iter().filter(|event| !file.append(event));
+                so_far.count_unrecorded(unwritten.map(|event| event.count).sum());
+            }
+            events
+        })
+    };
+    let mut batch = Vec::new();
+    while queue.recv_many(&mut batch, BACKLOG).await > 0 {
+        for event in write(std::mem::take(&mut batch))
+            .await
+            .into_iter()
+            .flatten()
+        {
+            so_far.lock().add(&event, mode);
+        }
+    }
+    let count = so_far.lock().unrecorded;
+    if count > 0 {
+        let reason = "came too fast or were too many to record; the rules held for all of them";
+        let _ = write(vec![Event::dropped(
+            count,
+            format!("these decisions {reason}"),
+        )])
+        .await;
+        so_far
+            .lock()
+            .held
+            .push(format!("{count} network decisions {reason}"));
+    }
+}
+
+impl State {
+    fn add(&mut self, event: &Event, mode: ReportMode) {
+        self.tally.add(event);
+        let key = || {
+            (
+                event.verdict,
+                event.host.clone(),
+                event.port,
+                event.protocol,
+            )
+        };
+        if event.verdict == Verdict::Allowed
+            || self.explained.len() > MAX_EXPLAINED
+            || !self.explained.insert(key())
+        {
+            return;
+        }
+        let mut tell = |line: String| match mode {
+            ReportMode::AtOnce => log::info!("{line}"),
+            ReportMode::AtExit => self.held.push(line),
+        };
+        if self.explained.len() > MAX_EXPLAINED {
+            return tell(format!(
+                "more than {MAX_EXPLAINED} destinations had no rule; the record has the rest"
+            ));
+        }
+        tell(explanation(event));
+        if let (Verdict::Refused, Some(rule)) = (event.verdict, &event.remedy)
+            && !std::mem::replace(&mut self.said_how_to_ask, true)
+        {
+            let rule = quoted(rule);
+            tell(format!(
+                "  from inside, ask the operator: ams request {rule} --reason TEXT --wait"
+            ));
+        }
+    }
+}
+
+fn quoted(rule: &str) -> String {
+    inert(&shell_words::quote(rule)).into_owned()
+}
+
+/// Who wanted what, why not, and what would permit it.
+fn explanation(event: &Event) -> String {
+    let host = match event.host.contains(':') && event.port.is_some() {
+        true => format!("[{}]", event.host),
+        false => event.host.clone(),
+    };
+    let wanted = match (event.protocol, event.port) {
+        (Protocol::Dns, _) => format!("{host} (a lookup)"),
+        (Protocol::Udp, Some(port)) => format!("udp://{host}:{port}"),
+        (_, Some(port)) => format!("{host}:{port}"),
+        (_, None) => host,
+    };
+    let request = event
+        .request
+        .as_ref()
+        .map(|request| format!(" ({request})"))
+        .unwrap_or_default();
+    let verb = if event.verdict == Verdict::Refused {
+        "refused"
+    } else {
+        "let through"
+    };
+    let program = event.program.as_deref().unwrap_or("a program");
+    let line = format!(
+        "{verb}: {program} wanted {wanted}{request}: {}",
+        event.reason
+    );
+    match &event.remedy {
+        Some(rule) => format!("{}; to permit it: --allow {}", inert(&line), quoted(rule)),
+        None => inert(&line).into_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(host: &str) -> Event {
+        let mut event = Event::now(Verdict::Refused, host.into(), Some(22), Protocol::Tcp);
+        event.reason = "no rule allows it".into();
+        event
+    }
+
+    #[tokio::test]
+    async fn a_destination_is_explained_once_and_counted_each_time() {
+        let recorder = Recorder::start(None, ReportMode::AtExit);
+        let mut event = refusal("2001:db8::1");
+        (event.program, event.remedy) = (Some("a\nb".into()), Some("[2001:db8::1]:22".into()));
+        (0..3).for_each(|_| recorder.sink()(event.clone()));
+        let (denied, lines) = recorder.close().await;
+        assert_eq!((denied[0].count, lines.len()), (3, 2));
+        assert_eq!(
+            lines[0],
+            r"refused: a\nb wanted [2001:db8::1]:22: no rule allows it; to permit it: --allow '[2001:db8::1]:22'"
+        );
+    }
+
+    #[tokio::test]
+    async fn a_flood_gets_few_lines_and_what_finds_no_room_is_counted() {
+        let recorder = Recorder::start(None, ReportMode::AtExit);
+        (0..BACKLOG + 7).for_each(|n| recorder.sink()(refusal(&format!("{n}.test"))));
+        let (_, lines) = recorder.close().await;
+        assert_eq!(lines.len(), MAX_EXPLAINED + 2);
+        assert!(lines[MAX_EXPLAINED + 1].starts_with("7 network decisions"));
+    }
+}

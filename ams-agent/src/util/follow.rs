@@ -1,0 +1,53 @@
+//! Reading a file that another process is still writing.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::PathBuf;
+
+use super::fs::if_present;
+
+pub struct Follower {
+    path: PathBuf,
+    /// It may not exist yet.
+    file: Option<BufReader<File>>,
+    line: Vec<u8>,
+    is_complete: bool,
+}
+
+pub enum Followed {
+    /// With its ending, which only the last line can lack.
+    Line(Vec<u8>),
+    NothingYet,
+    End,
+}
+
+impl Follower {
+    pub fn new(path: PathBuf) -> Self {
+        Self {
+            path,
+            file: None,
+            line: Vec::new(),
+            is_complete: false,
+        }
+    }
+
+    pub fn read(&mut self, is_growing: impl Fn() -> io::Result<bool>) -> io::Result<Followed> {
+        loop {
+            if self.file.is_none() {
+                self.file = if_present(File::open(&self.path))?.map(BufReader::new);
+            }
+            if let Some(file) = &mut self.file {
+                file.read_until(b'\n', &mut self.line)?;
+            }
+            if self.line.ends_with(b"\n") || self.is_complete && !self.line.is_empty() {
+                return Ok(Followed::Line(std::mem::take(&mut self.line)));
+            } else if self.is_complete {
+                return Ok(Followed::End);
+            } else if is_growing()? {
+                return Ok(Followed::NothingYet);
+            }
+            // One more read follows, for what was written just before the end.
+            self.is_complete = true;
+        }
+    }
+}
