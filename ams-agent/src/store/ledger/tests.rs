@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::*;
+use crate::types::id::RunId;
 use crate::types::record::{Record, Status};
 
 type Open<'a> = &'a (dyn Fn() -> Result<Ledger> + Sync);
