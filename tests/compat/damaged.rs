@@ -54,3 +54,24 @@ fn a_damaged_attempt_is_not_merged_and_keeps_its_fork_and_workspace() {
         });
     }
 }
+
+#[test]
+fn notes_that_are_cut_short_anywhere_pass_no_gate() {
+    let release = Release {
+        name: RELEASE.to_owned(),
+    };
+    for_each_store(&release, |release, store| {
+        let site = Site::unpack(&release.path(store.archive()));
+        let (id, head) = (DAMAGED[0], site.git(["rev-parse", "HEAD"]));
+        let file = site.state().join("dossiers-1").join(id);
+        let notes = site.read(&file);
+        for (start, _) in notes.match_indices('\n') {
+            for length in [start, start + 20] {
+                site.write(&file, &notes[..length]);
+                site.ams("merge").arg(id).run().exits(2).says("is damaged");
+            }
+        }
+        assert_eq!(site.git(["rev-parse", "HEAD"]), head);
+        assert_has_fork(&site, id);
+    });
+}

@@ -60,7 +60,10 @@ pub fn announce(state: &StateDir, ledger: &Ledger, request: &Request) -> Result<
     for (id, sent) in asked {
         let why = match sent.and_then(|pending| pending.reply(deadline)) {
             Ok(Reply::Failed(why)) => format!("failed: {why}"),
-            Err(_) if is_live(state, &id)? => "does not answer".to_owned(),
+            // Unless it has ended meanwhile, and closed its socket.
+            Err(_) if !matches!(control::send(state, &id, Order::SyncGrants), Ok(None)) => {
+                "does not answer".to_owned()
+            }
             _ => continue,
         };
         silent.push(format!("{id} {why}; `ams stop {id}` ends it"));

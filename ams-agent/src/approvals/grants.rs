@@ -25,7 +25,7 @@ pub struct Grants {
     pub(super) ledger: SharedLedger,
     pub(super) asker: Asker,
     /// `None` until the gateway starts.
-    applied: Mutex<Option<Applied>>,
+    applied: Arc<Mutex<Option<Applied>>>,
     /// Tells [`follow`] that it may have to look sooner.
     changed: Notify,
 }
@@ -47,7 +47,7 @@ impl Grants {
         Arc::new(Self {
             ledger,
             asker,
-            applied: Mutex::default(),
+            applied: Arc::default(),
             changed: Notify::new(),
         })
     }
@@ -81,12 +81,14 @@ impl Grants {
     }
 
     /// Returns once the grants that the ledger has now are in force, with their ids.
-    pub async fn sync(&self) -> Result<Vec<RequestId>> {
-        let mut applied = self.applied.lock().await;
-        let Some((gateway, applied)) = applied
-            .as_mut()
-            .and_then(|a| Some((a.gateway.upgrade()?, a)))
-        else {
+    pub async fn sync(self: &Arc<Self>) -> Result<Vec<RequestId>> {
+        let (grants, mut applied) = (self.clone(), self.applied.clone().lock_owned().await);
+        // A task of its own: a caller that hangs up must not leave the kernel's map half changed.
+        tokio::spawn(async move { grants.apply(applied.as_mut()).await }).await?
+    }
+
+    async fn apply(&self, applied: Option<&mut Applied>) -> Result<Vec<RequestId>> {
+        let Some((gateway, applied)) = applied.and_then(|a| Some((a.gateway.upgrade()?, a))) else {
             return Ok(Vec::new());
         };
         self.changed.notify_one();

@@ -130,7 +130,14 @@ impl Catalog {
         };
         let filed = ledger.lock().record(id);
         match filed {
-            Ok(filed) => manifest.catch_up(filed),
+            Ok(filed) => {
+                manifest.catch_up(filed.clone());
+                let record = manifest.read().record();
+                // A merge or a discard changed the manifest, and did not get as far as the ledger.
+                if filed.status.is_final() && filed != record {
+                    ledger.lock().update(&record)?;
+                }
+            }
             // The work can be saved without the ledger.
             Err(LedgerError::NoSuchAttempt(_) | LedgerError::Server(_))
                 if manifest.read().end.is_some() => {}

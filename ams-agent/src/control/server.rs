@@ -6,6 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use subtle::ConstantTimeEq;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
@@ -65,8 +67,11 @@ fn is_attempt(peer: &UnixStream) -> bool {
     let pid = peer
         .peer_cred()
         .ok()
-        .and_then(|credentials| credentials.pid());
-    pid.is_some_and(|pid| is_inside_attempt(pid).unwrap_or(false))
+        .and_then(|peer| Pid::from_raw(peer.pid()?));
+    // A peer that has gone left its connection to someone else. One that /proc hides is no attempt.
+    pid.is_some_and(|pid| {
+        is_inside_attempt(pid).unwrap_or_else(|_| test_kill_process(pid) == Err(Errno::SRCH))
+    })
 }
 
 async fn answer<F: Future<Output = Reply>>(

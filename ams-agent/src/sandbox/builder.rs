@@ -57,6 +57,8 @@ pub struct Sandbox<'a> {
     opening: Option<(Sockets, JoinHandle<Result<Cgroup>>)>,
     cgroup: Option<Cgroup>,
     started: Option<(Environment, Network)>,
+    /// Whether the enforcer has init in the cgroup, and keeps the deadline.
+    is_admitted: bool,
 }
 
 #[derive(Default)]
@@ -116,6 +118,7 @@ impl<'a> Sandbox<'a> {
             opening: Some((sockets, opening)),
             cgroup: None,
             started: None,
+            is_admitted: false,
         })
     }
 
@@ -199,11 +202,14 @@ impl<'a> Sandbox<'a> {
     ) -> Result<Exit> {
         let started = self.started.as_ref().zip(self.cgroup.as_ref());
         let ((environment, _), cgroup) = started.context("the sandbox has not been started")?;
-        let kill_after = watcher.time_left().map(|left| left + ENFORCER_SLACK);
-        self.enforcer
-            .admit(self.init.pidfd.as_fd(), kill_after)
-            .await?;
-        failpoint::reached("admitted");
+        if !self.is_admitted {
+            let kill_after = watcher.time_left().map(|left| left + ENFORCER_SLACK);
+            self.enforcer
+                .admit(self.init.pidfd.as_fd(), kill_after)
+                .await?;
+            self.is_admitted = true;
+            failpoint::reached("admitted");
+        }
         // So that ams's lines come before the command's, unless nobody reads them.
         let _ = timeout(FLUSH_WITHIN, spawn_blocking(|| log::logger().flush())).await;
         let terminal = self.console.terminal.as_mut().filter(|_| streams.is_none());
@@ -274,7 +280,15 @@ impl<'a> Sandbox<'a> {
 pub fn warn_of(weaknesses: &[Weakness]) {
     if !weaknesses.is_empty() {
         let all: Vec<_> = weaknesses.iter().map(Weakness::to_string).collect();
-        log::warn!(
+        // What the kernel's age alone decides is the same for every run, and `--quiet` leaves it out.
+        let is_grave = weaknesses.contains(&Weakness::NoPrivateView);
+        let level = if is_grave {
+            log::Level::Warn
+        } else {
+            log::Level::Info
+        };
+        log::log!(
+            level,
             "confinement is weaker here (`ams doctor` has the fixes): {}",
             all.join("; ")
         );

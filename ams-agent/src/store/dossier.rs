@@ -89,10 +89,14 @@ pub(super) fn convert(state: &StateDir, id: &AttemptId, bytes: &[u8]) -> Result<
     manifest.saved = notes.take("saved")?;
     manifest.warnings = notes.take("warnings")?.unwrap_or_default();
     manifest.landing = notes.take("landing")?;
-    match notes.0.keys().next() {
-        Some(unknown) => Err(Error::custom(format_args!("unknown note {unknown:?}"))),
-        None => Ok(manifest),
+    if let Some(unknown) = notes.0.keys().next() {
+        return Err(Error::custom(format_args!("unknown note {unknown:?}")));
     }
+    // The patch was written after this note, and the note after all that the gates need.
+    if manifest.saved.is_none() && state.evidence(id).patch().exists() {
+        return Err(Error::custom("it is cut short"));
+    }
+    Ok(manifest)
 }
 
 /// That release's supervisor, which has no control socket, if it can be seen from here.

@@ -22,7 +22,7 @@ const NAME: &str = "manifest.json";
 pub enum ManifestError {
     #[error(
         "the manifest of {id} is damaged ({cause}), so its workspace and database fork are kept as \
-         they are: restore {path} from a backup"
+         they are: restore {path} from a backup, or see \"A damaged manifest\" in the manual"
     )]
     Damaged {
         id: AttemptId,
@@ -162,8 +162,11 @@ impl ManifestFile {
         if bytes != *written {
             // A converted dossier has no directory yet.
             create_private(&self.directory)?;
+            // Only an attempt that has something to lose pays for a sync.
+            let must_sync = manifest.saved.is_some() || manifest.fork.is_some();
             replace(&self.directory.join(NAME), 0o600, |file| {
-                file.write_all(&bytes)
+                file.write_all(&bytes)?;
+                if must_sync { file.sync_data() } else { Ok(()) }
             })?;
             *written = bytes;
         }
