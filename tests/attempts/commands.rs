@@ -158,3 +158,62 @@ fn a_slow_step_shows_progress() {
     lab.write("gate", "");
     running.wait().ok();
 }
+
+#[test]
+fn a_patch_that_cannot_be_stored_is_named_with_its_cause() {
+    let lab = lab_with_repo();
+    let mut running = waiting(&lab, "--quiet --run-id x", EDIT);
+    lab.mkdir(
+        lab.state()
+            .join("artifacts/x/x-a1/changes.patch/in-the-way"),
+    );
+    running.send("\n");
+    let cause = "changes.patch: Is a directory";
+    running.wait().ok().says(cause).says("`git diff ");
+    lab.ams("show x").run().ok().prints(cause);
+    assert_edit_saved(&lab, "x-a1");
+}
+
+#[test]
+fn a_running_and_a_recovered_attempt_count_refusals_as_an_ended_one_does() {
+    let lab = lab_with_repo();
+    // More destinations than a record lists, and one of them three times.
+    let script = "import socket
+for port in [1, 1, *range(1, 53), *range(1000, 2048)]: socket.socket().connect_ex(('198.51.100.13', port))";
+    let refuse = format!("python3 -ISc \"{script}\"");
+    let ended = work(&lab, "ended", &refuse).record()["denied"].clone();
+    let counts = |denied: &Value| {
+        let all = denied.as_array().unwrap().iter();
+        let mut counts: Vec<_> = all
+            .map(|d| (d["count"].as_u64().unwrap(), d["host"].to_string()))
+            .collect();
+        counts.sort();
+        counts
+    };
+    let last = [
+        (3, "\"198.51.100.13\"".to_owned()),
+        (100, "\"(others)\"".to_owned()),
+    ];
+    assert_eq!(
+        (counts(&ended).len(), &counts(&ended)[999..]),
+        (1001, &last[..])
+    );
+
+    let running = waiting(&lab, "--run-id killed", &refuse);
+    let mut live = Value::Null;
+    lab::wait_until("the refusals so far", || {
+        live = record(&lab, "killed");
+        counts(&live["denied"]) == counts(&ended)
+    });
+    assert_eq!(live["status"], "running");
+    let (supervisor, _) = lab
+        .processes()
+        .into_iter()
+        .find(|(_, name)| name == "ams-supervisor")
+        .unwrap();
+    sh(&lab, &format!("kill -KILL {supervisor}"));
+    running.wait().exits(125);
+    lab.assert_clean();
+    lab.ams("gc").run().ok();
+    assert_eq!(record(&lab, "killed")["denied"], live["denied"]);
+}

@@ -18,6 +18,31 @@ fn discard_leaves_a_branch_that_is_not_the_attempts() {
 }
 
 #[test]
+fn a_discard_that_cannot_reach_the_branch_says_so() {
+    let lab = lab_with_repo();
+    work(&lab, "x", EDIT);
+    work(&lab, "x", EDIT);
+    let discard = |id| lab.ams("discard").arg(id).dir("home").run();
+    sh(
+        &lab,
+        "cp .git/config ../config; echo '[broken' >> .git/config",
+    );
+    discard("x-a1").exits(2).says("x-a1 is not discarded");
+    sh(&lab, "cp ../config .git/config");
+    assert_eq!(
+        (branches(&lab), &record(&lab, "x-a1")["outcome"]),
+        (2, &Value::Null)
+    );
+    discard("x-a1").ok();
+    assert_eq!(branches(&lab), 1);
+
+    std::fs::rename(lab.work(), lab.path("moved")).unwrap();
+    discard("x-a2")
+        .ok()
+        .says("if it was moved, `git branch -D ams/x-a2`");
+}
+
+#[test]
 fn an_attempt_outlives_the_worktree_that_it_started_in() {
     let lab = lab_with_repo();
     sh(&lab, "git worktree add -q ../linked");

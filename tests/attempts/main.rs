@@ -1,10 +1,13 @@
 //! End-to-end tests: workspaces, records, merging and reclaiming.
 
 mod bad_input;
+mod checks;
+mod collecting;
 mod commands;
 mod discarding;
 mod endings;
 mod kills;
+mod manifests;
 mod merging;
 mod planted;
 mod pool;

@@ -1,11 +1,14 @@
 //! End-to-end tests: what an attempt can reach besides the network, and that ordinary work goes on.
 
+mod control;
 mod crashes;
 mod doctor;
 mod files;
+mod init;
 mod manual;
 mod processes;
 mod projects;
 mod sockets;
 mod support;
 mod terminal;
+mod weaker;

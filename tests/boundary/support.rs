@@ -34,8 +34,12 @@ pub fn in_every_setting(test: impl Fn(&Lab, Mounts) + Sync) {
 }
 
 /// Runs `work` on a thread where `unshare` of a mount namespace fails, as under Docker's profile.
-#[allow(unsafe_code)]
 pub fn without_namespaces(work: impl FnOnce() + Send) {
+    failing_unshare(libc::EPERM, work);
+}
+
+#[allow(unsafe_code)]
+pub fn failing_unshare(error: i32, work: impl FnOnce() + Send) {
     let instruction = |code: u32, k: u32, jf| libc::sock_filter {
         code: code as u16,
         jt: 0,
@@ -49,11 +53,7 @@ pub fn without_namespaces(work: impl FnOnce() + Send) {
             instruction(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_unshare as u32, 3),
             instruction(load, 16, 0),
             instruction(libc::BPF_JMP | libc::BPF_JSET, libc::CLONE_NEWNS as u32, 1),
-            instruction(
-                libc::BPF_RET,
-                libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
-                0,
-            ),
+            instruction(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | error as u32, 0),
             instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
         ];
         let program = libc::sock_fprog {

@@ -68,4 +68,9 @@ def admit() -> None:
         print(f"{name}: {answer}, {'moved' if moved else 'unmoved'}")
 
 
-{"bad_messages": bad_messages, "crowd": crowd, "admit": admit}[sys.argv[1]]()
+def reclaim() -> None:
+    agent = connect()
+    print(ask(agent, HELLO), ask(agent, bytes([7]) + bytes.fromhex(sys.argv[2])))
+
+
+{"bad_messages": bad_messages, "crowd": crowd, "admit": admit, "reclaim": reclaim}[sys.argv[1]]()

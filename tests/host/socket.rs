@@ -70,3 +70,24 @@ fn only_the_sockets_group_may_use_it() {
     stranger.exits(125).says("socket_group").never("ran\n");
     lab.attempt("", "echo served").run().ok().prints("served");
 }
+
+#[test]
+fn kernel_the_agent_reclaims_only_its_callers_own_orphans() {
+    let lab = lab_without_sudo();
+    let _agent = start_agent(&lab);
+    for (owner, answer) in [(1001, "done system"), (lab::USER_ID, "done done")] {
+        let token = format!("{:024x}", fastrand::u128(..1 << 96));
+        let orphan = lab.cgroup().join(format!("ams-{token}"));
+        std::fs::create_dir(&orphan).unwrap();
+        let mut survivor = lab
+            .sh("echo up; exec cat")
+            .user(owner)
+            .cgroup(&orphan)
+            .spawn();
+        survivor.wait_for_stdout("up");
+        assert_eq!(caller(&lab, "reclaim").arg(token).run().ok().text(), answer);
+        let is_foreign = owner != lab::USER_ID;
+        assert_eq!(orphan.exists(), is_foreign);
+        lab::wait_until("its fate", || survivor.is_alive() == is_foreign);
+    }
+}

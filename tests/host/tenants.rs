@@ -171,3 +171,19 @@ fn a_tenant_at_its_quota_holds_up_nobody_else() {
     acme.final_record(&attempt);
     assert_eq!(acme.complete(&run)["status"], "succeeded");
 }
+
+#[test]
+fn no_command_line_of_ams_shows_a_tenants_steps() {
+    let lab = lab_with(Extra::default());
+    let _server = start(&lab);
+    let acme = acme(&lab);
+    let attempt = acme.hold_between(": private-prompt", "true");
+    let line = |pid| fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap();
+    let own: String = lab.ams_processes().into_iter().map(line).collect();
+    assert!(
+        own.contains("supervise") && !own.contains("private-prompt"),
+        "{own:?}"
+    );
+    acme.release(&attempt);
+    assert_eq!(acme.final_record(&attempt)["status"], "succeeded");
+}

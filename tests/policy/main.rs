@@ -1,5 +1,6 @@
 //! Policies, presets and the review gate.
 
+mod acknowledgements;
 mod agents;
 mod bad_input;
 mod commands;
