@@ -63,9 +63,7 @@ impl Addresses {
     pub fn new(filter: Arc<dyn Filter>, hosts: &Hosts) -> Self {
         let mut known = Known::default();
         for (name, addresses) in hosts {
-            addresses
-                .iter()
-                .for_each(|address| known.note(name, *address));
+            known.note(name, addresses);
         }
         known.learned = 0;
         Self {
@@ -101,36 +99,6 @@ impl Addresses {
     /// Returns once the kernel lets the attempt use these addresses of `name`.
     pub async fn learn(&self, name: &HostName, addresses: &[IpAddr]) -> Result<(), LearnError> {
         let mut map = self.map.lock().await;
-        self.add(&mut map, name, addresses).await
-    }
-
-    /// A made-up address for `name`, which the kernel redirects to the relay.
-    pub async fn stand_in(&self, name: &HostName) -> Result<IpAddr, LearnError> {
-        let mut map = self.map.lock().await;
-        let address = lock(&self.known).stand_in(name)?;
-        self.add(&mut map, name, &[address]).await?;
-        Ok(address)
-    }
-
-    pub fn stood_for(&self, address: IpAddr) -> Option<HostName> {
-        lock(&self.known).stand_ins.get(&address).cloned()
-    }
-
-    pub fn names_of(&self, address: IpAddr) -> Vec<HostName> {
-        let known = lock(&self.known);
-        known.names.get(&address).cloned().unwrap_or_default()
-    }
-
-    pub fn belongs_to(&self, address: IpAddr, name: &HostName) -> bool {
-        lock(&self.known).knows(name, address)
-    }
-
-    async fn add(
-        &self,
-        map: &mut Map,
-        name: &HostName,
-        addresses: &[IpAddr],
-    ) -> Result<(), LearnError> {
         let mut added = Entries::new();
         {
             let mut known = lock(&self.known);
@@ -145,11 +113,29 @@ impl Addresses {
             if known.learned + new > MAX_LEARNED || map.entries.len() + added.len() > CAPACITY {
                 return Err(LearnError::Full);
             }
-            addresses
-                .iter()
-                .for_each(|address| known.note(name, *address));
+            known.note(name, addresses);
         }
-        self.update(map, added, Vec::new()).await
+        self.update(&mut map, added, Vec::new()).await
+    }
+
+    /// A made-up address for `name`, which the kernel redirects to the relay.
+    pub async fn stand_in(&self, name: &HostName) -> Result<IpAddr, LearnError> {
+        let address = lock(&self.known).stand_in(name)?;
+        self.learn(name, &[address]).await?;
+        Ok(address)
+    }
+
+    pub fn stood_for(&self, address: IpAddr) -> Option<HostName> {
+        lock(&self.known).stand_ins.get(&address).cloned()
+    }
+
+    pub fn names_of(&self, address: IpAddr) -> Vec<HostName> {
+        let known = lock(&self.known);
+        known.names.get(&address).cloned().unwrap_or_default()
+    }
+
+    pub fn belongs_to(&self, address: IpAddr, name: &HostName) -> bool {
+        lock(&self.known).knows(name, address)
     }
 
     async fn update(
@@ -177,18 +163,18 @@ impl Known {
         known.is_some_and(|known| known.contains(&address))
     }
 
-    fn note(&mut self, name: &HostName, address: IpAddr) {
-        if !self.knows(name, address) {
-            self.addresses
-                .entry(name.clone())
-                .or_default()
-                .push(address);
-            self.learned += 1;
+    fn note(&mut self, name: &HostName, addresses: &[IpAddr]) {
+        for address in addresses {
+            let known = self.addresses.entry(name.clone()).or_default();
+            if !known.contains(address) {
+                known.push(*address);
+                self.learned += 1;
+            }
+            let names = self.names.entry(*address).or_default();
+            names.retain(|other| other != name);
+            names.truncate(NAMES_KEPT - 1);
+            names.insert(0, name.clone());
         }
-        let names = self.names.entry(address).or_default();
-        names.retain(|other| other != name);
-        names.truncate(NAMES_KEPT - 1);
-        names.insert(0, name.clone());
     }
 
     fn stand_in(&mut self, name: &HostName) -> Result<IpAddr, LearnError> {
@@ -202,7 +188,7 @@ impl Known {
         let next = FIRST_STAND_IN.to_bits() + self.stand_ins.len() as u32;
         let address = Ipv4Addr::from_bits(next).into();
         self.stand_ins.insert(address, name.clone());
-        self.note(name, address);
+        self.note(name, &[address]);
         Ok(address)
     }
 

@@ -1,6 +1,5 @@
 //! Opens the server's side of a relayed connection.
 
-use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
@@ -8,8 +7,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::flow::{Failure, Flow, ResolvedRoute, Route};
-use super::proxy::{Proxy, ProxyUse};
-use super::race::{alternate, race};
+use super::proxy::ProxyUse;
+use super::race::{Raced, alternate, race};
 use crate::rules::HostName;
 use crate::types::event::Event;
 
@@ -27,6 +26,14 @@ pub enum Purpose {
 pub struct Link {
     pub socket: TcpStream,
     pub resolved: ResolvedRoute,
+}
+
+impl Link {
+    fn new(socket: TcpStream, route: &Route, address: Option<IpAddr>) -> Self {
+        let route = route.clone();
+        let resolved = ResolvedRoute { route, address };
+        Self { socket, resolved }
+    }
 }
 
 impl Flow {
@@ -48,7 +55,12 @@ impl Flow {
                     }
                 }
             };
-            self.through(proxy, name, purpose).await
+            let socket = match purpose {
+                Purpose::Requests => proxy.connect().await,
+                Purpose::Stream => proxy.tunnel(name, self.port).await,
+            };
+            let socket = socket.map_err(|error| self.refuse(Some(name), error))?;
+            Ok(Link::new(socket, route, None))
         };
         let link = timeout(CONNECT_TIME, link).await;
         link.unwrap_or_else(|elapsed| self.linked(route, Err(elapsed.into())))
@@ -57,8 +69,12 @@ impl Flow {
     pub fn record(&self, link: &Link) {
         let ResolvedRoute { ref route, address } = link.resolved;
         let decision = self.decide(&self.network.rules(), route, address);
+        (self.network.sink)(decision.fill(self.event_at(route, address)));
+    }
+
+    fn event_at(&self, route: &Route, address: Option<IpAddr>) -> Event {
         let event = self.event(route.name());
-        (self.network.sink)(decision.fill(Event { address, ..event }));
+        Event { address, ..event }
     }
 
     /// The client's own choice starts at once if it is one of the name's, so that the usual
@@ -74,20 +90,16 @@ impl Flow {
         let others = async {
             let found = network.resolver.addresses(name).await.into_iter();
             let (open, closed): (Vec<_>, Vec<_>) = found.partition(|a| decide(*a).passes());
-            refusal = closed
-                .first()
-                .copied()
-                .filter(|_| open.is_empty() && chosen.is_none());
+            if open.is_empty() && chosen.is_none() {
+                refusal = closed.first().copied();
+            }
             let others = alternate(open, chosen).into_iter();
             others.map(|address| (address, self.port).into()).collect()
         };
         let raced = race(chosen.map(|address| (address, self.port).into()), others).await;
         match refusal {
             None => self.linked(route, raced),
-            Some(address) => Err(self.reject(decide(address).fill(Event {
-                address: Some(address),
-                ..self.event(Some(name))
-            }))),
+            Some(address) => Err(self.reject(decide(address).fill(self.event_at(route, refusal)))),
         }
     }
 
@@ -100,39 +112,15 @@ impl Flow {
             let decision = self.decide(&rules, route, address);
             let is_exact = || rules.exact_names().any(|exact| exact == name);
             if decision.is_denial() || (!decision.passes() && !is_exact()) {
-                let event = self.event(Some(name));
-                return Err(self.reject(decision.fill(Event { address, ..event })));
+                return Err(self.reject(decision.fill(self.event_at(route, address))));
             }
         }
         Ok(())
     }
 
-    async fn through(
-        &self,
-        proxy: &Proxy,
-        name: &HostName,
-        purpose: Purpose,
-    ) -> Result<Link, Failure> {
-        let socket = match purpose {
-            Purpose::Requests => proxy.connect().await,
-            Purpose::Stream => proxy.tunnel(name, self.port).await,
-        };
-        let (route, address) = (Route::Name(name.clone()), None);
-        Ok(Link {
-            socket: socket.map_err(|error| self.refuse(Some(name), error.to_string()))?,
-            resolved: ResolvedRoute { route, address },
-        })
-    }
-
-    fn linked(
-        &self,
-        route: &Route,
-        raced: io::Result<(TcpStream, IpAddr)>,
-    ) -> Result<Link, Failure> {
+    fn linked(&self, route: &Route, raced: Raced) -> Result<Link, Failure> {
         let (socket, address) = raced.map_err(|error| self.unreachable(route, &error))?;
-        let (route, address) = (route.clone(), Some(address));
-        let resolved = ResolvedRoute { route, address };
-        Ok(Link { socket, resolved })
+        Ok(Link::new(socket, route, Some(address)))
     }
 
     pub fn unreachable(&self, route: &Route, error: &dyn std::fmt::Display) -> Failure {

@@ -24,19 +24,14 @@ pub fn explain(kernel: &ams_ebpf_common::Event, rules: &Rules, addresses: &Addre
     }
 
     let allowed = kernel.allowed != 0;
+    let by_name = |name| match addresses.stood_for(address) {
+        Some(_) => rules.decide(&Host::Name(name), port, protocol),
+        None => rules.decide_resolved(&name, address, port, protocol),
+    };
     // The hosts file gives loopback many names, none of which a rule can use.
     let names = addresses.names_of(address).into_iter();
     let mut readings: Vec<_> = (names.filter(|_| !address.is_loopback()))
-        .map(|name| match addresses.stood_for(address) {
-            Some(_) => (
-                name.to_string(),
-                rules.decide(&Host::Name(name), port, protocol),
-            ),
-            None => (
-                name.to_string(),
-                rules.decide_resolved(&name, address, port, protocol),
-            ),
-        })
+        .map(|name| (name.to_string(), by_name(name)))
         .collect();
     readings.push((address.to_string(), by_address));
     let agreeing = readings.iter().position(|(_, d)| d.passes() == allowed);

@@ -8,7 +8,6 @@ use std::time::Duration;
 use ams_ebpf_common::{Origin, Process};
 
 use super::network::Network;
-use super::parse::ParseError;
 use crate::rules::{Decision, Host, HostName, Rules, WEB_PORTS};
 use crate::types::event::{Event, Protocol, Verdict};
 
@@ -108,7 +107,7 @@ impl Flow {
         let rules = self.network.rules();
         let name = match claimed.map(str::parse) {
             Some(Ok(Host::Name(name))) => name,
-            Some(Err(_)) => return Err(self.refuse(None, "it names no valid host".to_owned())),
+            Some(Err(_)) => return Err(self.refuse(None, "it names no valid host")),
             _ if self.is_open_by_address() => return Ok(Route::Address(None)),
             _ => return Err(self.nameless(&rules)),
         };
@@ -160,14 +159,8 @@ impl Flow {
 
     /// An event about this flow, under the name that was asked for or else the likeliest one.
     pub fn event(&self, name: Option<&HostName>) -> Event {
-        let likeliest = || {
-            self.network
-                .addresses
-                .names_of(self.address)
-                .into_iter()
-                .next()
-        };
-        let name = name.cloned().or_else(likeliest);
+        let known = || self.network.addresses.names_of(self.address);
+        let name = name.cloned().or_else(|| known().into_iter().next());
         let host = name.map_or_else(|| self.address.to_string(), |name| name.to_string());
         Event {
             address: Some(self.address).filter(|_| self.stands_for.is_none()),
@@ -176,9 +169,9 @@ impl Flow {
     }
 
     /// Records a refusal that no rule would lift.
-    pub fn refuse(&self, name: Option<&HostName>, reason: String) -> Failure {
+    pub fn refuse(&self, name: Option<&HostName>, reason: impl ToString) -> Failure {
         self.reject(Event {
-            reason,
+            reason: reason.to_string(),
             ..self.event(name)
         })
     }
@@ -188,19 +181,13 @@ impl Flow {
         self.refuse(None, format!("it named no host within {seconds} seconds"))
     }
 
-    pub fn unreadable(&self, error: ParseError) -> Failure {
-        self.refuse(None, error.to_string())
-    }
-
     pub fn reject(&self, event: Event) -> Failure {
         let request = event.request.iter().flat_map(|request| [request, " on "]);
         let request: String = request.collect();
         let mut text = format!("{request}{}:{}: {}", event.host, self.port, event.reason);
         if let Some(rule) = &event.remedy {
-            text += &format!(
-                "; the missing rule is: --allow {}",
-                shell_words::quote(rule)
-            );
+            text += "; the missing rule is: --allow ";
+            text += &shell_words::quote(rule);
         }
         (self.network.sink)(event);
         Failure::Refused(text)

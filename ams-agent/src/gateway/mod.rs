@@ -27,12 +27,11 @@ use tokio_util::sync::DropGuard;
 
 use self::addresses::Addresses;
 pub use self::dns::lookup_warning;
-use self::dns::{DnsServer, Lookups, Resolver};
+use self::dns::{Lookups, Resolver};
 pub use self::error::GatewayError;
 use self::inspect::Inspector;
 use self::network::Network;
 use self::proxy::Proxies;
-use self::relay::Relay;
 pub use self::sockets::Sockets;
 use self::tasks::Tasks;
 use crate::enforcer::client::Filter;
@@ -52,7 +51,6 @@ pub struct Settings {
 /// Serves one attempt until it is dropped.
 pub struct Gateway {
     network: Arc<Network>,
-    lookups: Lookups,
     variables: Vec<(String, String)>,
     notices: Vec<String>,
     _tasks: DropGuard,
@@ -88,36 +86,33 @@ impl Gateway {
         let (inspector, variables) =
             Inspector::new(&rules, &settings.secrets, &settings.directory)?;
         let notices = proxies.locate(&resolver).await;
-        let network = Arc::new(Network {
-            rules: watch::Sender::new(rules.clone()),
-            addresses: Addresses::new(filter.clone(), resolver.hosts()),
-            resolver,
-            proxies,
-            sink: sink.clone(),
-        });
-        network.set_rules(rules).await?;
         let tasks = Tasks::default();
         let gateway = Self {
-            network: network.clone(),
-            lookups: Lookups::new(sink, tasks.clone()),
+            _tasks: tasks.guard(),
+            network: Arc::new(Network {
+                rules: watch::Sender::new(rules.clone()),
+                addresses: Addresses::new(filter.clone(), &resolver.hosts),
+                lookups: Lookups::new(sink.clone(), tasks.clone()),
+                filter,
+                resolver,
+                proxies,
+                sink,
+                tasks,
+            }),
             variables,
             notices,
-            _tasks: tasks.guard(),
         };
-        let dns = DnsServer {
-            filter: filter.clone(),
-            network: network.clone(),
-            lookups: gateway.lookups.clone(),
-            tasks: tasks.clone(),
-        };
-        dns.listen(sockets.udp)?;
-        Relay::new(network, filter, dns, inspector).listen(sockets.tcp, &tasks)?;
+        gateway.set_rules(rules).await?;
+        dns::listen(&gateway.network, sockets.udp)?;
+        relay::listen(&gateway.network, inspector, sockets.tcp)?;
         Ok(gateway)
     }
 
     /// Returns once the kernel has `rules`, and has cut the connections that they do not allow.
     pub async fn set_rules(&self, rules: Arc<Rules>) -> Result<(), GatewayError> {
-        Ok(self.network.set_rules(rules).await?)
+        let rules = self.network.proxies.close_in(rules);
+        self.network.rules.send_replace(rules.clone());
+        Ok(self.network.addresses.apply(rules).await?)
     }
 
     /// The placeholders of secrets, and what makes clients trust the attempt's CA.
@@ -138,6 +133,6 @@ impl Gateway {
 
 impl Drop for Gateway {
     fn drop(&mut self) {
-        self.lookups.flush();
+        self.network.lookups.flush();
     }
 }

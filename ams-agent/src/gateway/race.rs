@@ -14,6 +14,9 @@ use tokio::time::sleep;
 /// The head start of one address over the next (RFC 8305).
 const STAGGER: Duration = Duration::from_millis(150);
 
+/// The connection that won, and the address that it leads to.
+pub type Raced = io::Result<(TcpStream, IpAddr)>;
+
 /// The addresses besides `chosen`, with the families in turn and the other family first.
 pub fn alternate(mut addresses: Vec<IpAddr>, chosen: Option<IpAddr>) -> Vec<IpAddr> {
     addresses.retain(|address| Some(*address) != chosen);
@@ -30,7 +33,7 @@ pub fn alternate(mut addresses: Vec<IpAddr>, chosen: Option<IpAddr>) -> Vec<IpAd
 pub async fn race(
     first: Option<SocketAddr>,
     others: impl Future<Output = Vec<SocketAddr>>,
-) -> io::Result<(TcpStream, IpAddr)> {
+) -> Raced {
     let connect = |address: SocketAddr| async move {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;

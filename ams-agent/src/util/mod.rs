@@ -12,3 +12,4 @@ pub mod stream;
 pub mod sync;
 pub mod sys;
 pub mod text;
+pub mod tls;

@@ -6,7 +6,6 @@ use ams_ebpf_common::Process;
 use hickory_resolver::proto::op::{Edns, Message, MessageType, OpCode, Query, ResponseCode};
 use hickory_resolver::proto::rr::{DNSClass, Record, RecordType};
 
-use super::lookups::Lookups;
 use super::resolver::{Found, ResolveError};
 use crate::gateway::network::Network;
 use crate::rules::HostName;
@@ -24,7 +23,6 @@ pub enum Transport {
 /// `None` for bytes that are not a query.
 pub async fn answer(
     network: &Network,
-    lookups: &Lookups,
     bytes: &[u8],
     transport: Transport,
     process: &Process,
@@ -42,7 +40,7 @@ pub async fn answer(
     match (&request.queries[..], request.metadata.op_code) {
         ([query], OpCode::Query) => {
             reply.add_query(query.clone());
-            match look_up(network, lookups, query, process).await {
+            match look_up(network, query, process).await {
                 // A CNAME chain is flattened: its other names are not the attempt's to ask for.
                 Ok(Found { addresses, ttl }) => {
                     let record = |a: IpAddr| Record::from_rdata(query.name.clone(), ttl, a.into());
@@ -64,7 +62,6 @@ pub async fn answer(
 /// A refusal is NXDOMAIN, since resolvers retry after REFUSED.
 async fn look_up(
     network: &Network,
-    lookups: &Lookups,
     query: &Query,
     process: &Process,
 ) -> Result<Found, ResponseCode> {
@@ -88,7 +85,7 @@ async fn look_up(
     let stem = network.resolver.search_stem(&name);
     let event = (decision.verdict != Verdict::Allowed)
         .then(|| decision.fill(refusal(name.to_string(), String::new())));
-    lookups.note(&name, stem.as_ref(), kind, event);
+    network.lookups.note(&name, stem.as_ref(), kind, event);
     if !passes {
         return Err(ResponseCode::NXDomain);
     }
@@ -112,9 +109,8 @@ async fn look_up(
             return Ok(Found::default());
         }
         let address = network.addresses.stand_in(&name).await;
-        return Ok(Found::fixed(vec![
-            address.map_err(|e| fail(e.to_string()))?,
-        ]));
+        let address = address.map_err(|error| fail(error.to_string()))?;
+        return Ok(Found::fixed(vec![address]));
     }
     let found = network.resolver.lookup(&name, kind).await;
     let found = found.map_err(|error| match error {

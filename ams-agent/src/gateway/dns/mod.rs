@@ -21,8 +21,6 @@ pub use self::lookups::Lookups;
 pub use self::resolver::Resolver;
 use super::network::Network;
 use super::sockets::Port;
-use super::tasks::Tasks;
-use crate::enforcer::client::Filter;
 
 pub const PORT: u16 = 53;
 /// Beyond this, datagrams wait in the socket's buffer, and the kernel drops what does not fit.
@@ -30,56 +28,44 @@ const MAX_IN_FLIGHT: usize = 1024;
 const MAX_DATAGRAM: usize = 1500;
 const TCP_IDLE: Duration = Duration::from_secs(30);
 
-#[derive(Clone)]
-pub struct DnsServer {
-    pub network: Arc<Network>,
-    pub filter: Arc<dyn Filter>,
-    pub lookups: Lookups,
-    pub tasks: Tasks,
+pub(super) fn listen(network: &Arc<Network>, port: Port) -> io::Result<()> {
+    let room = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
+    for socket in port.sockets {
+        let socket = Arc::new(UdpSocket::from_std(socket.into())?);
+        let serving = serve_udp(network.clone(), socket, port.number, room.clone());
+        network.tasks.spawn(serving);
+    }
+    Ok(())
 }
 
-impl DnsServer {
-    pub(super) fn listen(&self, port: Port) -> io::Result<()> {
-        let room = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
-        for socket in port.sockets {
-            let socket = Arc::new(UdpSocket::from_std(socket.into())?);
-            let serving = self.clone().serve_udp(socket, port.number, room.clone());
-            self.tasks.spawn(serving);
-        }
-        Ok(())
+async fn serve_udp(network: Arc<Network>, socket: Arc<UdpSocket>, port: u16, room: Arc<Semaphore>) {
+    let mut buffer = [0; MAX_DATAGRAM];
+    while let Ok(permit) = room.clone().acquire_owned().await {
+        let Ok((length @ 2.., peer)) = socket.recv_from(&mut buffer).await else {
+            continue;
+        };
+        let flow = FlowKey::query(peer, port, u16::from_be_bytes([buffer[0], buffer[1]]));
+        let (own, socket, query) = (network.clone(), socket.clone(), buffer[..length].to_vec());
+        network.tasks.spawn(async move {
+            let _permit = permit;
+            let process = own.filter.take_flow(flow).await?.process;
+            let reply = answer(&own, &query, Transport::Udp, &process).await?;
+            socket.send_to(&reply, peer).await.ok()
+        });
     }
+}
 
-    async fn serve_udp(self, socket: Arc<UdpSocket>, port: u16, room: Arc<Semaphore>) {
-        let mut buffer = [0; MAX_DATAGRAM];
-        while let Ok(permit) = room.clone().acquire_owned().await {
-            let Ok((length @ 2.., peer)) = socket.recv_from(&mut buffer).await else {
-                continue;
-            };
-            let flow = FlowKey::query(peer, port, u16::from_be_bytes([buffer[0], buffer[1]]));
-            let (own, socket, query) = (self.clone(), socket.clone(), buffer[..length].to_vec());
-            self.tasks.spawn(async move {
-                let _permit = permit;
-                let process = own.filter.take_flow(flow).await?.process;
-                let reply = answer(&own.network, &own.lookups, &query, Transport::Udp, &process);
-                socket.send_to(&reply.await?, peer).await.ok()
-            });
-        }
-    }
-
-    pub async fn serve_tcp(&self, mut client: TcpStream, process: &Process) -> io::Result<()> {
-        loop {
-            let read = async {
-                let mut query = vec![0; client.read_u16().await?.into()];
-                client.read_exact(&mut query).await.map(|_| query)
-            };
-            let query = timeout(TCP_IDLE, read).await??;
-            let (network, lookups) = (&self.network, &self.lookups);
-            let Some(reply) = answer(network, lookups, &query, Transport::Tcp, process).await
-            else {
-                return Ok(());
-            };
-            let framed = [&(reply.len() as u16).to_be_bytes()[..], &reply].concat();
-            timeout(TCP_IDLE, client.write_all(&framed)).await??;
-        }
+pub async fn serve_tcp(network: &Network, mut client: TcpStream, by: &Process) -> io::Result<()> {
+    loop {
+        let read = async {
+            let mut query = vec![0; client.read_u16().await?.into()];
+            client.read_exact(&mut query).await.map(|_| query)
+        };
+        let query = timeout(TCP_IDLE, read).await??;
+        let Some(reply) = answer(network, &query, Transport::Tcp, by).await else {
+            return Ok(());
+        };
+        let framed = [&(reply.len() as u16).to_be_bytes()[..], &reply].concat();
+        timeout(TCP_IDLE, client.write_all(&framed)).await??;
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use hickory_resolver::TokioResolver;
 use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig, ResolverOpts};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
-use hickory_resolver::proto::rr::RecordType;
+use hickory_resolver::proto::rr::{Name, RecordType};
 use hickory_resolver::system_conf::read_system_conf;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -57,14 +57,10 @@ impl Found {
 }
 
 pub struct Resolver {
-    hosts: Hosts,
-    upstream: NameServers,
+    pub hosts: Hosts,
     turns: Semaphore,
     /// When a lookup last took longer than [`PROMPT`].
     was_slow: Mutex<Option<Instant>>,
-}
-
-struct NameServers {
     config: ResolverConfig,
     options: ResolverOpts,
     search: Vec<HostName>,
@@ -78,35 +74,34 @@ impl Resolver {
         // Without a usable resolv.conf, libc asks this machine.
         let (config, options) = read_system_conf().unwrap_or_else(|_| {
             let local = vec![NameServerConfig::udp_and_tcp(LOOPBACK[0])];
-            (
-                ResolverConfig::from_name_servers(local),
-                ResolverOpts::default(),
-            )
+            (ResolverConfig::from_name_servers(local), Default::default())
         });
         Self::new(hosts::read(), config, options)
     }
 
-    pub fn new(hosts: Hosts, config: ResolverConfig, options: ResolverOpts) -> Self {
+    pub fn new(hosts: Hosts, config: ResolverConfig, mut options: ResolverOpts) -> Self {
+        let domains = config.search().iter().chain(config.domain());
+        let mut search: Vec<_> = domains.filter_map(|d| d.to_ascii().parse().ok()).collect();
+        search.dedup();
+        options.use_hosts_file = ResolveHosts::Never;
+        options.cache_size = CACHED_ANSWERS;
+        options.max_active_requests = MAX_UPSTREAM;
         Self {
             hosts,
-            upstream: NameServers::new(config, options),
             turns: Semaphore::new(MAX_UPSTREAM),
             was_slow: Mutex::default(),
+            config,
+            options,
+            search,
+            client: OnceLock::new(),
         }
-    }
-
-    pub fn hosts(&self) -> &Hosts {
-        &self.hosts
     }
 
     /// What is left of `name` without the search domain that it ends in.
     pub fn search_stem(&self, name: &HostName) -> Option<HostName> {
-        let stem = |domain: &HostName| {
-            name.as_str()
-                .strip_suffix(domain.as_str())?
-                .strip_suffix('.')
-        };
-        let stems = self.upstream.search.iter().filter_map(stem);
+        let text = name.as_str();
+        let stem = |domain: &HostName| text.strip_suffix(domain.as_str())?.strip_suffix('.');
+        let stems = self.search.iter().filter_map(stem);
         stems.min_by_key(|stem| stem.len())?.parse().ok()
     }
 
@@ -138,38 +133,20 @@ impl Resolver {
         let loopback = name.is_localhost().then_some(&LOOPBACK[..]);
         if let Some(listed) = loopback.or(self.hosts.get(name).map(Vec::as_slice)) {
             let wanted = |address: &&IpAddr| address.is_ipv4() == (kind == RecordType::A);
-            return Ok(Found::fixed(
-                listed.iter().filter(wanted).copied().collect(),
-            ));
+            let addresses = listed.iter().filter(wanted).copied();
+            return Ok(Found::fixed(addresses.collect()));
         }
         let turn = timeout(MAX_WAIT, self.turns.acquire()).await;
         let _turn = turn.map_err(|_| ResolveError::Flooded)?;
         let mut failure = ResolveError::NoSuchName;
-        for candidate in self.upstream.candidates(name) {
-            match self.upstream.ask(candidate, kind).await {
+        for candidate in self.candidates(name) {
+            match self.ask(candidate, kind).await {
                 Ok(found) => return Ok(found),
                 Err(ResolveError::NoSuchName) => {}
                 Err(error) => failure = error,
             }
         }
         Err(failure)
-    }
-}
-
-impl NameServers {
-    fn new(config: ResolverConfig, mut options: ResolverOpts) -> Self {
-        let domains = config.search().iter().chain(config.domain());
-        let mut search: Vec<_> = domains.filter_map(|d| d.to_ascii().parse().ok()).collect();
-        search.dedup();
-        options.use_hosts_file = ResolveHosts::Never;
-        options.cache_size = CACHED_ANSWERS;
-        options.max_active_requests = MAX_UPSTREAM;
-        Self {
-            config,
-            options,
-            search,
-            client: OnceLock::new(),
-        }
     }
 
     fn client(&self) -> Result<&TokioResolver, ResolveError> {
@@ -185,10 +162,8 @@ impl NameServers {
     /// nothing but allowed names goes upstream.
     fn candidates(&self, name: &HostName) -> Vec<String> {
         let dots = name.parents().count();
-        let search = self
-            .search
-            .iter()
-            .filter(|_| dots < self.options.ndots.max(1));
+        let is_short = dots < self.options.ndots.max(1);
+        let search = self.search.iter().filter(|_| is_short);
         let mut names: Vec<_> = search.map(|domain| format!("{name}.{domain}.")).collect();
         let place = if dots == 0 { names.len() } else { 0 };
         names.insert(place, format!("{name}."));
@@ -197,11 +172,8 @@ impl NameServers {
 
     async fn ask(&self, name: String, kind: RecordType) -> Result<Found, ResolveError> {
         let client = self.client()?;
-        let name = hickory_resolver::proto::rr::Name::from_ascii(name);
-        let lookup = match client
-            .lookup(name.or(Err(ResolveError::NoSuchName))?, kind)
-            .await
-        {
+        let name = Name::from_ascii(name).or(Err(ResolveError::NoSuchName))?;
+        let lookup = match client.lookup(name, kind).await {
             Ok(lookup) => lookup,
             Err(error) if error.is_nx_domain() => return Err(ResolveError::NoSuchName),
             Err(error) if error.is_no_records_found() => return Ok(Found::default()),

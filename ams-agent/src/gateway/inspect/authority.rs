@@ -12,6 +12,7 @@ use rustls::pki_types::PrivateKeyDer;
 
 use crate::rules::{HostName, Target};
 use crate::util::sync::lock;
+use crate::util::tls::server_config;
 
 const MAX_CACHED: usize = 256;
 
@@ -88,10 +89,7 @@ impl Authority {
         params.use_authority_key_identifier_extension = true;
         let key = &self.server_key;
         let chain = vec![params.signed_by(key, &self.issuer)?.der().clone()];
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
-        let mut config = ServerConfig::builder()
-            .with_no_client_auth()
-            .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
+        let mut config = server_config(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
         config.alpn_protocols = ["h2", "http/1.1", "http/1.0"].map(Vec::from).into();
         if issued.len() == MAX_CACHED {
             issued.clear();

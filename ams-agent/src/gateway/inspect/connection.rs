@@ -1,5 +1,6 @@
 //! One client connection, served as HTTP/1 or HTTP/2.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::io::{self, Cursor};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
@@ -17,11 +19,9 @@ use tokio_rustls::TlsAcceptor;
 
 use super::Inspector;
 use super::authority::IssueError;
-use super::exchange::Handler;
-use super::upstream::Upstreams;
-use crate::gateway::flow::{Flow, HANDSHAKE_TIME};
+use super::pool::Pool;
+use crate::gateway::flow::{Flow, HANDSHAKE_TIME, ResolvedRoute};
 use crate::gateway::parse::http_head::{MAX_HEAD, MAX_HEADERS};
-use crate::gateway::tasks::Tasks;
 use crate::rules::HostName;
 use crate::util::stream::Stream;
 use crate::util::sync::lock;
@@ -36,8 +36,16 @@ const DISTRUST: &str = "the client did not accept the attempt's certificate for 
     host: it pins certificates or ignores SSL_CERT_FILE; point it at that file, or take the \
     host's secret and method rules out of the policy";
 
-struct ClientConnection {
-    handler: Arc<Handler>,
+/// `exchange` answers its requests, and `upstream` sends them on.
+pub struct Connection {
+    pub flow: Flow,
+    pub inspector: Arc<Inspector>,
+    pub tls_name: Option<HostName>,
+    pub pool: Pool,
+    /// Of every server that was dialled for it.
+    pub routes: Mutex<HashSet<ResolvedRoute>>,
+    /// What carries on after a `101 Switching Protocols`.
+    pub tunnel: Mutex<Option<BoxFuture<'static, ()>>>,
     has_asked: AtomicBool,
 }
 
@@ -48,45 +56,42 @@ pub struct Handover {
 }
 
 pub async fn serve(inspector: Arc<Inspector>, flow: Flow, client: TcpStream, handover: Handover) {
-    let Handover { tls_name, held } = handover;
-    let (flow, tasks) = (Arc::new(flow), Tasks::default());
-    let _upstream_tasks = tasks.guard();
-    let handler = Arc::new(Handler {
-        upstreams: Upstreams::new(flow.clone(), inspector.clone(), tls_name.clone(), tasks),
+    let connection = Arc::new(Connection {
         flow,
         inspector,
-        tls_name,
+        tls_name: handover.tls_name,
+        pool: Pool::default(),
+        routes: Mutex::default(),
         tunnel: Mutex::default(),
-    });
-    let connection = ClientConnection {
-        handler: handler.clone(),
         has_asked: AtomicBool::new(false),
-    };
+    });
+    let _upstream_tasks = connection.pool.tasks.guard();
     let (reader, writer) = client.into_split();
-    let client = tokio::io::join(Cursor::new(held).chain(reader), writer);
+    let client = tokio::io::join(Cursor::new(handover.held).chain(reader), writer);
     let work = async {
-        match &handler.tls_name {
+        match &connection.tls_name {
             Some(name) => connection.serve_tls(client, name).await,
             None => drop(connection.serve_http(Box::new(client)).await),
         }
     };
+    let routes = || lock(&connection.routes).iter().cloned().collect();
     tokio::select! {
         () = work => {}
-        _ = handler.upstreams.revoked() => {}
+        _ = connection.flow.revoked(routes) => {}
     }
 }
 
-impl ClientConnection {
-    async fn serve_tls(&self, client: impl Stream, name: &HostName) {
-        let inspector = &self.handler.inspector;
-        let authority = inspector.authority.as_ref().ok_or(IssueError::NotCovered);
+impl Connection {
+    async fn serve_tls(self: &Arc<Self>, client: impl Stream, name: &HostName) {
+        let authority = self.inspector.authority.as_ref();
+        let authority = authority.ok_or(IssueError::NotCovered);
         let acceptor = match authority.and_then(|authority| authority.server_for(name)) {
             Ok(config) => TlsAcceptor::from(config),
-            Err(error) => return self.refuse(error.to_string()),
+            Err(error) => return self.refuse(error),
         };
         let started = Instant::now();
         match timeout(HANDSHAKE_TIME, acceptor.accept(client)).await {
-            Err(_) => return self.refuse("its TLS handshake stalled".to_owned()),
+            Err(_) => return self.refuse("its TLS handshake stalled"),
             Ok(Err(error)) => {
                 if let Some(mismatch) = tls_mismatch(&error) {
                     return self.refuse(format!("its TLS cannot be inspected: {mismatch}"));
@@ -99,32 +104,28 @@ impl ClientConnection {
                 }
             }
         }
-        self.refuse_unused(DISTRUST.to_owned());
+        self.refuse_unused(DISTRUST);
     }
 
     /// Clients also leave spare connections unused, but those have used another.
-    fn refuse_unused(&self, reason: String) {
-        if !lock(&self.handler.inspector.trusting).contains(&self.handler.flow.process.pid) {
+    fn refuse_unused(&self, reason: impl ToString) {
+        if !lock(&self.inspector.trusting).contains(&self.flow.process.pid) {
             self.refuse(reason);
         }
     }
 
     /// True if the client hung up without a request.
-    async fn serve_http(&self, client: Box<dyn Stream>) -> bool {
+    async fn serve_http(self: &Arc<Self>, client: Box<dyn Stream>) -> bool {
         let service = service_fn(|request| {
             self.note_request();
-            let handler = self.handler.clone();
-            async move { Ok::<_, Infallible>(handler.answer(request).await) }
+            let connection = self.clone();
+            async move { Ok::<_, Infallible>(connection.answer(request).await) }
         });
         let mut server = auto::Builder::new(TokioExecutor::new());
-        server
-            .http1()
-            .preserve_header_case(true)
-            .half_close(self.handler.tls_name.is_none());
-        server
-            .http1()
-            .max_headers(MAX_HEADERS)
-            .auto_date_header(false);
+        server.http1().preserve_header_case(true);
+        server.http1().half_close(self.tls_name.is_none());
+        server.http1().max_headers(MAX_HEADERS);
+        server.http1().auto_date_header(false);
         server.http2().max_header_list_size(MAX_HEAD as u32);
         server.http2().max_concurrent_streams(MAX_STREAMS);
         let never_asks = async {
@@ -141,14 +142,13 @@ impl ClientConnection {
             }
         };
         if let Err(error) = served
-            && let Some(error) = error
-                .downcast_ref::<hyper::Error>()
-                .filter(|e| e.is_parse())
+            && let Some(error) = error.downcast_ref::<hyper::Error>()
+            && error.is_parse()
         {
             self.refuse(format!("its HTTP is malformed or over the limits: {error}"));
             return false;
         }
-        let tunnel = lock(&self.handler.tunnel).take();
+        let tunnel = lock(&self.tunnel).take();
         if let Some(tunnel) = tunnel {
             tunnel.await;
         }
@@ -156,19 +156,17 @@ impl ClientConnection {
     }
 
     fn note_request(&self) {
-        if !self.has_asked.swap(true, Ordering::Relaxed) && self.handler.tls_name.is_some() {
-            let mut trusting = lock(&self.handler.inspector.trusting);
+        if !self.has_asked.swap(true, Ordering::Relaxed) && self.tls_name.is_some() {
+            let mut trusting = lock(&self.inspector.trusting);
             if trusting.len() == MAX_TRUSTING {
                 trusting.clear();
             }
-            trusting.insert(self.handler.flow.process.pid);
+            trusting.insert(self.flow.process.pid);
         }
     }
 
-    fn refuse(&self, reason: String) {
-        self.handler
-            .flow
-            .refuse(self.handler.tls_name.as_ref(), reason);
+    fn refuse(&self, reason: impl ToString) {
+        self.flow.refuse(self.tls_name.as_ref(), reason);
     }
 }
 

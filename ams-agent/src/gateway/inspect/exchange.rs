@@ -1,9 +1,6 @@
 //! One request: judged, given its credentials, sent on, and its reply scrubbed.
 
-use std::sync::{Arc, Mutex};
-
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
 use http::header::{self, HeaderValue};
 use http::request::Parts;
 use http::{Request, Response, StatusCode, Version};
@@ -14,11 +11,11 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 
+use super::connection::Connection;
+use super::request;
 use super::scrub::{Scrubbed, Scrubber};
 use super::secrets::HostSecrets;
-use super::upstream::Upstreams;
-use super::{Inspector, request};
-use crate::gateway::flow::{Failure, Flow, Route};
+use crate::gateway::flow::{Failure, Route};
 use crate::gateway::parse::path;
 use crate::rules::HostName;
 use crate::types::event::Event;
@@ -28,17 +25,7 @@ use crate::util::sync::lock;
 const MAX_RECORDED: usize = 512;
 const TUNNEL_BUFFER: usize = 16 * 1024;
 
-/// Answers the requests of one client connection.
-pub struct Handler {
-    pub flow: Arc<Flow>,
-    pub inspector: Arc<Inspector>,
-    pub tls_name: Option<HostName>,
-    pub upstreams: Upstreams,
-    /// What carries on after a `101 Switching Protocols`.
-    pub tunnel: Mutex<Option<BoxFuture<'static, ()>>>,
-}
-
-impl Handler {
+impl Connection {
     pub async fn answer(
         &self,
         request: Request<Incoming>,
@@ -51,14 +38,12 @@ impl Handler {
         let mut response = Response::new(Either::Right(format!("{failure}\n").into()));
         *response.status_mut() = failure.status();
         let headers = response.headers_mut();
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"));
-        headers.insert(
-            header::X_CONTENT_TYPE_OPTIONS,
-            HeaderValue::from_static("nosniff"),
-        );
+        let mut set = |name, value| headers.insert(name, HeaderValue::from_static(value));
+        set(header::CONTENT_TYPE, "text/plain");
+        set(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
         if is_plain_http1 {
             // As the relay does. The client's next connection can be spliced again.
-            headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+            set(header::CONNECTION, "close");
         }
         response
     }
@@ -86,10 +71,7 @@ impl Handler {
         (self.flow.network.sink)(event);
 
         let request = Request::from_parts(head, body);
-        let response = self
-            .upstreams
-            .send(&route, &host, request, &mut scrubber)
-            .await?;
+        let response = self.send(&route, &host, request, &mut scrubber).await?;
         let (mut head, body) = response.into_parts();
         let switches = head.status == StatusCode::SWITCHING_PROTOCOLS;
         request::strip_hop_by_hop(&mut head.headers, switches);
@@ -102,11 +84,9 @@ impl Handler {
         }
         if switches {
             let ends = client_upgrade.zip(head.extensions.remove::<OnUpgrade>());
-            let unasked = || {
-                self.flow
-                    .unreachable(&route, &"it switched protocols unasked")
-            };
-            let tunnel = tunnel(ends.ok_or_else(unasked)?, scrubber.clone());
+            let unasked = "it switched protocols unasked";
+            let ends = ends.ok_or_else(|| self.flow.unreachable(&route, &unasked))?;
+            let tunnel = tunnel(ends, scrubber.clone());
             *lock(&self.tunnel) = Some(Box::pin(async { drop(tunnel.await) }));
         }
         Ok(Response::from_parts(head, Scrubbed::new(body, scrubber)))
@@ -114,17 +94,15 @@ impl Handler {
 
     /// Where the request goes, and the host to put in it.
     fn route(&self, head: &Parts) -> Result<(Route, String), Failure> {
-        let refuse = |reason: String| self.refuse_request(self.tls_name.as_ref(), head, reason);
+        let refuse = |reason: &str| self.refuse_request(self.tls_name.as_ref(), head, reason);
         let claimed = request::check(head).and_then(|()| request::host(head));
-        let claimed = claimed.map_err(|fault| refuse(fault.to_string()))?;
+        let claimed = claimed.map_err(|fault| refuse(&fault.to_string()))?;
         let Some(name) = &self.tls_name else {
-            let host = claimed.ok_or_else(|| refuse("it has no Host header".to_owned()))?;
+            let host = claimed.ok_or_else(|| refuse("it has no Host header"))?;
             return Ok((self.flow.route(Some(&host))?, host));
         };
         if claimed.is_some_and(|host| host.parse().as_ref() != Ok(name)) {
-            return Err(refuse(
-                "its Host header differs from the TLS name".to_owned(),
-            ));
+            return Err(refuse("its Host header differs from the TLS name"));
         }
         Ok((self.flow.route(Some(name.as_str()))?, name.to_string()))
     }
@@ -140,10 +118,10 @@ impl Handler {
         let (rules, port) = (self.flow.network.rules(), self.flow.port);
         let normal = request::check_overrides(&head.headers)
             .and_then(|()| path::normalise(head.uri.path(), rules.restricts_paths(name, port)));
-        let normal = normal.map_err(|f| self.refuse_request(Some(name), head, f.to_string()))?;
+        let normal = normal.map_err(|f| self.refuse_request(Some(name), head, f))?;
         let query = head.uri.query().map(|query| format!("?{query}"));
         let uri = http::Uri::try_from(normal + &query.unwrap_or_default());
-        head.uri = uri.map_err(|e| self.refuse_request(Some(name), head, e.to_string()))?;
+        head.uri = uri.map_err(|e| self.refuse_request(Some(name), head, e))?;
 
         let decision = rules.decide_request(name, port, head.method.as_str(), head.uri.path());
         let passes = decision.passes();
@@ -156,7 +134,7 @@ impl Handler {
         };
         let over_tls = self.tls_name.is_some();
         let applied = secrets.apply(&mut head.headers, &head.uri, over_tls);
-        applied.map_err(|error| self.refuse_request(Some(name), head, error.to_string()))?;
+        applied.map_err(|error| self.refuse_request(Some(name), head, error))?;
         secrets.hide_from_replies(scrubber);
         // An echo of the value could not be seen in a compressed reply.
         let identity = HeaderValue::from_static("identity");
@@ -174,9 +152,9 @@ impl Handler {
         }
     }
 
-    fn refuse_request(&self, name: Option<&HostName>, head: &Parts, reason: String) -> Failure {
+    fn refuse_request(&self, name: Option<&HostName>, head: &Parts, why: impl ToString) -> Failure {
         self.flow.reject(Event {
-            reason,
+            reason: why.to_string(),
             ..self.request_event(name, head)
         })
     }

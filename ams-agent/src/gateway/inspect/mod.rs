@@ -6,6 +6,7 @@
 mod authority;
 mod connection;
 mod exchange;
+mod pool;
 mod request;
 mod scrub;
 mod secrets;

@@ -58,11 +58,8 @@ pub fn check(request: &Parts) -> Result<(), ParseError> {
     let lines = headers
         .iter()
         .map(|(name, value)| name.as_str().len() + value.len() + 4);
-    let target = request
-        .uri
-        .path_and_query()
-        .map_or(0, |path| path.as_str().len());
-    if target + lines.sum::<usize>() > MAX_HEAD {
+    let target = request.uri.path_and_query();
+    if target.map_or(0, |path| path.as_str().len()) + lines.sum::<usize>() > MAX_HEAD {
         return Err(OVERSIZED);
     }
     // TRACE returns the request, with the credentials that the gateway added.
@@ -125,10 +122,8 @@ pub enum Form {
 
 /// Addresses a request to `base_url`, such as `https://example.com`.
 pub fn address(request: &mut Parts, base_url: &str, form: Form) -> Result<(), http::Error> {
-    let path = request
-        .uri
-        .path_and_query()
-        .map_or("/", |path| path.as_str());
+    let path = request.uri.path_and_query();
+    let path = path.map_or("/", |path| path.as_str());
     let whole: Uri = format!("{base_url}{path}").parse()?;
     if form == Form::Http2 {
         request.headers.remove(header::HOST);
@@ -144,10 +139,9 @@ pub fn address(request: &mut Parts, base_url: &str, form: Form) -> Result<(), ht
         let joined = HeaderValue::from_bytes(&cookies.join(&b"; "[..]))?;
         request.headers.insert(header::COOKIE, joined);
     }
-    request.uri = if form == Form::Http1 {
-        path.parse()?
-    } else {
-        whole
+    request.uri = match form {
+        Form::Http1 => path.parse()?,
+        _ => whole,
     };
     request.version = Version::HTTP_11;
     Ok(())

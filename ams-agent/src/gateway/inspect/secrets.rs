@@ -53,9 +53,9 @@ pub struct HostSecrets<'a>(Vec<&'a Brokered>);
 
 #[derive(Debug, thiserror::Error)]
 #[error("its {place} holds a credential that is not this attempt's: send ${variable} instead")]
-pub struct ForeignCredential {
+pub struct ForeignCredential<'a> {
     place: String,
-    variable: String,
+    variable: &'a str,
 }
 
 impl Brokered {
@@ -80,10 +80,8 @@ impl Brokered {
 
 impl<'a> HostSecrets<'a> {
     pub fn of(all: &'a [Brokered], name: &HostName, port: u16) -> Option<Self> {
-        let own = all
-            .iter()
-            .filter(|secret| secret.setting.is_for(name, port));
-        Some(Self(own.collect())).filter(|own| !own.0.is_empty())
+        let is_own = |secret: &&Brokered| secret.setting.is_for(name, port);
+        Some(Self(all.iter().filter(is_own).collect())).filter(|own| !own.0.is_empty())
     }
 
     /// Checks every credential of a request and, `over_tls`, puts the real values in.
@@ -92,15 +90,9 @@ impl<'a> HostSecrets<'a> {
         headers: &mut HeaderMap,
         uri: &Uri,
         over_tls: bool,
-    ) -> Result<(), ForeignCredential> {
-        let foreign = |place: String| ForeignCredential {
-            place,
-            variable: self
-                .0
-                .first()
-                .map(|s| s.setting.name.clone())
-                .unwrap_or_default(),
-        };
+    ) -> Result<(), ForeignCredential<'a>> {
+        let variable = self.0.first().map_or("", |first| &first.setting.name);
+        let foreign = |place| ForeignCredential { place, variable };
         let query = uri.query().unwrap_or_default().replace(';', "&");
         for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
             if CREDENTIAL_PARAMETERS.contains(&&*squeezed(&name)) && self.real(&value).is_none() {
@@ -129,11 +121,8 @@ impl<'a> HostSecrets<'a> {
     }
 
     fn real(&self, placeholder: &str) -> Option<&str> {
-        let secret = self
-            .0
-            .iter()
-            .find(|secret| secret.placeholder == placeholder);
-        secret.map(|secret| secret.value.expose())
+        let secret = self.0.iter().find(|own| own.placeholder == placeholder)?;
+        Some(secret.value.expose())
     }
 
     /// The header's real form, if it is a placeholder and nothing that could be a credential too.
@@ -157,10 +146,8 @@ impl<'a> HostSecrets<'a> {
             (None, Some(password)) if user.len() <= MAX_USER => [user, password],
             _ => return None,
         };
-        Some(format!(
-            "{scheme} {}",
-            BASE64_STANDARD.encode(pair.join(":"))
-        ))
+        let encoded = BASE64_STANDARD.encode(pair.join(":"));
+        Some(format!("{scheme} {encoded}"))
     }
 }
 

@@ -43,12 +43,8 @@ pub fn publish(authority: &str, directory: &Path) -> io::Result<Vec<(String, Str
         let path = directory.join(file);
         let bundle: String = certificates_in(&sources).iter().map(to_pem).collect();
         fs::write(&path, bundle + authority)?;
-        let path = path.to_string_lossy();
-        variables.extend(
-            names
-                .iter()
-                .map(|name| (name.to_string(), path.to_string())),
-        );
+        let variable = |name: &&str| (name.to_string(), path.display().to_string());
+        variables.extend(names.iter().map(variable));
     }
     Ok(variables)
 }

@@ -11,7 +11,7 @@ use std::pin::pin;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::incoming::{Incoming, ReadError};
+use super::incoming::Incoming;
 use super::splice::end_writing;
 use super::stream::{hand_over, pass, while_allowed};
 use crate::gateway::dial::{Link, Purpose};
@@ -23,15 +23,16 @@ use crate::gateway::parse::http_head::{self, Next, Piece, SimpleRequest};
 pub async fn serve(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Handover>> {
     let mut link = None::<Link>;
     let failure = loop {
-        let request = match timeout(HANDSHAKE_TIME, client.parse(http_head::request)).await {
-            Ok(Ok(request)) => request,
-            Ok(Err(ReadError::Io(error))) => return Err(error),
-            Ok(Err(ReadError::Parse(ParseError::NotSimple))) => return Ok(hand_over(client, None)),
-            Ok(Err(ReadError::Parse(ParseError::Foreign))) if link.is_none() => {
+        let Ok(parsed) = timeout(HANDSHAKE_TIME, client.parse(http_head::request)).await else {
+            break flow.stalled();
+        };
+        let request = match parsed? {
+            Ok(request) => request,
+            Err(ParseError::NotSimple) => return Ok(hand_over(client, None)),
+            Err(ParseError::Foreign) if link.is_none() => {
                 return pass(flow, client, flow.route(None)).await;
             }
-            Ok(Err(ReadError::Parse(error))) => break flow.unreadable(error),
-            Err(_) => break flow.stalled(),
+            Err(error) => break flow.refuse(None, error),
         };
         let route = match flow.route(request.host.as_deref()) {
             Ok(route) => route,
@@ -118,8 +119,8 @@ async fn pass_reply(
     let mut next = Next::Head;
     loop {
         let parsed = match next {
-            Next::Head => server.parse(head).await,
-            Next::Chunks => server.parse(http_head::chunks).await,
+            Next::Head => server.parse(head).await?,
+            Next::Chunks => server.parse(http_head::chunks).await?,
             Next::Rest => return server.pass(u64::MAX, client).await,
             Next::Nothing => return Ok(true),
         };
@@ -127,8 +128,7 @@ async fn pass_reply(
             Ok(Piece { length, next }) if server.pass(length, client).await? => next,
             Ok(_) => return Ok(false),
             // A reply that cannot be framed is the last one: the client may make sense of it.
-            Err(ReadError::Parse(_)) => Next::Rest,
-            Err(ReadError::Io(error)) => return Err(error),
+            Err(_) => Next::Rest,
         };
     }
 }

@@ -13,14 +13,7 @@ use crate::gateway::parse::{ParseError, Parsed};
 const READ_SIZE: usize = 8 * 1024;
 /// How long a refused client may go on sending before it is reset.
 const LINGER: Duration = Duration::from_secs(2);
-
-#[derive(Debug, thiserror::Error)]
-pub enum ReadError {
-    #[error(transparent)]
-    Parse(#[from] ParseError),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
+const ENDED_EARLY: ParseError = ParseError::Malformed("it ended before it named a host");
 
 pub struct Incoming<'a> {
     pub socket: &'a TcpStream,
@@ -56,13 +49,16 @@ impl<'a> Incoming<'a> {
     }
 
     /// Reads until `parser` has enough. The parsers' own limits bound what is held.
-    pub async fn parse<T>(&mut self, parser: impl Fn(&[u8]) -> Parsed<T>) -> Result<T, ReadError> {
+    pub async fn parse<T>(
+        &mut self,
+        parser: impl Fn(&[u8]) -> Parsed<T>,
+    ) -> io::Result<Result<T, ParseError>> {
         loop {
-            if let Some(parsed) = parser(&self.held)? {
+            if let Some(parsed) = parser(&self.held).transpose() {
                 return Ok(parsed);
             }
             if !self.fill().await? {
-                return Err(ParseError::Malformed("it ended before it named a host").into());
+                return Ok(Err(ENDED_EARLY));
             }
         }
     }

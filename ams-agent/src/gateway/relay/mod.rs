@@ -14,61 +14,49 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use self::incoming::{Incoming, ReadError};
+use self::incoming::Incoming;
 #[cfg(test)]
 pub use self::splice::delivered;
 use self::splice::{Pipes, reset_on_close};
 use self::stream::{hand_over, join, pass};
 use super::dial::Purpose;
-use super::dns::{self, DnsServer};
+use super::dns;
 use super::flow::{Flow, HANDSHAKE_TIME, Route};
 use super::inspect::{self, Handover, Inspector};
 use super::network::Network;
 use super::parse::client_hello;
 use super::sockets::Port;
-use super::tasks::Tasks;
-use crate::enforcer::client::Filter;
 
-pub const MAX_CONNECTIONS: usize = 2048;
+const MAX_CONNECTIONS: usize = 2048;
 /// After this much silence, a server that may be reached by address gets to speak first.
 const SILENCE: Duration = Duration::from_millis(500);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
-pub struct Relay {
+struct Relay {
     network: Arc<Network>,
-    filter: Arc<dyn Filter>,
-    dns: DnsServer,
     inspector: Arc<Inspector>,
     pipes: Pipes,
     room: Semaphore,
 }
 
+pub(super) fn listen(network: &Arc<Network>, inspector: Inspector, port: Port) -> io::Result<()> {
+    let relay = Arc::new(Relay {
+        network: network.clone(),
+        inspector: Arc::new(inspector),
+        pipes: Pipes::new(),
+        room: Semaphore::new(MAX_CONNECTIONS),
+    });
+    for socket in port.sockets {
+        let listener = TcpListener::from_std(socket.into())?;
+        let accepting = relay.clone().accept(listener, port.number);
+        network.tasks.spawn(accepting);
+    }
+    Ok(())
+}
+
 impl Relay {
-    pub fn new(
-        network: Arc<Network>,
-        filter: Arc<dyn Filter>,
-        dns: DnsServer,
-        inspector: Inspector,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            network,
-            filter,
-            dns,
-            inspector: Arc::new(inspector),
-            pipes: Pipes::new(),
-            room: Semaphore::new(MAX_CONNECTIONS),
-        })
-    }
-
-    pub(super) fn listen(self: Arc<Self>, port: Port, tasks: &Tasks) -> io::Result<()> {
-        for socket in port.sockets {
-            let listener = TcpListener::from_std(socket.into())?;
-            tasks.spawn(self.clone().accept(listener, port.number, tasks.clone()));
-        }
-        Ok(())
-    }
-
-    async fn accept(self: Arc<Self>, listener: TcpListener, port: u16, tasks: Tasks) {
+    async fn accept(self: Arc<Self>, listener: TcpListener, port: u16) {
+        let tasks = &self.network.tasks;
         loop {
             match listener.accept().await {
                 Ok((client, peer)) => {
@@ -81,7 +69,7 @@ impl Relay {
     }
 
     async fn serve(self: Arc<Self>, client: TcpStream, key: FlowKey) {
-        let Some(original) = self.filter.take_flow(key).await else {
+        let Some(original) = self.network.filter.take_flow(key).await else {
             return;
         };
         let flow = Flow::new(self.network.clone(), original);
@@ -93,7 +81,7 @@ impl Relay {
         };
         if flow.port == dns::PORT {
             // Whatever ends it, the client asks again.
-            let _ = self.dns.serve_tcp(client, &flow.process).await;
+            let _ = dns::serve_tcp(&self.network, client, &flow.process).await;
             return;
         }
         match relay(&flow, Incoming::new(&client, &self.pipes)).await {
@@ -131,9 +119,10 @@ async fn relay(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Hando
 
 async fn tls(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Handover>> {
     let route = match timeout(HANDSHAKE_TIME, client.parse(client_hello::parse)).await {
-        Ok(Ok(hello)) => flow.route(hello.server_name.as_deref()),
-        Ok(Err(ReadError::Io(error))) => return Err(error),
-        Ok(Err(ReadError::Parse(error))) => Err(flow.unreadable(error)),
+        Ok(parsed) => match parsed? {
+            Ok(hello) => flow.route(hello.server_name.as_deref()),
+            Err(error) => Err(flow.refuse(None, error)),
+        },
         Err(_) => Err(flow.stalled()),
     };
     if let Ok(Route::Name(name)) = &route

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::{self, SendFlags};
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
@@ -128,13 +129,7 @@ async fn copy(from: &TcpStream, to: &TcpStream, wanted: usize) -> io::Result<usi
 /// `write_all` for a socket that both directions share.
 pub async fn send(to: &TcpStream, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
-        let write = || {
-            Ok(rustix::net::send(
-                to,
-                bytes,
-                rustix::net::SendFlags::NOSIGNAL,
-            )?)
-        };
+        let write = || Ok(net::send(to, bytes, SendFlags::NOSIGNAL)?);
         bytes = &bytes[to.async_io(Interest::WRITABLE, write).await?..];
     }
     Ok(())
@@ -155,10 +150,10 @@ pub async fn delivered(socket: &TcpStream) -> io::Result<()> {
 
 pub fn end_writing(socket: &TcpStream) {
     // This fails only if the peer is gone, which the other direction will notice.
-    let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Write);
+    let _ = net::shutdown(socket, net::Shutdown::Write);
 }
 
 /// Makes the close a reset, so that a stream which was cut is not taken for a complete one.
 pub fn reset_on_close(socket: &TcpStream) {
-    let _ = rustix::net::sockopt::set_socket_linger(socket, Some(Duration::ZERO));
+    let _ = net::sockopt::set_socket_linger(socket, Some(Duration::ZERO));
 }
