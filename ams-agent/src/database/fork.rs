@@ -11,8 +11,9 @@ use super::gate::Gate;
 use super::label::Label;
 use super::lease::{Lease, Save};
 use super::protect::Protection;
-use super::server::Server;
-pub use crate::database::server::Snapshot;
+use super::server::{Server, Snapshot};
+pub use super::sweep::sweep;
+use super::variables::variables;
 use crate::enforcer::client::{Filter, PrivateListener};
 use crate::rules::Rules;
 use crate::types::id::AttemptId;
@@ -41,7 +42,6 @@ pub fn protect_offline(settings: &Database, rules: &mut Rules) {
 }
 
 pub struct Fork {
-    settings: Database,
     protection: Protection,
     lease: Lease,
     /// The gate takes it over.
@@ -69,12 +69,10 @@ impl Fork {
             }
         };
         failpoint::reached("database-ready");
-        access
-            .notices
-            .iter()
-            .for_each(|notice| log::info!("{notice}"));
+        for notice in &access.notices {
+            log::info!("{notice}");
+        }
         Ok(Self {
-            settings: settings.clone(),
             protection,
             lease,
             access: Some(access),
@@ -91,7 +89,7 @@ impl Fork {
         self.protection.apply(rules);
         let access = self.access.take().context("the fork is served already")?;
         let listener = PrivateListener::open(filter).await?;
-        let variables = super::variables(&self.settings, &self.lease, &access, listener.address())?;
+        let variables = variables(&self.lease, &access, listener.address())?;
         self.gate = Some(Gate::start(listener, &self.lease.label, access));
         Ok(variables)
     }
@@ -104,10 +102,8 @@ impl Fork {
         match self.lease.conclude(false, save).await {
             Err(why) => log::warn!("{}", not_removed(&self.lease, &why)),
             Ok(_) if self.lease.holds() => {
-                log::warn!(
-                    "{} stays until the attempt is merged or discarded",
-                    self.lease.describe()
-                );
+                let fork = self.lease.describe();
+                log::warn!("{fork} stays until the attempt is merged or discarded");
             }
             Ok(_) => {}
         }
@@ -115,10 +111,8 @@ impl Fork {
 }
 
 fn not_removed(lease: &Lease, why: &super::Error) -> String {
-    format!(
-        "{} may be left, for `ams gc` to remove: {why}",
-        lease.describe()
-    )
+    let fork = lease.describe();
+    format!("{fork} may be left, for `ams gc` to remove: {why}")
 }
 
 /// Does what `Fork::finish` did not get to, and says what it removed. A kept fork goes only once its
@@ -132,15 +126,6 @@ pub fn reclaim(
         && block_on(lease.conclude(has_outcome, save))
             .with_context(|| format!("cannot remove {}", lease.describe()))?;
     Ok(removed.then(|| lease.describe()))
-}
-
-/// Removes what this state directory's attempts made and no lease accounts for, and says what.
-pub fn sweep(
-    settings: &Database,
-    state: &Path,
-    wanted: &dyn Fn(&AttemptId) -> bool,
-) -> anyhow::Result<Vec<String>> {
-    block_on(super::sweep(settings, state, wanted))
 }
 
 /// The parent's cached snapshot, if there is one.

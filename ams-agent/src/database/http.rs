@@ -26,7 +26,7 @@ pub struct ApiClient {
     base: String,
     token: Secret,
     /// Removed from messages, in case the service quotes a request.
-    hidden: Vec<Secret>,
+    pub hidden: Vec<Secret>,
     client: Client,
     pub deadline: Deadline,
 }
@@ -68,17 +68,13 @@ impl ApiClient {
         })
     }
 
-    pub fn hide(&mut self, secret: Secret) {
-        self.hidden.push(secret);
-    }
-
     pub async fn get<T: DeserializeOwned>(
         &self,
         path: &str,
         query: &[(&str, &str)],
     ) -> Result<T, Error> {
-        let request = || self.request(Method::GET, path).query(query);
-        self.parse(&self.send(request, true).await?)
+        let reply = self.send(Method::GET, path, |request| request.query(query));
+        self.parse(&reply.await?)
     }
 
     /// After `Error::Unanswered` the request may or may not have taken effect: look before
@@ -88,35 +84,33 @@ impl ApiClient {
         path: &str,
         body: Option<&Value>,
     ) -> Result<T, Error> {
-        let request = || match body {
-            Some(body) => self.request(Method::POST, path).json(body),
-            None => self.request(Method::POST, path).body(""),
+        let fill = |request: RequestBuilder| match body {
+            Some(body) => request.json(body),
+            None => request.body(""),
         };
-        self.parse(&self.send(request, false).await?)
+        self.parse(&self.send(Method::POST, path, fill).await?)
     }
 
     /// Succeeds also if it was gone already.
     pub async fn delete(&self, path: &str) -> Result<(), Error> {
-        match self.send(|| self.request(Method::DELETE, path), true).await {
+        match self.send(Method::DELETE, path, |request| request).await {
             Err(error) if error.status() != Some(404) => Err(error),
             _ => Ok(()),
         }
     }
 
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let request = self.client.request(method, format!("{}{path}", self.base));
-        let timeout = REQUEST_TIMEOUT.min(self.deadline.left());
-        request.bearer_auth(self.token.expose()).timeout(timeout)
-    }
-
     async fn send(
         &self,
-        request: impl Fn() -> RequestBuilder,
-        repeatable: bool,
+        method: Method,
+        path: &str,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Vec<u8>, Error> {
         let (mut deadline, mut failures) = (self.deadline, 0);
+        let url = format!("{}{path}", self.base);
         loop {
-            let error = match fetch(request()).await {
+            let request = fill(self.client.request(method.clone(), &url));
+            let request = request.bearer_auth(self.token.expose());
+            let error = match fetch(request.timeout(REQUEST_TIMEOUT.min(deadline.left()))).await {
                 Ok(reply) => match reply.status {
                     200..=299 if reply.json()["success"] != false => return Ok(reply.body),
                     423 | 429 | 503 => {
@@ -137,7 +131,7 @@ impl ApiClient {
                 Err(error) => Error::Unanswered(self.service, cause(&error)),
             };
             failures += 1;
-            let safe = repeatable || matches!(error, Error::Unreachable(..));
+            let safe = method != Method::POST || matches!(error, Error::Unreachable(..));
             if !safe || failures == TRIES || deadline.pause(Duration::ZERO, "").await.is_err() {
                 return Err(error);
             }
@@ -176,10 +170,8 @@ impl ApiClient {
     fn message(&self, reply: &ApiReply) -> String {
         let body = reply.json();
         let error = body.pointer("/errors/0").unwrap_or(&body);
-        let mut message = error["message"]
-            .as_str()
-            .unwrap_or("no reason given")
-            .to_owned();
+        let said = error["message"].as_str();
+        let mut message = said.unwrap_or("no reason given").to_owned();
         if let Some(code) = error["code"].as_str().filter(|code| !code.is_empty()) {
             message += &format!(" ({code})");
         }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::http::{ApiClient, MAX_PAGES, segment};
-use super::resource::{self, Presence};
+use super::resource::{Collection, Presence};
 use super::{Error, Label};
 use crate::postgres::Url;
 use crate::types::secret::Secret;
@@ -38,15 +38,13 @@ impl Hyperdrive {
         ApiClient::new("Cloudflare", base, &account.api_token, timeout).map(Self)
     }
 
-    pub async fn create(
+    pub async fn create_config(
         mut self,
         label: &Label,
         login: &Url,
         presence: &mut Presence,
     ) -> Result<(), Error> {
-        if let Some(password) = &login.password {
-            self.0.hide(password.clone());
-        }
+        self.0.hidden.extend(login.password.clone());
         let body = json!({
             "name": label.to_string(),
             "origin": {
@@ -65,27 +63,7 @@ impl Hyperdrive {
             let created: Envelope<Config> = self.0.post("", Some(&body)).await?;
             Ok((created.result.id, ()))
         };
-        let delete_by_name = async || self.discard(label, &Presence::Unknown).await;
-        resource::create(presence, post, delete_by_name).await
-    }
-
-    pub async fn discard(&self, label: &Label, presence: &Presence) -> Result<(), Error> {
-        let ids = match presence {
-            Presence::Absent => Vec::new(),
-            Presence::Id(id) => vec![id.clone()],
-            Presence::Unknown => {
-                let ours = self
-                    .configs()
-                    .await?
-                    .into_iter()
-                    .filter(|(l, _)| l == label);
-                ours.map(|(_, id)| id).collect()
-            }
-        };
-        for id in ids {
-            self.0.delete(&format!("/{}", segment(&id))).await?;
-        }
-        Ok(())
+        self.create(label, presence, post).await
     }
 
     /// The configs that ams made, with their ids.
@@ -108,5 +86,17 @@ impl Hyperdrive {
         }
         let labelled = |config: Config| Some((Label::parse(&config.name)?, config.id));
         Ok(configs.into_iter().filter_map(labelled).collect())
+    }
+}
+
+impl Collection for Hyperdrive {
+    async fn ids_named(&self, label: &Label) -> Result<Vec<String>, Error> {
+        let mut configs = self.configs().await?;
+        configs.retain(|(other, _)| other == label);
+        Ok(configs.into_iter().map(|(_, id)| id).collect())
+    }
+
+    async fn delete(&self, id: &str) -> Result<(), Error> {
+        self.0.delete(&format!("/{}", segment(id))).await
     }
 }

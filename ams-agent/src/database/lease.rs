@@ -9,7 +9,7 @@ use tokio_postgres::error::SqlState;
 use super::deadline::Deadline;
 use super::hyperdrive::Hyperdrive;
 use super::neon::{Choice, Project};
-use super::resource::Presence;
+use super::resource::{Collection, Presence};
 use super::schema::{self, Catalogue};
 use super::server::Server;
 use super::{Error, ForkAccess, Label, Protection, privileges};
@@ -28,12 +28,12 @@ pub type Save<'a> = &'a dyn Fn(Lease) -> anyhow::Result<()>;
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lease {
-    settings: Database,
+    pub(super) settings: Database,
     pub label: Label,
     /// The server's address under `postgres`, and the branch's id under `neon`.
     fork: Presence,
     choice: Option<Choice>,
-    config: Presence,
+    pub(super) config: Presence,
     /// Present while a comparison is due.
     before: Option<Catalogue>,
     pub changes: Vec<SchemaChange>,
@@ -57,13 +57,6 @@ impl Lease {
     /// Whether anything may be left on a server.
     pub fn holds(&self) -> bool {
         self.fork != Presence::Absent || self.config != Presence::Absent
-    }
-
-    pub fn hyperdrive_id(&self) -> Option<&str> {
-        match &self.config {
-            Presence::Id(id) => Some(id),
-            _ => None,
-        }
     }
 
     /// Makes the fork, and fails unless it also learns how to close the parent. After a failure,
@@ -99,7 +92,7 @@ impl Lease {
             let hyperdrive = Hyperdrive::new(account, timeout)?;
             self.config = Presence::Unknown;
             self.save(save)?;
-            (hyperdrive.create(&self.label, &access.login, &mut self.config)).await?;
+            (hyperdrive.create_config(&self.label, &access.login, &mut self.config)).await?;
             failpoint::reached("database-hyperdrive");
         }
         // Until the comparison is made, the merge gate must assume the worst.
@@ -115,20 +108,19 @@ impl Lease {
         match self.settings.provider.clone() {
             Provider::Postgres(settings) => {
                 let server = Server::open(&settings, timeout).await?;
-                self.fork = Presence::Id(server.parent().server());
+                self.fork = Presence::Id(server.parent.server());
                 self.save(save)?;
                 let snapshot = server.recent_snapshot(settings.snapshot_max_age).await?;
                 let fork = server.fork(&self.label, snapshot);
-                Deadline::new(timeout)
-                    .bound("cloning the snapshot", fork)
-                    .await
+                let deadline = Deadline::new(timeout);
+                deadline.bound("cloning the snapshot", fork).await
             }
             Provider::Neon(settings) => {
                 let project = Project::new(&settings, timeout)?;
                 self.fork = Presence::Unknown;
                 self.save(save)?;
                 let kept = self.settings.keep_until_merge;
-                let fork = project.fork(&settings, &self.label, kept, &mut self.fork);
+                let fork = project.fork(&self.label, kept, &mut self.fork);
                 let (access, choice) = fork.await?;
                 self.choice = Some(choice);
                 Ok(access)
@@ -169,9 +161,8 @@ impl Lease {
         if self.keep && !decided {
             return Ok(false);
         }
-        let discarded = Deadline::new(timeout)
-            .bound("removing it", self.discard(timeout))
-            .await;
+        let deadline = Deadline::new(timeout);
+        let discarded = deadline.bound("removing it", self.discard(timeout)).await;
         self.save(save)?;
         discarded
     }
@@ -179,10 +170,8 @@ impl Lease {
     async fn login(&self, timeout: Duration) -> Result<Url, Error> {
         match (&self.settings.provider, &self.fork, &self.choice) {
             (Provider::Postgres(settings), ..) => {
-                self.server(settings, timeout)
-                    .await?
-                    .reopen(&self.label)
-                    .await
+                let server = self.server(settings, timeout).await?;
+                server.reopen(&self.label).await
             }
             (Provider::Neon(settings), Presence::Id(branch), Some(choice)) => {
                 Project::new(settings, timeout)?.login(branch, choice).await
@@ -199,28 +188,23 @@ impl Lease {
     async fn discard(&mut self, timeout: Duration) -> Result<bool, Error> {
         let had_config = self.config != Presence::Absent;
         let config = async {
-            match account(&self.settings).filter(|_| had_config) {
-                Some(account) => {
-                    (Hyperdrive::new(account, timeout)?.discard(&self.label, &self.config)).await
-                }
-                None => Ok(()),
+            if had_config && let Some(account) = account(&self.settings) {
+                let hyperdrive = Hyperdrive::new(account, timeout)?;
+                hyperdrive.discard(&self.label, &self.config).await?;
             }
+            Ok(())
         };
         let fork = async {
             match &self.settings.provider {
                 _ if self.fork == Presence::Absent => Ok(false),
                 Provider::Postgres(settings) => {
-                    self.server(settings, timeout)
-                        .await?
-                        .discard(&self.label)
-                        .await
+                    let server = self.server(settings, timeout).await?;
+                    server.discard(&self.label).await
                 }
                 Provider::Neon(settings) => {
                     let project = Project::new(settings, timeout)?;
-                    project
-                        .discard(&self.label, &self.fork)
-                        .await
-                        .map(|()| true)
+                    project.discard(&self.label, &self.fork).await?;
+                    Ok(true)
                 }
             }
         };
@@ -238,7 +222,7 @@ impl Lease {
     /// On another server the fork would seem to be gone, and be forgotten.
     async fn server(&self, settings: &Postgres, timeout: Duration) -> Result<Server, Error> {
         let server = Server::open(settings, timeout).await?;
-        match (&self.fork, server.parent().server()) {
+        match (&self.fork, server.parent.server()) {
             (Presence::Id(then), now)
                 if *then != now && !server.forks().await?.contains(&self.label) =>
             {

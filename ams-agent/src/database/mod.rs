@@ -24,5 +24,3 @@ pub use error::Error;
 pub use label::Label;
 pub use lease::{Lease, Save};
 pub use protect::Protection;
-pub use sweep::sweep;
-pub use variables::variables;

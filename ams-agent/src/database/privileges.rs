@@ -38,7 +38,8 @@ pub async fn cut_links(client: &Client) -> Result<(), Error> {
 /// Makes a role that can read everything in the client's database and write nothing.
 pub async fn create_reader(client: &Client, role: &str) -> Result<Secret, Error> {
     let password = sql::set_password(client, &format!("CREATE ROLE {}", ident(role)), role).await?;
-    sql::run_generated(client, include_str!("reader.sql"), &[role]).await?;
+    let grants = sql::texts(client, include_str!("reader.sql"), &[role]).await?;
+    sql::run_all(client, &grants).await?;
     let writable = "
         SELECT oid::regclass::text FROM pg_class
         WHERE oid >= 16384 AND relkind IN ('r', 'p', 'v', 'f')

@@ -38,9 +38,8 @@ impl Protection {
     /// adds nothing, and its fault comes second.
     pub fn configured(settings: &Database) -> (Self, Result<(), Error>) {
         let mut protection = Self::default();
-        protection
-            .hosts
-            .extend(settings.aliases.iter().map(|alias| parse_alias(alias)));
+        let aliases = settings.aliases.iter().map(|alias| parse_alias(alias));
+        protection.hosts.extend(aliases);
         let mut complete = Ok(());
         match &settings.provider {
             Provider::Neon(_) => protection.domains.extend(NEON_DOMAINS.map(String::from)),
@@ -63,16 +62,15 @@ impl Protection {
     ) -> Result<(), Error> {
         let mut complete = Ok(());
         if let Provider::Neon(neon) = &settings.provider {
-            let hosts = async { Project::new(neon, timeout)?.hosts(neon, choice).await };
+            let hosts = async { Project::new(neon, timeout)?.hosts(choice).await };
             complete =
                 (hosts.await).map(|hosts| hosts.iter().for_each(|host| self.add(host, None)));
         }
         let found = join_all(self.hosts.iter().map(|(host, _)| resolve(host))).await;
         for (addresses, (_, ports)) in found.into_iter().zip(self.hosts.clone()) {
-            let hosts = addresses
-                .iter()
-                .map(|address| (address.to_string(), ports.clone()));
-            self.hosts.extend(hosts);
+            for address in addresses {
+                self.hosts.push((address.to_string(), ports.clone()));
+            }
         }
         complete
     }
@@ -83,10 +81,8 @@ impl Protection {
         } else {
             &url.host
         };
-        self.add(
-            host,
-            neon_proxy(host).is_none().then(|| ports(host, url.port)),
-        );
+        let ports = neon_proxy(host).is_none().then(|| ports(host, url.port));
+        self.add(host, ports);
     }
 
     fn add(&mut self, host: &str, ports: Option<Vec<u16>>) {
@@ -110,20 +106,19 @@ impl Protection {
         }
         for (host, ports) in &self.hosts {
             let named = host.parse().map(Host::Address).ok();
-            let named = named.or_else(|| host.parse().map(Host::Name).ok());
-            let loopback: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
-            let also = loopback
-                .into_iter()
-                .filter(|_| is_local(host))
-                .map(Host::Address);
-            for host in also.chain(named) {
-                match ports {
-                    None => rules.protect(host, None, REASON.to_owned()),
-                    Some(ports) => {
-                        for port in ports {
-                            rules.protect(host.clone(), Some(*port), REASON.to_owned());
-                        }
-                    }
+            let mut hosts = Vec::new();
+            if is_local(host) {
+                hosts.push(Host::Address(Ipv4Addr::LOCALHOST.into()));
+                hosts.push(Host::Address(Ipv6Addr::LOCALHOST.into()));
+            }
+            hosts.extend(named.or_else(|| host.parse().map(Host::Name).ok()));
+            let ports = match ports {
+                Some(ports) => ports.iter().copied().map(Some).collect(),
+                None => vec![None],
+            };
+            for host in hosts {
+                for port in &ports {
+                    rules.protect(host.clone(), *port, REASON.to_owned());
                 }
             }
         }

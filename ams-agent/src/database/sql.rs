@@ -32,11 +32,6 @@ pub async fn run_all(client: &Client, statements: &[String]) -> Result<(), Error
     Ok(())
 }
 
-/// Runs the statements that a query returns.
-pub async fn run_generated(client: &Client, query: &str, values: &[&str]) -> Result<(), Error> {
-    run_all(client, &texts(client, query, values).await?).await
-}
-
 /// Connects for work on the server as a whole. That is done from `postgres` where it is open,
 /// since a database with a session cannot be cloned or dropped.
 pub async fn connect_for_maintenance(url: &Url) -> Result<Client, postgres::Error> {

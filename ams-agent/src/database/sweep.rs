@@ -3,20 +3,23 @@
 
 use std::path::Path;
 
+use futures_util::future::join;
+
 use super::deadline::Deadline;
 use super::hyperdrive::Hyperdrive;
 use super::lease::account;
 use super::neon::Project;
-use super::resource::Presence;
+use super::resource::Collection;
 use super::server::Server;
 use super::{Error, Label, label};
 use crate::types::id::AttemptId;
 use crate::types::settings::{Database, Provider};
+use crate::util::runtime::block_on;
 
 /// Removes what this state directory's attempts made, except for the `wanted` ones, and says what.
 ///
 /// `wanted` is asked after the listing, since an attempt is live before it creates anything.
-pub async fn sweep(
+pub fn sweep(
     settings: &Database,
     state: &Path,
     wanted: &dyn Fn(&AttemptId) -> bool,
@@ -29,7 +32,7 @@ pub async fn sweep(
             let hyperdrive = Hyperdrive::new(account, timeout)?;
             for (label, id) in hyperdrive.configs().await? {
                 if orphan(&label) {
-                    hyperdrive.discard(&label, &Presence::Id(id)).await?;
+                    hyperdrive.delete(&id).await?;
                     removed.push(format!("the Hyperdrive config {label}"));
                 }
             }
@@ -46,18 +49,15 @@ pub async fn sweep(
                         removed.push(format!("the database fork {}", label.name()));
                     }
                 }
-                let stale = server.drop_snapshots(false).await?;
-                removed.extend(
-                    stale
-                        .iter()
-                        .map(|name| format!("the unused snapshot {name}")),
-                );
+                for name in server.drop_snapshots(false).await? {
+                    removed.push(format!("the unused snapshot {name}"));
+                }
             }
             Provider::Neon(settings) => {
                 let project = Project::new(settings, timeout)?;
                 for branch in project.branches(&owner).await? {
                     if let Some(label) = branch.label.filter(orphan) {
-                        project.discard(&label, &Presence::Id(branch.id)).await?;
+                        project.delete(&branch.id).await?;
                         removed.push(format!("the Neon branch {label}"));
                     }
                 }
@@ -67,9 +67,8 @@ pub async fn sweep(
     };
     // Both run to their end, so that one service that is down does not keep the other's orphans.
     let deadline = Deadline::new(timeout);
-    let (configs, forks) = tokio::join!(
-        deadline.bound("looking for configs", configs),
-        deadline.bound("looking for forks", forks),
-    );
+    let configs = deadline.bound("looking for configs", configs);
+    let forks = deadline.bound("looking for forks", forks);
+    let (configs, forks) = block_on(join(configs, forks))?;
     Ok([configs?, forks?].concat())
 }

@@ -4,12 +4,11 @@ use std::io;
 use std::net::SocketAddr;
 
 use super::http::segment;
+use super::resource::Presence;
 use super::{ForkAccess, Lease};
-use crate::types::settings::Database;
 use crate::util::random::random_hex;
 
 pub fn variables(
-    settings: &Database,
     lease: &Lease,
     access: &ForkAccess,
     gate: SocketAddr,
@@ -21,31 +20,28 @@ pub fn variables(
         let (user, database) = (segment(user), segment(database));
         format!("postgresql://{user}:{placeholder}@{gate}/{database}?sslmode=disable")
     };
-    let mut variables = Vec::from(
-        [
-            ("DATABASE_URL", url(fork)),
-            ("DIRECT_URL", url(fork)),
-            ("SHADOW_DATABASE_URL", url(&lease.label.shadow())),
-            ("PGHOST", gate.ip().to_string()),
-            ("PGPORT", gate.port().to_string()),
-            ("PGUSER", user.clone()),
-            ("PGPASSWORD", placeholder.clone()),
-            ("PGDATABASE", fork.clone()),
-            ("PGSSLMODE", "disable".to_owned()),
-        ]
-        .map(|(name, value)| (name.to_owned(), value)),
-    );
-    if let Some(hyperdrive) = &settings.hyperdrive {
+    let fixed = [
+        ("DATABASE_URL", url(fork)),
+        ("DIRECT_URL", url(fork)),
+        ("SHADOW_DATABASE_URL", url(&lease.label.shadow())),
+        ("PGHOST", gate.ip().to_string()),
+        ("PGPORT", gate.port().to_string()),
+        ("PGUSER", user.clone()),
+        ("PGPASSWORD", placeholder.clone()),
+        ("PGDATABASE", fork.clone()),
+        ("PGSSLMODE", "disable".to_owned()),
+    ];
+    let mut variables = Vec::from(fixed.map(|(name, value)| (name.to_owned(), value)));
+    if let Some(hyperdrive) = &lease.settings.hyperdrive {
+        let binding = &hyperdrive.binding;
         // Older versions of wrangler read the second.
         for prefix in ["CLOUDFLARE", "WRANGLER"] {
-            let name = format!(
-                "{prefix}_HYPERDRIVE_LOCAL_CONNECTION_STRING_{}",
-                hyperdrive.binding
-            );
+            let name = format!("{prefix}_HYPERDRIVE_LOCAL_CONNECTION_STRING_{binding}");
             variables.push((name, url(fork)));
         }
     }
-    let id = lease.hyperdrive_id();
-    variables.extend(id.map(|id| ("AMS_HYPERDRIVE_ID".to_owned(), id.to_owned())));
+    if let Presence::Id(id) = &lease.config {
+        variables.push(("AMS_HYPERDRIVE_ID".to_owned(), id.clone()));
+    }
     Ok(variables)
 }

@@ -13,7 +13,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -30,6 +29,7 @@ use crate::enforcer::client::PrivateListener;
 use crate::postgres::{self, RawConnection};
 use crate::util::stream::Stream;
 use crate::util::sync::lock;
+use crate::util::tls::server_config;
 
 /// Further clients wait until one leaves.
 const MAX_CONNECTIONS: usize = 256;
@@ -134,10 +134,8 @@ impl Service {
     }
 
     async fn open(&self, startup: Startup) -> Result<RawConnection, ErrorReply> {
-        let name = startup
-            .database
-            .as_ref()
-            .unwrap_or(&self.router.fork().database);
+        let fork = &self.router.fork().database;
+        let name = startup.database.as_ref().unwrap_or(fork);
         let Some(mut url) = self.router.route(name).await? else {
             // Tools look for the first words, to decide that they must create it.
             let message = format!(
@@ -184,17 +182,11 @@ async fn read_packet(client: &mut Box<dyn Stream>) -> io::Result<Result<Packet, 
 }
 
 /// Loopback needs no encryption, but code written for a hosted database often insists on it.
-#[expect(
-    deprecated,
-    reason = "the provider is ring, which has no post-quantum key exchange"
-)]
 fn acceptor() -> Result<TlsAcceptor, Box<dyn std::error::Error + Send + Sync>> {
     let made =
         rcgen::generate_simple_self_signed(["localhost".to_owned(), "127.0.0.1".to_owned()])?;
     let key = PrivateKeyDer::try_from(made.signing_key.serialize_der())?;
-    let config = ServerConfig::builder()
-        .with_no_client_auth()
-        .with_single_cert(vec![made.cert.into()], key)?;
+    let config = server_config(vec![made.cert.into()], key)?;
     Ok(Arc::new(config).into())
 }
 

@@ -8,26 +8,19 @@ use crate::postgres::Url;
 
 pub struct Router {
     access: ForkAccess,
-    shadow: ExtraDatabase,
-    maintenance: ExtraDatabase,
-}
-
-/// An empty database that goes with the fork. Most attempts never ask for it, so it is made late.
-struct ExtraDatabase {
-    name: String,
-    made: OnceCell<()>,
+    label: Label,
+    /// Empty databases that go with the fork. Most attempts never ask for them, so they are made late.
+    shadow: OnceCell<Url>,
+    maintenance: OnceCell<Url>,
 }
 
 impl Router {
     pub fn new(label: &Label, access: ForkAccess) -> Self {
-        let extra = |name| ExtraDatabase {
-            name,
-            made: OnceCell::new(),
-        };
         Self {
             access,
-            shadow: extra(label.shadow()),
-            maintenance: extra(label.maintenance()),
+            label: label.clone(),
+            shadow: OnceCell::new(),
+            maintenance: OnceCell::new(),
         }
     }
 
@@ -38,35 +31,31 @@ impl Router {
     /// `None` if the name is not the attempt's.
     pub async fn route(&self, name: &str) -> Result<Option<Url>, Error> {
         let fork = self.fork();
+        let (shadow, maintenance) = (self.label.shadow(), self.label.maintenance());
         // Settings often fix the database's name and take only the host from the environment.
-        if name == fork.database || name == self.access.parent {
-            Ok(Some(fork.clone()))
-        } else if name == self.shadow.name {
-            self.extra(&self.shadow).await.map(Some)
-        } else if name == self.maintenance.name || name == "postgres" || name == "template1" {
-            self.extra(&self.maintenance).await.map(Some)
+        let url = if name == fork.database || name == self.access.parent {
+            fork
+        } else if name == shadow {
+            self.shadow.get_or_try_init(|| self.make(name)).await?
+        } else if name == maintenance || name == "postgres" || name == "template1" {
+            let make = || self.make(&maintenance);
+            self.maintenance.get_or_try_init(make).await?
         } else {
-            Ok(self.created(name).await?.then(|| fork.with_database(name)))
-        }
+            return Ok(self.created(name).await?.then(|| fork.with_database(name)));
+        };
+        Ok(Some(url.clone()))
     }
 
-    async fn extra(&self, extra: &ExtraDatabase) -> Result<Url, Error> {
-        extra
-            .made
-            .get_or_try_init(|| self.make(&extra.name))
-            .await?;
-        Ok(self.fork().with_database(&extra.name))
-    }
-
-    async fn make(&self, name: &str) -> Result<(), Error> {
+    async fn make(&self, name: &str) -> Result<Url, Error> {
         let client = sql::connect_for_maintenance(&self.access.admin).await?;
         let options = format!("OWNER {} TEMPLATE template0", ident(&self.access.owner));
         if !self.created(name).await? {
             sql::create_database(&client, name, &options).await?;
         }
-        let (name, user) = (ident(name), ident(&self.fork().user));
-        let open = format!("GRANT CONNECT ON DATABASE {name} TO {user}");
-        Ok(client.batch_execute(&open).await?)
+        let (database, user) = (ident(name), ident(&self.fork().user));
+        let open = format!("GRANT CONNECT ON DATABASE {database} TO {user}");
+        client.batch_execute(&open).await?;
+        Ok(self.fork().with_database(name))
     }
 
     /// Asked anew each time: once the attempt drops a database, another may take its name.

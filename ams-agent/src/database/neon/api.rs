@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::database::http::{ApiClient, MAX_PAGES, segment};
-use crate::database::resource::{self, Presence};
+use crate::database::resource::{Collection, Presence};
 use crate::database::{Error, Label};
 use crate::postgres::Url;
 use crate::types::secret::Secret;
@@ -17,7 +17,10 @@ use crate::types::settings;
 /// The key of the annotation that holds a branch's label.
 const ANNOTATION: &str = "ams";
 
-pub struct Project(pub(super) ApiClient);
+pub struct Project<'a> {
+    pub(super) api: ApiClient,
+    pub(super) settings: &'a settings::Neon,
+}
 
 #[derive(Deserialize)]
 pub struct Branch {
@@ -56,11 +59,12 @@ pub struct Operation {
     error: Option<String>,
 }
 
-impl Project {
-    pub fn new(settings: &settings::Neon, timeout: Duration) -> Result<Self, Error> {
+impl<'a> Project<'a> {
+    pub fn new(settings: &'a settings::Neon, timeout: Duration) -> Result<Self, Error> {
         let root = settings.api_url.trim_end_matches('/');
         let base = format!("{root}/projects/{}", segment(&settings.project_id));
-        ApiClient::new("Neon", base, &settings.api_key, timeout).map(Self)
+        let api = ApiClient::new("Neon", base, &settings.api_key, timeout)?;
+        Ok(Self { api, settings })
     }
 
     /// The branches whose name or id contains `search`.
@@ -82,7 +86,7 @@ impl Project {
                 ("limit", "500"),
             ];
             query.extend(Some(("cursor", cursor.as_str())).filter(|_| !cursor.is_empty()));
-            let page: Page = self.0.get("/branches", &query).await?;
+            let page: Page = self.api.get("/branches", &query).await?;
             let next = page.pagination["next"].as_str().unwrap_or_default();
             let done = page.branches.is_empty() || next.is_empty() || next == cursor;
             for mut branch in page.branches {
@@ -117,7 +121,7 @@ impl Project {
             body["branch"]["parent_id"] = json!(parent);
         }
         let post = async || {
-            let created: CreatedBranch = self.0.post("/branches", Some(&body)).await?;
+            let created: CreatedBranch = self.api.post("/branches", Some(&body)).await?;
             // Its password is about to be reset, and in the end it is deleted.
             let branch = &created.branch;
             if branch.name != name || branch.id.is_empty() || branch.default {
@@ -126,8 +130,7 @@ impl Project {
             }
             Ok((branch.id.clone(), created))
         };
-        let delete_by_name = async || self.discard(label, &Presence::Unknown).await;
-        resource::create(presence, post, delete_by_name).await
+        self.create(label, presence, post).await
     }
 
     pub async fn wait_for(&self, operations: Vec<Operation>) -> Result<(), Error> {
@@ -136,10 +139,8 @@ impl Project {
             operation: Operation,
         }
         for mut operation in operations {
-            let (mut deadline, path) = (
-                self.0.deadline,
-                format!("/operations/{}", segment(&operation.id)),
-            );
+            let mut deadline = self.api.deadline;
+            let path = format!("/operations/{}", segment(&operation.id));
             loop {
                 let state = format!("{} is {}", operation.action, operation.status);
                 match operation.status.as_str() {
@@ -150,7 +151,7 @@ impl Project {
                     }
                     _ => (deadline.pause(Duration::ZERO, format!("Neon's {state}"))).await?,
                 }
-                operation = self.0.get::<Reply>(&path, &[]).await?.operation;
+                operation = self.api.get::<Reply>(&path, &[]).await?.operation;
             }
         }
         Ok(())
@@ -170,9 +171,9 @@ impl Project {
         }
         let (branch, role) = (segment(branch), segment(role));
         let path = format!("/branches/{branch}/roles/{role}/reset_password");
-        let reply: Reply = match self.0.post(&path, None).await {
+        let reply: Reply = match self.api.post(&path, None).await {
             // Only the last reset counts, so a second one does no harm.
-            Err(Error::Unanswered(..)) => self.0.post(&path, None).await?,
+            Err(Error::Unanswered(..)) => self.api.post(&path, None).await?,
             reply => reply?,
         };
         self.wait_for(reply.operations).await?;
@@ -192,7 +193,7 @@ impl Project {
         }
         let mut query = vec![("database_name", database), ("role_name", role)];
         query.extend(branch.map(|branch| ("branch_id", branch)));
-        let reply: Reply = self.0.get("/connection_uri", &query).await?;
+        let reply: Reply = self.api.get("/connection_uri", &query).await?;
         Ok(Url::parse(&Secret::new(reply.uri))?)
     }
 
@@ -205,27 +206,20 @@ impl Project {
         struct Reply {
             endpoints: Vec<Endpoint>,
         }
-        let reply: Reply = self.0.get("/endpoints", &[]).await?;
+        let reply: Reply = self.api.get("/endpoints", &[]).await?;
         Ok(reply.endpoints.into_iter().map(|e| e.host).collect())
     }
+}
 
-    pub async fn discard(&self, label: &Label, presence: &Presence) -> Result<(), Error> {
-        let ids = match presence {
-            Presence::Absent => Vec::new(),
-            Presence::Id(id) => vec![id.clone()],
-            Presence::Unknown => {
-                // The name was noted beforehand and is partly random, so it is proof enough.
-                let name = label.to_string();
-                let found = self.branches(&name).await?.into_iter();
-                let ours = found.filter(|branch| branch.name == name);
-                ours.map(|branch| branch.id).collect()
-            }
-        };
-        for id in ids {
-            self.0
-                .delete(&format!("/branches/{}", segment(&id)))
-                .await?;
-        }
-        Ok(())
+impl Collection for Project<'_> {
+    async fn ids_named(&self, label: &Label) -> Result<Vec<String>, Error> {
+        let name = label.to_string();
+        let found = self.branches(&name).await?.into_iter();
+        let ours = found.filter(|branch| branch.name == name);
+        Ok(ours.map(|branch| branch.id).collect())
+    }
+
+    async fn delete(&self, id: &str) -> Result<(), Error> {
+        self.api.delete(&format!("/branches/{}", segment(id))).await
     }
 }

@@ -28,22 +28,21 @@ pub struct Choice {
     role: String,
 }
 
-impl Project {
+impl Project<'_> {
     pub async fn fork(
         &self,
-        settings: &settings::Neon,
         label: &Label,
         kept: bool,
         presence: &mut Presence,
     ) -> Result<(ForkAccess, Choice), Error> {
         *presence = Presence::Absent;
         let usual = if kept { LONGEST_EXPIRY } else { DAY };
+        let settings = self.settings;
         let life = settings.expires_after.unwrap_or(usual).min(LONGEST_EXPIRY);
-        let parent = self.parent(settings).await?;
+        let parent = self.parent().await?;
         let expires_at = (Timestamp::now().checked_add(life)).unwrap_or(Timestamp::MAX);
-        let created = self
-            .create_branch(label, parent, expires_at, presence)
-            .await?;
+        let created = self.create_branch(label, parent, expires_at, presence);
+        let created = created.await?;
         failpoint::reached("database-branched");
         let (id, choice) = (&created.branch.id, choose(settings, &created.databases)?);
         self.wait_for(created.operations).await?;
@@ -64,7 +63,11 @@ impl Project {
             }
             sql::texts(&client, "SELECT oid::text FROM pg_catalog.pg_database", &[]).await
         };
-        let inherited = self.0.deadline.bound("reading the branch", inspect).await?;
+        let inherited = self
+            .api
+            .deadline
+            .bound("reading the branch", inspect)
+            .await?;
         let access = ForkAccess {
             admin: login.clone(),
             owner: login.user.clone(),
@@ -77,40 +80,33 @@ impl Project {
     }
 
     pub async fn login(&self, branch: &str, choice: &Choice) -> Result<Url, Error> {
-        let url = self
-            .url(Some(branch), &choice.database, &choice.role)
-            .await?;
-        Ok(Url {
-            ssl_mode: SslMode::VerifyFull,
-            ..url
-        })
+        let url = self.url(Some(branch), &choice.database, &choice.role);
+        let mut url = url.await?;
+        url.ssl_mode = SslMode::VerifyFull;
+        Ok(url)
     }
 
     /// The hosts of the project's endpoints, the parent's among them.
-    pub async fn hosts(
-        &self,
-        settings: &settings::Neon,
-        choice: Option<&Choice>,
-    ) -> Result<Vec<String>, Error> {
+    pub async fn hosts(&self, choice: Option<&Choice>) -> Result<Vec<String>, Error> {
         match self.endpoint_hosts().await {
             // A service with only the branch calls of this API still names the parent's URL.
             Err(error) if error.status() == Some(404) => {
+                let settings = self.settings;
                 let database = choice.map(|c| &c.database).or(settings.database.as_ref());
                 let database = database.map_or(DEFAULT_DATABASE, String::as_str);
                 let role = choice.map(|c| &c.role).or(settings.role.as_ref());
                 let role = role.map_or(DEFAULT_ROLE, String::as_str);
-                let parent = self.parent(settings).await?;
-                Ok(vec![
-                    self.url(parent.as_deref(), database, role).await?.host,
-                ])
+                let parent = self.parent().await?;
+                let url = self.url(parent.as_deref(), database, role).await?;
+                Ok(vec![url.host])
             }
             hosts => hosts,
         }
     }
 
     /// The id of the parent branch, which the policy gives by id or by name.
-    async fn parent(&self, settings: &settings::Neon) -> Result<Option<String>, Error> {
-        let Some(wanted) = &settings.parent_branch else {
+    async fn parent(&self) -> Result<Option<String>, Error> {
+        let Some(wanted) = &self.settings.parent_branch else {
             return Ok(None);
         };
         let mut found = self.branches(wanted).await?.into_iter();
@@ -123,7 +119,7 @@ impl Project {
 
     /// A compute may refuse connections, or the new password, after its operations have finished.
     async fn first_answer(&self, login: &Url) -> Result<Client, Error> {
-        let mut deadline = self.0.deadline;
+        let mut deadline = self.api.deadline;
         loop {
             let connect = async { Ok(postgres::connect(login).await) };
             match deadline.bound("connecting to the branch", connect).await? {

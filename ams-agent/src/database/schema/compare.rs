@@ -13,12 +13,8 @@ const HOLD_DATA: &[&str] = &["table", "column", "sequence", "schema"];
 
 pub fn compare(before: &[Object], after: &[Object]) -> Vec<SchemaChange> {
     let mut pairs = Vec::new();
-    let (gone, new) = pair_by(
-        |o| &o.id,
-        before.iter().collect(),
-        after.iter().collect(),
-        &mut pairs,
-    );
+    let (gone, new) = (before.iter().collect(), after.iter().collect());
+    let (gone, new) = pair_by(|o| &o.id, gone, new, &mut pairs);
     let (gone, new) = pair_by(|o| &o.name, gone, new, &mut pairs);
 
     let dropped: HashSet<&str> = gone.iter().map(|old| old.id.as_str()).collect();
@@ -111,16 +107,6 @@ pub fn may_be_rewritten(table: &Object, before: &[Object], after: &[Object]) -> 
             .find(|old| old.kind == new.kind && old.id == new.id)
     };
     let unlogged = |table: &Object| table.definition.starts_with("unlogged");
-    let column_type = |column: &Object| {
-        let ends =
-            [" not null", " default ", " generated "].map(|word| column.definition.find(word));
-        let end = ends
-            .into_iter()
-            .flatten()
-            .min()
-            .unwrap_or(column.definition.len());
-        column.definition[..end].to_owned()
-    };
     let mut columns = after
         .iter()
         .filter(|o| o.kind == "column" && o.part_of == table.id);
@@ -136,6 +122,13 @@ pub fn may_be_rewritten(table: &Object, before: &[Object], after: &[Object]) -> 
         })
 }
 
+/// A column's definition without what follows its type.
+fn column_type(column: &Object) -> &str {
+    let text = &column.definition;
+    let ends = [" not null", " default ", " generated "].map(|word| text.find(word));
+    &text[..ends.into_iter().flatten().min().unwrap_or(text.len())]
+}
+
 fn detailed(verb: &str, object: &Object) -> String {
     if object.definition.is_empty() {
         verb.to_owned()
@@ -145,11 +138,8 @@ fn detailed(verb: &str, object: &Object) -> String {
 }
 
 fn detail(object: &Object) -> String {
-    let line = object
-        .definition
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ");
+    let words: Vec<_> = object.definition.split_whitespace().collect();
+    let line = words.join(" ");
     match line.char_indices().nth(MAX_DETAIL) {
         Some((end, _)) => format!("{}...", &line[..end]),
         None if line.is_empty() => "plain".to_owned(),

@@ -48,12 +48,10 @@ impl Catalogue {
             client.query_typed(files, &[]),
             client.query_typed_one(next, &[]),
         )?;
+        let objects = objects.iter().map(Object::from_row);
         let file = |row: &Row| Ok((row.try_get(0)?, row.try_get(1)?));
         Ok(Self {
-            objects: objects
-                .iter()
-                .map(Object::from_row)
-                .collect::<Result<_, _>>()?,
+            objects: objects.collect::<Result<_, _>>()?,
             files: files.iter().map(file).collect::<Result<_, Error>>()?,
             next_transaction: next.try_get(0)?,
         })
@@ -79,10 +77,8 @@ impl Catalogue {
         if changes.len() > MAX_CHANGES {
             let rest = changes.split_off(MAX_CHANGES);
             let destructive = rest.iter().any(|change| change.destructive);
-            changes.push(of_database(
-                format!("{} more changes", rest.len()),
-                destructive,
-            ));
+            let more = format!("{} more changes", rest.len());
+            changes.push(of_database(more, destructive));
         }
         Ok(changes)
     }

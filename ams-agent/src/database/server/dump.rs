@@ -11,6 +11,7 @@ use tokio::process::{Child, Command};
 
 use crate::database::Error;
 use crate::postgres::{SslMode, Url};
+use crate::types::secret::Secret;
 
 /// Statements that only some roles may run, and that a fork is complete without.
 const DISPENSABLE: &[&str] = &[
@@ -46,28 +47,20 @@ pub async fn copy(parent: &Url, into: &str, version: i32, timeout: Duration) -> 
     // Each ends the other through the pipe. A failed dump is the cause of a failed restore,
     // unless it only found the pipe closed, which it does not report.
     match tokio::join!(outcome(dump), outcome(restore)) {
-        (Err(DumpFailure::Said(cause)), _) | (_, Err(DumpFailure::Said(cause))) => {
-            Err(Error::Dump(cause))
-        }
-        (Ok(()), Ok(())) => Ok(()),
+        (Err(cause), _) | (_, Err(cause)) => Err(Error::Dump(cause)),
+        (Ok(true), Ok(true)) => Ok(()),
         _ => Err(Error::Dump("pg_dump or pg_restore was killed".to_owned())),
     }
 }
 
-enum DumpFailure {
-    Said(String),
-    Silent,
-}
-
-async fn outcome(mut child: Child) -> Result<(), DumpFailure> {
+/// Whether it succeeded, or the error that it reported.
+async fn outcome(mut child: Child) -> Result<bool, String> {
     let Some(stderr) = child.stderr.take() else {
-        return Err(DumpFailure::Silent);
+        return Ok(false);
     };
-    let excused = read_errors(stderr).await.map_err(DumpFailure::Said)?;
-    match child.wait().await {
-        Ok(status) if status.success() || (excused && status.code() == Some(1)) => Ok(()),
-        _ => Err(DumpFailure::Silent),
-    }
+    let excused = read_errors(stderr).await?;
+    let status = child.wait().await;
+    Ok(status.is_ok_and(|status| status.success() || (excused && status.code() == Some(1))))
 }
 
 /// Fails at the first error that matters, with its first line: later ones may quote rows.
@@ -101,11 +94,10 @@ fn program(name: &'static str, version: i32, url: &Url) -> Result<Command, Error
     let mut command = Command::new(find(name, version, &path).ok_or(Error::NoProgram(name))?);
     let inherited = ["HOME", "LD_LIBRARY_PATH"].map(|name| (name, env::var_os(name)));
     let binding = url.require_channel_binding.then_some("require");
+    let password = url.password.as_ref().map(Secret::expose);
+    let timeout = url.connect_timeout.as_secs();
     let optional = [
-        (
-            "PGPASSWORD",
-            url.password.as_ref().map(|p| p.expose().into()),
-        ),
+        ("PGPASSWORD", password.map(Into::into)),
         ("PGOPTIONS", url.options.clone().map(Into::into)),
         ("PGSSLROOTCERT", roots(url).map(Into::into)),
         ("PGSSLCERT", url.ssl_cert.clone().map(Into::into)),
@@ -119,10 +111,7 @@ fn program(name: &'static str, version: i32, url: &Url) -> Result<Command, Error
         .envs([("PGHOST", &url.host), ("PGPORT", &url.port.to_string())])
         .envs([("PGUSER", &url.user), ("PGDATABASE", &url.database)])
         .env("PGSSLMODE", url.ssl_mode.as_str())
-        .env(
-            "PGCONNECT_TIMEOUT",
-            url.connect_timeout.as_secs().to_string(),
-        )
+        .env("PGCONNECT_TIMEOUT", timeout.to_string())
         .envs([("PGAPPNAME", "ams"), ("LC_ALL", "C")])
         .arg("--no-password")
         .stdin(Stdio::null())

@@ -25,7 +25,7 @@ const SESSION: &str = "-c ams.direct=on -c search_path=pg_catalog -c synchronous
 /// A session of the operator's role, straight to the server.
 pub struct Server {
     /// The parent's direct URL.
-    parent: Url,
+    pub parent: Url,
     client: Client,
     version: i32,
     timeout: Duration,
@@ -97,10 +97,6 @@ impl Server {
             }
         }
         Err(Error::Pooled(pooled.server()))
-    }
-
-    pub fn parent(&self) -> &Url {
-        &self.parent
     }
 
     /// The operator's role in another database of the server.
