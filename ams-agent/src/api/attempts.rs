@@ -19,7 +19,10 @@ use crate::types::id::AttemptId;
 use crate::types::record::Record;
 
 /// The attempt that the path names, if it is of that run, and the run is the caller's.
-pub struct OwnAttempt(pub Record);
+pub struct OwnAttempt {
+    pub record: Record,
+    pub service: Arc<Service>,
+}
 
 impl FromRequestParts<Arc<Service>> for OwnAttempt {
     type Rejection = ApiError;
@@ -28,16 +31,16 @@ impl FromRequestParts<Arc<Service>> for OwnAttempt {
         let OwnRun(_, run) = OwnRun::from_request_parts(parts, service).await?;
         let id = path_part::<AttemptId>(parts, "attempt_id").await;
         let id = id.filter(|id| id.run == run.id);
-        Ok(Self(
-            service.record(&id.ok_or_else(no_such_attempt)?).await?,
-        ))
+        let record = service.record(&id.ok_or_else(no_such_attempt)?).await?;
+        let service = service.clone();
+        Ok(Self { record, service })
     }
 }
 
 impl OwnAttempt {
     /// Servers share the ledger, but each keeps its own attempts' files.
-    pub fn evidence(&self, service: &Service) -> Result<Evidence> {
-        let evidence = Some(service.state.evidence(&self.0.attempt_id));
+    pub fn evidence(&self) -> Result<Evidence> {
+        let evidence = Some(self.service.state.evidence(&self.record.attempt_id));
         evidence.filter(|kept| kept.root().exists()).ok_or_else(|| {
             Code::NotOnThisHost.because(
                 "this server has only the record: ask the one that ran the attempt, \
@@ -47,8 +50,8 @@ impl OwnAttempt {
     }
 }
 
-pub async fn show(OwnAttempt(record): OwnAttempt) -> Json<Record> {
-    Json(record)
+pub async fn show(attempt: OwnAttempt) -> Json<Record> {
+    Json(attempt.record)
 }
 
 pub async fn list(
@@ -69,18 +72,16 @@ pub async fn list(
     Ok(paging.page(&page.records, page.next))
 }
 
-pub async fn stop(
-    State(service): State<Arc<Service>>,
-    attempt: OwnAttempt,
-) -> Result<Json<Record>> {
-    if attempt.0.status.is_final() {
-        return Ok(Json(attempt.0));
+pub async fn stop(attempt: OwnAttempt) -> Result<Json<Record>> {
+    if attempt.record.status.is_final() {
+        return Ok(Json(attempt.record));
     }
-    attempt.evidence(&service)?;
+    attempt.evidence()?;
+    let OwnAttempt { record, service } = attempt;
     blocking(move || {
         // It waits for the work to be saved, so it takes none of the shared connections.
         let catalog = Catalog::open(service.state.clone(), service.ledger_url.clone());
-        let id = &attempt.0.attempt_id;
+        let id = &record.attempt_id;
         let stopped = catalog.and_then(|catalog| attempt::stop(&catalog, id, &mut Link::default()));
         let failed = |error| Code::Unavailable.logged("the attempt could not be stopped", error);
         stopped.map(Json).map_err(failed)

@@ -35,7 +35,7 @@ pub type Owner = Arc<OnceLock<String>>;
 pub struct Connection {
     service: Arc<Service>,
     router: TowerToHyperService<Router>,
-    owner: Owner,
+    pub owner: Owner,
     has_asked: AtomicBool,
 }
 
@@ -48,10 +48,6 @@ impl Connection {
             owner: Owner::default(),
             has_asked: AtomicBool::new(false),
         }
-    }
-
-    pub fn owner(&self) -> Owner {
-        self.owner.clone()
     }
 
     pub async fn serve(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
@@ -120,16 +116,13 @@ fn explain(error: &hyper::Error) -> Option<ApiError> {
         let problem = format!("send the request line and headers within {HEAD_WITHIN:?}");
         Some(Code::RequestTimeout.because(problem))
     } else if error.is_parse_too_large() {
-        let problem = format!(
-            "a request has at most 100 headers, in {} KiB",
-            MAX_HEAD >> 10
-        );
+        let size = MAX_HEAD >> 10;
+        let problem = format!("a request has at most 100 headers, in {size} KiB");
         Some(Code::HeadersTooLarge.because(problem))
+    } else if error.is_parse() {
+        Some(Code::MalformedRequest.because(format!("this is not HTTP/1.1: {error}")))
     } else {
-        let problem = format!("this is not HTTP/1.1: {error}");
-        error
-            .is_parse()
-            .then(|| Code::MalformedRequest.because(problem))
+        None
     }
 }
 

@@ -4,11 +4,10 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use http::{HeaderMap, header};
@@ -21,9 +20,8 @@ use tokio_util::io::ReaderStream;
 use super::attempts::OwnAttempt;
 use super::error::{Code, Result};
 use super::input::{Paging, Query, path_part};
-use super::service::{Service, blocking};
+use super::service::blocking;
 use crate::store::lock::is_live;
-use crate::types::id::AttemptId;
 use crate::util::follow::{Followed, Follower};
 
 pub const JSON_LINES: &str = "application/x-ndjson";
@@ -37,77 +35,61 @@ const CHUNK: usize = 64 << 10;
 const MAX_LISTED: usize = 10_000;
 
 /// Every decision so far, then each as it is made, until the attempt has ended.
-pub async fn events(
-    State(service): State<Arc<Service>>,
-    attempt: OwnAttempt,
-    headers: HeaderMap,
-) -> Result<Response> {
+pub async fn events(attempt: OwnAttempt, headers: HeaderMap) -> Result<Response> {
     let accept = headers.get(header::ACCEPT).and_then(|v| v.to_str().ok());
     let as_events = accept.is_some_and(|accept| accept.contains(EVENT_STREAM));
-    let file = Follower::new(attempt.evidence(&service)?.events());
-    let id = attempt.0.attempt_id;
-    let tail = Tail { service, id, file };
-    let lines = stream::try_unfold(tail, move |mut tail| async move {
+    let file = Follower::new(attempt.evidence()?.events());
+    let lines = stream::try_unfold((attempt, file), move |(attempt, mut file)| async move {
         let frame = |line: Vec<u8>| match as_events {
             true => [b"data: ", &line[..], b"\n"].concat(),
             false => line,
         };
-        io::Result::Ok(tail.next().await?.map(|line| (frame(line), tail)))
+        let line = next_line(&attempt, &mut file).await?;
+        io::Result::Ok(line.map(|line| (frame(line), (attempt, file))))
     });
     let media = if as_events { EVENT_STREAM } else { JSON_LINES };
     Ok(labelled(media, Body::from_stream(lines)))
 }
 
-struct Tail {
-    service: Arc<Service>,
-    id: AttemptId,
-    /// It is read on the runtime's own thread: it was just written, and a thousand idle streams would
-    /// keep a pool of threads busy.
-    file: Follower,
-}
-
-impl Tail {
-    async fn next(&mut self) -> io::Result<Option<Vec<u8>>> {
-        loop {
-            match self.file.read(|| is_live(&self.service.state, &self.id))? {
-                Followed::Line(line) => return Ok(line.ends_with(b"\n").then_some(line)),
-                Followed::End => return Ok(None),
-                // An error breaks the stream off. A clean end would say that the attempt is over.
-                Followed::NothingYet if self.service.closing.is_cancelled() => {
-                    return Err(io::ErrorKind::ConnectionAborted.into());
-                }
-                Followed::NothingYet => tokio::time::sleep(LOOK_AGAIN).await,
+/// The file is read on the runtime's own thread: it was just written, and a thousand idle streams
+/// would keep a pool of threads busy.
+async fn next_line(attempt: &OwnAttempt, file: &mut Follower) -> io::Result<Option<Vec<u8>>> {
+    let OwnAttempt { record, service } = attempt;
+    loop {
+        match file.read(|| is_live(&service.state, &record.attempt_id))? {
+            Followed::Line(line) => return Ok(line.ends_with(b"\n").then_some(line)),
+            Followed::End => return Ok(None),
+            // An error breaks the stream off. A clean end would say that the attempt is over.
+            Followed::NothingYet if service.closing.is_cancelled() => {
+                return Err(io::ErrorKind::ConnectionAborted.into());
             }
+            Followed::NothingYet => tokio::time::sleep(LOOK_AGAIN).await,
         }
     }
 }
 
-pub async fn diff(State(service): State<Arc<Service>>, attempt: OwnAttempt) -> Result<Response> {
-    if !attempt.0.status.is_final() {
+pub async fn diff(attempt: OwnAttempt) -> Result<Response> {
+    if !attempt.record.status.is_final() {
         let problem = "the patch is written when the attempt ends: wait for that, or stop it";
         return Err(Code::NotFinished.because(problem));
     }
-    match File::open(attempt.evidence(&service)?.patch()) {
-        Err(_) if attempt.0.branch.is_none() => Ok(labelled(PATCH, Body::empty())),
+    match File::open(attempt.evidence()?.patch()) {
+        Err(_) if attempt.record.branch.is_none() => Ok(labelled(PATCH, Body::empty())),
         patch => (patch.and_then(|patch| send(PATCH, patch)))
             .map_err(|error| Code::Internal.logged("the patch cannot be read", error)),
     }
 }
 
-pub async fn output(State(service): State<Arc<Service>>, attempt: OwnAttempt) -> Result<Response> {
-    let log = File::open(attempt.evidence(&service)?.output());
+pub async fn output(attempt: OwnAttempt) -> Result<Response> {
+    let log = File::open(attempt.evidence()?.output());
     match log.and_then(|log| send(BYTES, log)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(labelled(BYTES, Body::empty())),
         sent => sent.map_err(|error| Code::Internal.logged("the output cannot be read", error)),
     }
 }
 
-pub async fn artifact(
-    State(service): State<Arc<Service>>,
-    attempt: OwnAttempt,
-    request: Request,
-) -> Result<Response> {
-    let evidence = attempt.evidence(&service)?;
+pub async fn artifact(attempt: OwnAttempt, request: Request) -> Result<Response> {
+    let evidence = attempt.evidence()?;
     let name = path_part::<String>(&mut request.into_parts().0, "name").await;
     blocking(move || {
         let name = Path::new(name.as_deref().unwrap_or_default());
@@ -147,12 +129,8 @@ pub struct Artifact {
     size: u64,
 }
 
-pub async fn artifacts(
-    State(service): State<Arc<Service>>,
-    attempt: OwnAttempt,
-    Query(paging): Query<Paging>,
-) -> Result<Response> {
-    let root = attempt.evidence(&service)?.files();
+pub async fn artifacts(attempt: OwnAttempt, Query(paging): Query<Paging>) -> Result<Response> {
+    let root = attempt.evidence()?.files();
     blocking(move || Ok(paging.slice(&plain_files(&root)))).await
 }
 
@@ -163,12 +141,8 @@ fn plain_files(root: &Path) -> Vec<Artifact> {
             continue;
         };
         let entries = fs::read_dir(format!("/proc/self/fd/{}", opened.as_raw_fd()));
-        for entry in entries
-            .into_iter()
-            .flatten()
-            .flatten()
-            .take(MAX_LISTED - seen)
-        {
+        let entries = entries.into_iter().flatten().flatten();
+        for entry in entries.take(MAX_LISTED - seen) {
             seen += 1;
             let name = directory.join(entry.file_name());
             match (entry.metadata(), name.to_str()) {

@@ -122,7 +122,12 @@ impl Paging {
     pub fn slice(self, all: &[impl Serialize]) -> Response {
         let rest = all.get(self.after as usize..).unwrap_or_default();
         let items = rest.get(..self.limit as usize).unwrap_or(rest);
+        self.counted_page(items, items.len() < rest.len())
+    }
+
+    /// For a list in which `after` counts items.
+    pub fn counted_page(self, items: &[impl Serialize], has_more: bool) -> Response {
         let next = i64::from(self.after) + i64::from(self.limit);
-        self.page(items, (items.len() < rest.len()).then_some(next))
+        self.page(items, has_more.then_some(next))
     }
 }

@@ -1,15 +1,13 @@
 //! The API's port: TLS, the limit on connections, and shutting down.
 
 use std::collections::{HashMap, VecDeque};
-use std::net::SocketAddr;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::Router;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use socket2::{SockRef, TcpKeepalive};
@@ -21,6 +19,7 @@ use tokio_util::task::TaskTracker;
 use super::connection::{Connection, Owner};
 use super::service::Service;
 use crate::types::settings::Tls;
+use crate::util::tls::server_config;
 
 const MAX_CONNECTIONS: usize = 1024;
 /// Each connection may have a file open, and each attempt has three descriptors.
@@ -75,7 +74,7 @@ impl Listener {
                 service.metrics.evicted.inc();
             }
             let connection = Connection::new(service.clone(), router.clone());
-            let owner = connection.owner();
+            let owner = connection.owner.clone();
             let task = tasks.spawn(connection.serve(stream, self.tls.clone()));
             open.push_back((owner, task.abort_handle()));
         }
@@ -118,10 +117,7 @@ fn acceptor(Tls { cert, key }: &Tls) -> Result<TlsAcceptor> {
     let chain = chain.with_context(|| format!("server.tls_cert: {}", cert.display()))?;
     let key = PrivateKeyDer::from_pem_file(key)
         .with_context(|| format!("server.tls_key: {}", key.display()))?;
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
-    let config = ServerConfig::builder()
-        .with_no_client_auth()
-        .with_single_cert(chain, key)
+    let config = server_config(chain, key)
         .context("server.tls_cert and server.tls_key must be a certificate and its key, in PEM")?;
     Ok(Arc::new(config).into())
 }

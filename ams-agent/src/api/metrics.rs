@@ -4,7 +4,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Metric, Registry};
 
 use crate::types::record::Record;
 
@@ -28,38 +28,24 @@ impl Metrics {
         let all = &mut registry;
         let by_seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 10));
         let durations = Family::new_with_constructor(by_seconds);
+        let (name, help) = ("http_request_duration_seconds", "Time to the answer's head");
+        let requests = add(all, "http_requests", "Requests");
+        all.register(name, help, durations.clone());
         Self {
-            requests: add(all, "http_requests", "Requests", Family::default()),
-            durations: add(
-                all,
-                "http_request_duration_seconds",
-                "Time to the answer's head",
-                durations,
-            ),
-            attempts: add(all, "attempts", "Attempts that ended", Family::default()),
-            denied: add(
-                all,
-                "denied",
-                "Network refusals of ended attempts",
-                Counter::default(),
-            ),
+            requests,
+            durations,
+            attempts: add(all, "attempts", "Attempts that ended"),
+            denied: add(all, "denied", "Network refusals of ended attempts"),
             running: add(
                 all,
                 "attempts_running",
                 "Attempts that this process follows",
-                Gauge::default(),
             ),
-            connections: add(
-                all,
-                "http_connections",
-                "Open connections",
-                Gauge::default(),
-            ),
+            connections: add(all, "http_connections", "Open connections"),
             evicted: add(
                 all,
                 "http_connections_evicted",
                 "Connections closed to make room",
-                Counter::default(),
             ),
             registry,
         }
@@ -74,10 +60,8 @@ impl Metrics {
     }
 }
 
-fn add<M>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M
-where
-    M: prometheus_client::registry::Metric + Clone,
-{
+fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
     registry.register(name, help, metric.clone());
     metric
 }

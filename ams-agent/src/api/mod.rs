@@ -26,6 +26,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use self::listener::Listener;
 pub use self::listener::Options;
@@ -58,12 +59,8 @@ impl Api {
         observe::start_logging()?;
         let service = Arc::new(Service::open(self.policy, self.tenants)?);
         block_on(async {
-            let asked_to_end = watch_for_end(lifeline).context("cannot watch for signals")?;
-            let closing = service.closing.clone();
-            tokio::spawn(async move {
-                asked_to_end.await;
-                closing.cancel();
-            });
+            close_when_asked(service.closing.clone(), lifeline)
+                .context("cannot watch for signals")?;
             tokio::spawn(janitor::tend(service.clone()));
             let router = routes::router(service.clone());
             self.listener.serve(router, &service).await
@@ -71,7 +68,7 @@ impl Api {
     }
 }
 
-fn watch_for_end(lifeline: Option<UnixStream>) -> std::io::Result<impl Future<Output = ()>> {
+fn close_when_asked(closing: CancellationToken, lifeline: Option<UnixStream>) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let lifeline = lifeline.map(|stream| {
@@ -79,11 +76,13 @@ fn watch_for_end(lifeline: Option<UnixStream>) -> std::io::Result<impl Future<Ou
         tokio::net::UnixStream::from_std(stream)
     });
     let mut lifeline = lifeline.transpose()?;
-    Ok(async move {
+    tokio::spawn(async move {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
             Some(_) = async { Some(lifeline.as_mut()?.read_u8().await) } => {}
         }
-    })
+        closing.cancel();
+    });
+    Ok(())
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::Router;
 use axum::handler::Handler;
 use axum::routing::{self, MethodRouter};
 use schemars::generate::SchemaSettings;
@@ -18,8 +17,8 @@ type Describe = fn(&mut SchemaGenerator) -> Schema;
 #[derive(Default)]
 pub struct Route {
     method: &'static str,
-    path: String,
-    handler: MethodRouter<Arc<Service>>,
+    pub path: String,
+    pub handler: MethodRouter<Arc<Service>>,
     name: &'static str,
     summary: &'static str,
     is_public: bool,
@@ -94,10 +93,6 @@ impl Route {
     pub fn refuses(mut self, codes: &[Code]) -> Self {
         self.refusals.extend(codes);
         self
-    }
-
-    pub fn add_to(router: Router<Arc<Service>>, route: Self) -> Router<Arc<Service>> {
-        router.route(&route.path, route.handler)
     }
 
     /// As OpenAPI writes it, which has no mark for a part that may hold slashes.

@@ -97,8 +97,5 @@ pub async fn list(
         .with_ledger(move |ledger| Ok(ledger.requests_of_tenant(&tenant.name, after, limit)?));
     let (requests, has_more) = page.await?;
     let requests: Vec<_> = requests.into_iter().map(Filed::from).collect();
-    Ok(paging.page(
-        &requests,
-        has_more.then(|| i64::from(after) + i64::from(limit)),
-    ))
+    Ok(paging.counted_page(&requests, has_more))
 }

@@ -94,14 +94,13 @@ fn table() -> Vec<Route> {
 
 pub fn router(service: Arc<Service>) -> Router {
     let refuse = |code: Code| async move || code.because("/openapi.json lists what can be asked");
-    let routes = table().into_iter().fold(Router::new(), Route::add_to);
+    let add = |router: Router<_>, route: Route| router.route(&route.path, route.handler);
+    let watch = middleware::from_fn_with_state(service.clone(), observe::watch);
+    let routes = table().into_iter().fold(Router::new(), add);
     routes
         .fallback(refuse(NotFound))
         .method_not_allowed_fallback(refuse(MethodNotAllowed))
-        .layer(middleware::from_fn_with_state(
-            service.clone(),
-            observe::watch,
-        ))
+        .layer(watch)
         .with_state(service)
 }
 

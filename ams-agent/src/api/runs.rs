@@ -22,11 +22,12 @@ use super::tenant::{Caller, Tenant};
 use crate::attempt::RunSpec;
 use crate::store::ledger::{LedgerError, Run};
 use crate::types::id::RunId;
+use crate::types::record::Record;
 use crate::workspace::{Repository, WorkspaceError};
 
 const MAX_STEPS: usize = 64;
 /// How long a caller who waits is kept for the record of an attempt whose supervisor was killed.
-const SETTLE_WITHIN: Duration = Duration::from_secs(30);
+const RECORD_WITHIN: Duration = Duration::from_secs(30);
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize, JsonSchema)]
@@ -175,24 +176,22 @@ pub async fn execute(
     if wait {
         let ended = async {
             exited.cancelled().await;
-            let settled = async {
-                let is_open = |record: crate::types::record::Record| !record.status.is_final();
+            let recorded = async {
+                let is_open = |record: Record| !record.status.is_final();
                 while service.record(&id).await.is_ok_and(is_open) {
                     tokio::time::sleep(LOOK_AGAIN).await;
                 }
             };
-            tokio::time::timeout(SETTLE_WITHIN, settled).await
+            tokio::time::timeout(RECORD_WITHIN, recorded).await
         };
         service.closing.run_until_cancelled(ended).await;
     }
     // Also on a refusal, since the attempt exists by now.
     let location = [(header::LOCATION, format!("/runs/{}/attempts/{id}", id.run))];
-    let answer = service
-        .record(&id)
-        .await
-        .map(|record| match wait && record.status.is_final() {
-            true => (StatusCode::OK, Json(record)),
-            false => (StatusCode::ACCEPTED, Json(record)),
-        });
+    let record = service.record(&id).await;
+    let answer = record.map(|record| match wait && record.status.is_final() {
+        true => (StatusCode::OK, Json(record)),
+        false => (StatusCode::ACCEPTED, Json(record)),
+    });
     Ok((location, answer).into_response())
 }
