@@ -6,8 +6,8 @@ use super::{Result, WorkspaceError};
 
 /// Tells whether git warned of anything.
 pub fn add(git: &dyn Fn() -> Git, now: &Listing, names: &[&Name]) -> Result<bool> {
-    let args = ["update-index", "--add", "--replace", "-z", "--stdin"];
-    let error = match git().args(args).items(names, 0).output(&[0]) {
+    let update = git().words("update-index --add --replace -z --stdin");
+    let error = match update.items(names, 0).output(&[0]) {
         Ok(output) => return Ok(!output.stderr.is_empty()),
         Err(error @ WorkspaceError::Git { .. }) => error,
         Err(error) => return Err(error),
@@ -17,24 +17,19 @@ pub fn add(git: &dyn Fn() -> Git, now: &Listing, names: &[&Name]) -> Result<bool
         let (first, second) = names.split_at(names.len() / 2);
         return Ok(add(git, now, first)? | add(git, now, second)?);
     }
-    let file = names
+    let name = names
         .first()
-        .and_then(|name| Some((*name, now.leaf(name)?)));
-    let (name, stamp) = file
-        .filter(|(_, stamp)| stamp.kind().is_file())
+        .filter(|name| now.is_file(name))
         .ok_or(error)?;
-    let hash = git().args(["hash-object", "-w", "--no-filters", "--"]);
+    let hash = git().words("hash-object -w --no-filters --");
     let id = hash.args([os(name)]).text()?;
-    let mode = if stamp.mode & 0o100 == 0 {
-        "100644"
-    } else {
-        "100755"
-    };
+    let is_program = now.leaf(name).is_some_and(|stamp| stamp.mode & 0o100 != 0);
+    let mode = if is_program { "100755" } else { "100644" };
     set_entry(git(), mode, &id, name).map(|()| true)
 }
 
 pub fn set_entry(git: Git, mode: &str, id: &str, name: &[u8]) -> Result<()> {
     let entry = [format!("{mode} {id}\t").as_bytes(), name].concat();
-    let git = git.args(["update-index", "-z", "--index-info"]);
+    let git = git.words("update-index -z --index-info");
     git.items([entry], 0).run()
 }

@@ -29,7 +29,6 @@ pub fn keep(tree: &Path, now: &Listing, name: &[u8], aside: &Path) -> Result<boo
             fs::rename(&from, to).at(&from)?;
         }
         (false, false) => {
-            create_parent(&to)?;
             remove_tree(&to)?;
             copy_tree(&from, &to)?;
         }
@@ -48,13 +47,10 @@ pub fn copy_history(from: &Path, to: &Path) -> Result<()> {
     };
     let listing = Listing::scan(from, &[], ScanMode::Repair)?;
     remove_tree(to)?;
-    for name in listing
-        .files()
-        .filter(|name| !is_obeyed(name) && !is_git_dir(name))
-    {
-        let target = path_of(to, name);
-        create_parent(&target)?;
-        copy_tree(&path_of(from, name), &target)?;
+    for name in listing.files() {
+        if !is_obeyed(name) && !is_git_dir(name) {
+            copy_tree(&path_of(from, name), &path_of(to, name))?;
+        }
     }
     fs::create_dir_all(to.join("refs")).at(to)
 }

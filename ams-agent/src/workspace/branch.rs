@@ -7,8 +7,6 @@ use std::process::Stdio;
 
 use super::git::{Git, split};
 use super::git_dir::DEFAULT_AUTHOR;
-use super::history::offline;
-use super::repository::Refs;
 use super::{At, Repository, Result, WorkspaceError, or_rejected};
 use crate::types::id::AttemptId;
 use crate::types::record::Changes;
@@ -51,22 +49,22 @@ impl Repository {
         self.git().args(["merge-base", one, other]).text_if_any()
     }
 
-    /// Runs a command that needs an author, with a stand-in if git knows none.
-    pub(super) fn as_author(&self, command: impl Fn(Git) -> Git) -> Result<String> {
-        or_rejected(command(self.git()).text())?.or_else(|_| {
+    pub(super) fn is_ancestor(&self, commit: &str, of: &str) -> Result<bool> {
+        Ok(self.merge_base(commit, of)?.as_deref() == Some(commit))
+    }
+
+    /// Commits as a stand-in author if git knows none.
+    pub(super) fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        let commit = |git: Git| {
+            let parents = parents.iter().flat_map(|parent| ["-p", parent]);
+            let git = git.args(["commit-tree", "-m", message]);
+            git.args(parents).args([tree]).text()
+        };
+        or_rejected(commit(self.git()))?.or_else(|_| {
             let unset = DEFAULT_AUTHOR
                 .iter()
                 .filter(|(key, _)| self.setting(key).is_none_or(str::is_empty));
-            command(unset.fold(self.git(), |git, (key, value)| git.set(key, value))).text()
-        })
-    }
-
-    pub(super) fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
-        let parents = || parents.iter().flat_map(|parent| ["-p", parent]);
-        self.as_author(|git| {
-            git.args(["commit-tree", "-m", message])
-                .args(parents())
-                .args([tree])
+            commit(unset.fold(self.git(), |git, (key, value)| git.set(key, value)))
         })
     }
 
@@ -83,38 +81,21 @@ impl Repository {
         }
     }
 
-    pub(super) fn set_refs(&self, refs: &Refs) -> Result<()> {
-        self.change_refs(
-            refs.iter()
-                .map(|(name, id)| format!("update {name} {id}"))
-                .collect(),
-        )
-    }
-
     pub(super) fn change_refs(&self, orders: Vec<String>) -> Result<()> {
+        let git = self.git().words("update-ref --stdin");
         match orders.is_empty() {
             true => Ok(()),
-            false => self
-                .git()
-                .args(["update-ref", "--stdin"])
-                .items(orders, b'\n')
-                .run(),
+            false => git.items(orders, b'\n').run(),
         }
     }
 
     /// The names and paths in `commit`'s `.gitmodules`.
     pub(super) fn declared_submodules(&self, commit: &str) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
         let blob = format!("--blob={commit}:.gitmodules");
-        let args = [
-            "config",
-            "-z",
-            "--no-includes",
-            &blob,
-            "--get-regexp",
-            r"\.path$",
-        ];
+        let git = self.git().offline().words("config -z --no-includes");
+        let git = git.args([&blob, "--get-regexp", r"\.path$"]);
         // A file that is missing or malformed declares none, to git as well.
-        let entries = or_rejected(offline(self.git()).args(args).fields())?.unwrap_or_default();
+        let entries = or_rejected(git.fields())?.unwrap_or_default();
         let declared = entries.iter().filter_map(|entry| {
             let (key, path) = split(entry, b'\n')?;
             let name = key.strip_prefix(b"submodule.")?.strip_suffix(b".path")?;
@@ -123,23 +104,15 @@ impl Repository {
         Ok(declared.collect())
     }
 
-    fn diff(&self, options: &[&str], base: &str, commit: &str) -> Git {
-        let plain = [
-            "diff-tree",
-            "-r",
-            "--find-renames",
-            "--no-ext-diff",
-            "--no-textconv",
-        ];
-        offline(self.git())
-            .args(plain)
-            .args(options)
-            .args([base, commit])
+    fn diff(&self, options: &'static str, base: &str, commit: &str) -> Git {
+        let plain = "diff-tree -r --find-renames --no-ext-diff --no-textconv";
+        let git = self.git().offline().words(plain);
+        git.words(options).args([base, commit])
     }
 
     pub fn changes(&self, base: &str, commit: &str) -> Result<Changes> {
         let mut changes = Changes::default();
-        for line in self.diff(&["--numstat"], base, commit).text()?.lines() {
+        for line in self.diff("--numstat", base, commit).text()?.lines() {
             // A binary file has dashes for its counts.
             let mut counts = line.split('\t').map(|count| count.parse().unwrap_or(0));
             changes.files += 1;
@@ -151,7 +124,7 @@ impl Repository {
 
     /// Leaves either the whole patch at `path`, or none.
     pub fn write_patch(&self, base: &str, commit: &str, path: &Path) -> Result<()> {
-        let git = self.diff(&["--patch", "--binary"], base, commit);
+        let git = self.diff("--patch --binary", base, commit);
         let mut child = git.stdin(Stdio::null()).spawn()?;
         let write = |file: &mut File| {
             let stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
@@ -170,17 +143,9 @@ impl Repository {
     /// The paths with uncommitted changes in the caller's checkout.
     pub(super) fn edited_paths(&self, with_untracked: bool) -> Result<Vec<Vec<u8>>> {
         let untracked = if with_untracked { "-uall" } else { "-uno" };
-        let args = [
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--ignore-submodules=all",
-        ];
-        let entries = self.git().args(args).args([untracked]).fields()?;
-        Ok(entries
-            .iter()
-            .filter_map(|entry| Some(entry.get(3..)?.to_vec()))
-            .collect())
+        let status = "status --porcelain -z --no-renames --ignore-submodules=all";
+        let entries = self.git().words(status).words(untracked).fields()?;
+        let paths = entries.iter().filter_map(|entry| entry.get(3..));
+        Ok(paths.map(<[u8]>::to_vec).collect())
     }
 }

@@ -2,7 +2,6 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use super::history::offline;
 use super::{Repository, Result, Saved, or_rejected, side_refs};
 use crate::types::id::AttemptId;
 
@@ -19,89 +18,62 @@ pub struct Discarded {
 
 impl Repository {
     pub fn delete_work(&self, id: &AttemptId, saved: &Saved) -> Result<Discarded> {
-        let (branch, mut discarded) = (id.branch(), Discarded::default());
+        let (branch, mut deleted, mut kept) = (id.branch(), None, Vec::new());
         let stays = |repository: &Self, why: &str| {
-            format!(
-                "{branch} stays in {}, since {why}",
-                repository.root().display()
-            )
+            let root = repository.root().display();
+            format!("{branch} stays in {root}, since {why}")
         };
         if let Some(tip) = self.branch_tip(&branch)? {
             // The caller may have added to it, to resolve a conflict.
-            let shared = saved
-                .commit
-                .as_ref()
-                .map(|commit| self.merge_base(commit, &tip));
-            // Git rejects a commit that it no longer has, which the branch then does not contain.
-            let shared = or_rejected(shared.unwrap_or(Ok(None)))?.unwrap_or(None);
-            if shared.is_some() && shared == saved.commit {
+            let contains = |commit| {
+                // Git rejects a commit that it no longer has, which the branch then does not contain.
+                or_rejected(self.is_ancestor(commit, &tip)).map(|answer| answer == Ok(true))
+            };
+            if saved.commit.as_deref().map_or(Ok(false), contains)? {
                 // Unlike `update-ref`, this refuses a branch that is checked out.
-                self.git()
-                    .args(["branch", "--delete", "--force", &branch])
-                    .run()?;
-                discarded.tip = Some(tip);
+                let delete = self.git().words("branch --delete --force");
+                delete.args([&branch]).run()?;
+                deleted = Some(tip);
             } else {
-                discarded
-                    .kept
-                    .push(stays(self, "it is not what the attempt saved"));
+                kept.push(stays(self, "it is not what the attempt saved"));
             }
         }
         let side = self.refs_beneath(&side_refs(id))?;
         self.change_refs(side.keys().map(|name| format!("delete {name}")).collect())?;
         let nothing = Saved::default();
         for submodule in self.submodules() {
-            let path = submodule
-                .root()
-                .strip_prefix(self.root())
-                .unwrap_or(self.root());
-            let path = path.as_os_str().as_bytes();
+            let path = submodule.root().strip_prefix(self.root());
+            let path = path.unwrap_or(self.root()).as_os_str().as_bytes();
             let inner = saved.submodules.iter().find(|(name, _)| name == path);
             let inner = inner.map_or(&nothing, |(_, inner)| inner);
             // If git cannot tell, it stays.
             if inner.holds_work()
                 && or_rejected(self.uses(&submodule, id, saved, inner))?.unwrap_or(true)
             {
-                discarded
-                    .kept
-                    .push(stays(&submodule, "the superproject's history points to it"));
+                kept.push(stays(&submodule, "the superproject's history points to it"));
             } else {
-                discarded
-                    .kept
-                    .extend(submodule.delete_work(id, inner)?.kept);
+                kept.extend(submodule.delete_work(id, inner)?.kept);
             }
         }
-        Ok(discarded)
+        Ok(Discarded { tip: deleted, kept })
     }
 
     /// Whether a commit here, merged by ams or by hand, points to the work in `submodule`.
     fn uses(&self, submodule: &Self, id: &AttemptId, saved: &Saved, inner: &Saved) -> Result<bool> {
         let since = |saved: &Saved| saved.base.as_ref().map(|base| format!("^{base}"));
-        let list =
-            offline(submodule.git()).args(["rev-list", &format!("--glob={}*", side_refs(id))]);
-        let commits = list
-            .args(&inner.commit)
-            .args(since(inner))
-            .args(["--"])
-            .text()?;
-        let sought: Vec<_> = commits
-            .lines()
-            .map(|id| format!("--find-object={id}"))
-            .collect();
+        let side = format!("--glob={}*", side_refs(id));
+        let list = submodule.git().offline().args(["rev-list", &side]);
+        let list = list.args(&inner.commit).args(since(inner));
+        let commits = list.args(["--"]).text()?;
+        let sought = commits.lines().map(|id| format!("--find-object={id}"));
+        let sought: Vec<_> = sought.collect();
         if sought.is_empty() || sought.len() > SOUGHT_COMMITS {
             return Ok(!sought.is_empty());
         }
-        let args = [
-            "log",
-            "--all",
-            "--max-count=1",
-            "--format=%H",
-            "--diff-merges=separate",
-            "--no-patch",
-            "--no-renames",
-            "--no-show-signature",
-            "--ignore-submodules=none",
-        ];
-        let log = offline(self.git()).args(args).args(sought);
+        let log = (self.git().offline())
+            .words("log --all --max-count=1 --format=%H --diff-merges=separate --no-patch")
+            .words("--no-renames --no-show-signature --ignore-submodules=none")
+            .args(sought);
         Ok(!log.args(since(saved)).args(["--"]).text()?.is_empty())
     }
 }

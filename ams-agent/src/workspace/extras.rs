@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::files::{copy_beneath, is_plain_path, remove_tree};
+use super::files::{copy_beneath, is_plain_path, is_real_directory, remove_tree};
 use super::git::os;
 use super::work_tree::{Start, WorkTree};
 use super::{At, Result, WorkspaceError};
@@ -19,24 +19,19 @@ pub struct Extras {
 
 impl WorkTree {
     pub fn bring(&self, extras: &Extras, start: &mut Start) -> Result<()> {
-        self.bring_files(extras, start)?;
+        if !self.repository.is_bare() && (extras.dirty || !extras.copy.is_empty()) {
+            if extras.dirty {
+                self.bring_edits(start)?;
+            }
+            for relative in &extras.copy {
+                self.copy_from_caller(relative)?;
+            }
+            self.set_baseline(start)?;
+        }
         if !is_plain_path(&self.tree, &extras.directory.join("file")) {
             return Err(WorkspaceError::BeneathLink(extras.directory.clone()));
         }
         std::fs::create_dir_all(self.tree.join(&extras.directory)).at(&extras.directory)
-    }
-
-    fn bring_files(&self, extras: &Extras, start: &mut Start) -> Result<()> {
-        if self.repository.is_bare() || (!extras.dirty && extras.copy.is_empty()) {
-            return Ok(());
-        }
-        if extras.dirty {
-            self.bring_edits(start)?;
-        }
-        for relative in &extras.copy {
-            self.copy_from_caller(relative)?;
-        }
-        self.set_baseline(start)
     }
 
     fn copy_from_caller(&self, relative: &Path) -> Result<()> {
@@ -51,19 +46,15 @@ impl WorkTree {
         let edited = self.repository.edited_paths(true)?;
         let relatives: Vec<_> = edited.iter().map(|name| PathBuf::from(os(name))).collect();
         // All removals come first: a file may have become a directory, or the reverse.
-        for relative in relatives
-            .iter()
-            .filter(|path| is_plain_path(&self.tree, path))
-        {
-            remove_tree(&self.tree.join(relative))?;
+        for relative in &relatives {
+            if is_plain_path(&self.tree, relative) {
+                remove_tree(&self.tree.join(relative))?;
+            }
         }
         let root = self.repository.root();
         for (name, relative) in edited.iter().zip(&relatives) {
             // Files in a new directory are listed by themselves, unless it is a repository.
-            let is_directory = root
-                .join(relative)
-                .symlink_metadata()
-                .is_ok_and(|m| m.is_dir());
+            let is_directory = is_real_directory(&root.join(relative));
             if is_plain_path(root, relative) && (!is_directory || name.ends_with(b"/")) {
                 self.copy_from_caller(relative)?;
             }

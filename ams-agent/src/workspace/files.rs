@@ -57,6 +57,7 @@ fn remove_directory(top: &Path) -> io::Result<()> {
 
 /// Copies files and links, with their modes and times, to wherever nothing is yet.
 pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    create_parent(to)?;
     let mut pending = vec![(from.to_owned(), to.to_owned())];
     while let Some((from, to)) = pending.pop() {
         let source = fs::symlink_metadata(&from).at(&from)?;
@@ -83,10 +84,12 @@ fn copy_file(from: &Path, to: &Path, source: &fs::Metadata) -> Result<()> {
     let mode = fs::Permissions::from_mode(source.permissions().mode() & 0o777);
     writer.set_permissions(mode).at(to)?;
     io::copy(&mut reader, &mut writer).at(to)?;
-    source
-        .modified()
-        .and_then(|time| writer.set_modified(time))
-        .at(to)
+    writer.set_modified(source.modified().at(to)?).at(to)
+}
+
+/// Unlike `Path::is_dir`, this follows no link.
+pub fn is_real_directory(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }
 
 /// Whether the way from `root` to `relative` passes through nothing but directories, or ends early.
@@ -112,14 +115,18 @@ pub fn read_plain(root: &Path, relative: &str) -> Result<Option<Vec<u8>>> {
     Ok(if_present(read).at(&path)?.map(|_| bytes))
 }
 
+pub fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let (file, mut bytes) = (File::open(path).at(path)?, Vec::new());
+    file.take(limit).read_to_end(&mut bytes).at(path)?;
+    Ok(bytes)
+}
+
 /// Copies `relative` from beneath one root to beneath another, through no link.
 pub fn copy_beneath(from: &Path, to: &Path, relative: &Path) -> Result<()> {
     if !is_plain_path(from, relative) || !is_plain_path(to, relative) {
         return Err(WorkspaceError::BeneathLink(relative.to_owned()));
     }
-    let target = to.join(relative);
-    create_parent(&target)?;
-    copy_tree(&from.join(relative), &target)
+    copy_tree(&from.join(relative), &to.join(relative))
 }
 
 pub fn create_parent(path: &Path) -> Result<()> {

@@ -60,11 +60,8 @@ pub struct Git {
 impl Git {
     pub fn new(directory: &Path) -> Self {
         let mut command = Command::new("git");
-        command
-            .current_dir(directory)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        command.stdin(Stdio::piped());
+        command.current_dir(directory).stdin(Stdio::piped());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
         for name in INHERITED {
             command.env_remove(name);
         }
@@ -103,6 +100,17 @@ impl Git {
         self.env(&format!("GIT_CONFIG_KEY_{number}"), key)
             .env(&format!("GIT_CONFIG_VALUE_{number}"), value)
             .env("GIT_CONFIG_COUNT", (number + 1).to_string())
+    }
+
+    /// Adds arguments as one would type them. Only constants are split, never a name or a path.
+    pub fn words(self, words: &'static str) -> Self {
+        self.args(words.split(' '))
+    }
+
+    /// In a partial clone, git would ask the remote for any id that the attempt cares to name.
+    pub fn offline(self) -> Self {
+        self.env("GIT_NO_LAZY_FETCH", "1")
+            .env("GIT_ALLOW_PROTOCOL", "none")
     }
 
     pub fn args<A: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
@@ -157,11 +165,8 @@ impl Git {
             child.wait_with_output()
         });
         let output = output.map_err(WorkspaceError::NoGit)?;
-        if output
-            .status
-            .code()
-            .is_some_and(|code| expected.contains(&code))
-        {
+        let code = output.status.code();
+        if code.is_some_and(|code| expected.contains(&code)) {
             return Ok(output);
         }
         let command = self.command.get_args().next().unwrap_or(OsStr::new("git"));
@@ -185,10 +190,7 @@ impl Git {
     /// The items that `-z` prints; none for the status 1 that means "no match".
     pub fn fields(self) -> Result<Vec<Vec<u8>>> {
         let stdout = self.output(&[0, 1])?.stdout;
-        let fields = stdout
-            .split(|byte| *byte == 0)
-            .filter(|field| !field.is_empty());
-        Ok(fields.map(<[u8]>::to_vec).collect())
+        Ok(pieces(&stdout, 0).map(<[u8]>::to_vec).collect())
     }
 }
 
@@ -197,10 +199,8 @@ fn failure(command: String, output: &Output) -> WorkspaceError {
     // Git warns of a config file that it may not read, and goes on.
     let errors = || stderr.lines().filter(|line| !line.starts_with("warning:"));
     let says = |signs: &[&str]| errors().any(|line| signs.iter().any(|sign| line.contains(sign)));
-    let was_killed = output
-        .status
-        .signal()
-        .is_some_and(|signal| !CRASHES.contains(&signal));
+    let signal = output.status.signal();
+    let was_killed = signal.is_some_and(|signal| !CRASHES.contains(&signal));
     let message = match stderr.is_empty() || was_killed {
         true => output.status.to_string(),
         false => stderr.lines().take(8).collect::<Vec<_>>().join("\n"),
@@ -221,6 +221,12 @@ fn failure(command: String, output: &Output) -> WorkspaceError {
 
 pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_end().to_owned()
+}
+
+/// What stands between the separators, unless it is empty.
+pub fn pieces(bytes: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+    let pieces = bytes.split(move |byte| *byte == separator);
+    pieces.filter(|piece| !piece.is_empty())
 }
 
 /// Splits at the first `separator`.

@@ -4,7 +4,7 @@
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::files::read_plain;
 use super::repository::Refs;
@@ -82,13 +82,12 @@ fn shared_files(repository: &Repository) -> [(&Path, &'static str); 4] {
 
 /// Git itself opens these files, and would wait for a pipe's writer.
 pub fn refuse_pipes(repository: &Repository) -> Result<()> {
-    let paths = shared_files(repository).map(|(from, name)| from.join(name));
-    let is_pipe = |path: &PathBuf| {
-        path.metadata()
-            .is_ok_and(|found| found.file_type().is_fifo())
-    };
-    let pipe = paths.into_iter().find(is_pipe);
-    pipe.map_or(Ok(()), |path| Err(WorkspaceError::Pipe(path)))
+    for path in shared_files(repository).map(|(from, name)| from.join(name)) {
+        if fs::metadata(&path).is_ok_and(|found| found.file_type().is_fifo()) {
+            return Err(WorkspaceError::Pipe(path));
+        }
+    }
+    Ok(())
 }
 
 pub fn borrow_objects(git_dir: &Path, repository: &Repository) -> Result<()> {
@@ -109,10 +108,8 @@ fn config(repository: &Repository) -> String {
     };
     let extended = ["extensions.objectformat", "extensions.partialclone"];
     let extended = extended.iter().any(|key| repository.setting(key).is_some());
-    add(
-        "core.repositoryformatversion",
-        if extended { "1" } else { "0" },
-    );
+    let version = if extended { "1" } else { "0" };
+    add("core.repositoryformatversion", version);
     // The attempt has no signing key, and upkeep would only outlive its command.
     for key in [
         "core.bare",
@@ -123,11 +120,10 @@ fn config(repository: &Repository) -> String {
     ] {
         add(key, "false");
     }
-    for (key, value) in DEFAULT_AUTHOR
-        .iter()
-        .filter(|(key, _)| repository.setting(key).is_none())
-    {
-        add(key, value);
+    for (key, value) in DEFAULT_AUTHOR {
+        if repository.setting(key).is_none() {
+            add(key, value);
+        }
     }
     if super::lfs::is_used(repository) {
         add("filter.lfs.process", "git-lfs filter-process");

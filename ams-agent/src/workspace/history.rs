@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
-use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 
-use super::files::remove_tree;
+use super::files::{read_at_most, remove_tree};
 use super::git::{Git, text};
-use super::listing::{Listing, ScanMode, is_beneath, path_of};
+use super::listing::{Listing, ScanMode, path_of};
 use super::repository::Refs;
 use super::work_tree::{Start, WorkTree};
 use super::{At, Result, WorkspaceError, git_dir, lfs};
@@ -25,13 +24,6 @@ pub struct History<'a> {
     listing: Listing,
     refs: Refs,
     head: Option<String>,
-}
-
-/// Commits that are now in the real repository.
-pub struct Imported {
-    pub head: String,
-    /// Work that HEAD does not reach, by its ref less `refs/`.
-    pub side: Refs,
 }
 
 impl<'a> History<'a> {
@@ -72,10 +64,8 @@ impl<'a> History<'a> {
             return Ok(None);
         }
         let repository = &self.work_tree.repository;
-        let mut declared = repository
-            .declared_submodules(&self.start.base)?
-            .into_iter();
-        let found = declared.find(|(_, place)| place == path);
+        let declared = repository.declared_submodules(&self.start.base)?;
+        let found = declared.into_iter().find(|(_, place)| place == path);
         let name = found.map(|(name, _)| [b"modules/", &name[..]].concat());
         // The listing holds nothing that lies behind a link or `..`.
         let name = name.filter(|name| self.listing.is_directory(name));
@@ -83,18 +73,14 @@ impl<'a> History<'a> {
     }
 
     fn regular(&self, name: &[u8]) -> Option<PathBuf> {
-        let stamp = self.listing.0.get(name)?;
-        stamp.kind().is_file().then(|| path_of(&self.git_dir, name))
+        (self.listing.is_file(name)).then(|| path_of(&self.git_dir, name))
     }
 
     fn file(&self, name: &[u8]) -> Result<String> {
-        let mut bytes = Vec::new();
-        if let Some(path) = self.regular(name) {
-            File::open(&path)
-                .and_then(|f| f.take(REFS_BYTES).read_to_end(&mut bytes))
-                .at(&path)?;
+        match self.regular(name) {
+            Some(path) => Ok(text(&read_at_most(&path, REFS_BYTES)?)),
+            None => Ok(String::new()),
         }
-        Ok(text(&bytes))
     }
 
     fn is_id(&self, text: &str) -> bool {
@@ -105,33 +91,22 @@ impl<'a> History<'a> {
         let packed = self.file(b"packed-refs")?;
         let pairs = packed.lines().filter_map(|line| line.split_once(' '));
         let mut refs: Refs = pairs.map(|(id, name)| (name.into(), id.into())).collect();
-        for name in self
-            .listing
-            .files()
-            .filter(|name| is_beneath(name, b"refs"))
-        {
+        for name in self.listing.files_beneath(b"refs") {
             refs.insert(text(name), self.file(name)?);
         }
         // All but the newest stash live only in this log.
         let stashes = self.file(b"logs/refs/stash")?;
-        let older = stashes
-            .lines()
-            .rev()
-            .skip(1)
-            .filter_map(|line| line.split(' ').nth(1));
-        refs.extend(
-            older
-                .zip(1..)
-                .map(|(id, age)| (format!("refs/stash-{age}"), id.into())),
-        );
+        let older = stashes.lines().rev().skip(1);
+        for (id, age) in older.filter_map(|line| line.split(' ').nth(1)).zip(1..) {
+            refs.insert(format!("refs/stash-{age}"), id.into());
+        }
         refs.retain(|_, id| self.is_id(id));
         Ok(refs)
     }
 
     fn moved(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.refs.iter().filter(|(name, id)| {
-            self.start.refs.get(*name) != Some(id) && !name.starts_with("refs/remotes/")
-        })
+        let local = self.refs.iter().filter(|(name, _)| !is_remote(name));
+        local.filter(|(name, id)| self.start.refs.get(*name) != Some(id))
     }
 
     /// Whether it was rebuilt in a form that is not read here.
@@ -140,10 +115,7 @@ impl<'a> History<'a> {
     }
 
     pub fn is_untouched(&self) -> bool {
-        let at_base = self
-            .head
-            .as_ref()
-            .is_none_or(|head| *head == self.start.base);
+        let at_base = self.head.iter().all(|head| *head == self.start.base);
         at_base && self.moved().next().is_none() && !self.is_foreign()
     }
 
@@ -151,14 +123,13 @@ impl<'a> History<'a> {
         self.regular(b"index")
     }
 
-    pub fn import(&self) -> Result<Imported> {
+    /// Brings the commits into the real repository. Returns HEAD, and the work that HEAD does not
+    /// reach, by its ref less `refs/`.
+    pub fn import(&self) -> Result<(String, Refs)> {
         let base = &self.start.base;
         let head = self.head.as_ref().unwrap_or(base).clone();
         if self.is_untouched() {
-            return Ok(Imported {
-                head,
-                side: Refs::new(),
-            });
+            return Ok((head, Refs::new()));
         }
         if self.is_foreign() {
             return Err(WorkspaceError::History("its refs are in a reftable".into()));
@@ -173,15 +144,11 @@ impl<'a> History<'a> {
         self.transfer(&range)?;
         let repository = &self.work_tree.repository;
         // An object that was stored under a false name has now arrived under its true one.
-        let check = offline(repository.git()).args(["rev-list", "--quiet", "--stdin"]);
-        check
-            .items(
-                range.into_iter().chain([format!("{head}^{{commit}}")]),
-                b'\n',
-            )
-            .run()?;
+        let check = repository.git().offline().words("rev-list --quiet --stdin");
+        let revisions = range.into_iter().chain([format!("{head}^{{commit}}")]);
+        check.items(revisions, b'\n').run()?;
         lfs::import(&self.git_dir, &self.listing, repository)?;
-        Ok(Imported { head, side })
+        Ok((head, side))
     }
 
     /// Removes whatever would lead git from the attempt's objects to another place.
@@ -196,7 +163,7 @@ impl<'a> History<'a> {
 
     /// The real repository's git, seeing the attempt's objects too.
     fn git(&self) -> Git {
-        offline(self.work_tree.repository.git())
+        (self.work_tree.repository.git().offline())
             .env("GIT_OBJECT_DIRECTORY", self.git_dir.join("objects"))
             .set("core.multiPackIndex", "false")
             .set("pack.useBitmaps", "false")
@@ -204,39 +171,27 @@ impl<'a> History<'a> {
 
     /// The refs to commits that neither HEAD, nor the real repository, nor a remote has.
     fn side_work(&self, head: &String) -> Result<Refs> {
-        let moved = self
-            .moved()
-            .filter(|(name, id)| *id != head && is_ref_name(name));
-        let moved: Vec<_> = moved.collect();
+        let mut moved: Vec<_> = self.moved().collect();
+        moved.retain(|(name, id)| *id != head && is_ref_name(name));
         if moved.is_empty() {
             return Ok(Refs::new());
         }
         let peel = moved.iter().map(|(_, id)| format!("{id}^{{commit}}"));
-        let git = self.git().args(["cat-file", "--batch-check=%(objectname)"]);
+        let git = self.git().words("cat-file --batch-check=%(objectname)");
         let peeled = git.items(peel, b'\n').text()?;
-        let tips = peeled
-            .lines()
-            .filter(|line| self.is_id(line))
-            .map(str::to_owned);
-        let remote = self
-            .refs
-            .iter()
-            .filter(|(name, _)| name.starts_with("refs/remotes/"));
-        let known = remote
-            .chain(&self.start.refs)
-            .map(|(_, id)| id)
-            .chain([head]);
-        let known: BTreeSet<_> = known.map(|id| format!("^{id}")).collect();
-        let git = self.git().args(["rev-list", "--ignore-missing", "--stdin"]);
-        let unique = git.items(tips.chain(known), b'\n').text()?;
+        let tips = peeled.lines().filter(|line| self.is_id(line));
+        let remote = self.refs.iter().filter(|(name, _)| is_remote(name));
+        let known = remote.chain(&self.start.refs).map(|(_, id)| id);
+        let known: BTreeSet<_> = known.chain([head]).map(|id| format!("^{id}")).collect();
+        let git = self.git().words("rev-list --ignore-missing --stdin");
+        let unique = git.items(tips, b'\n').items(known, b'\n').text()?;
         let unique: HashSet<_> = unique.lines().collect();
-        let own = moved
-            .into_iter()
-            .zip(peeled.lines())
-            .filter(|(_, tip)| unique.contains(tip));
-        let side: Refs = own
-            .map(|((name, id), _)| (name["refs/".len()..].into(), id.clone()))
-            .collect();
+        let mut side = Refs::new();
+        for ((name, id), tip) in moved.into_iter().zip(peeled.lines()) {
+            if unique.contains(tip) {
+                side.insert(name["refs/".len()..].into(), id.clone());
+            }
+        }
         if side.len() > SIDE_REFS {
             let cause = format!("it has over {SIDE_REFS} new refs");
             return Err(WorkspaceError::History(cause));
@@ -245,40 +200,20 @@ impl<'a> History<'a> {
     }
 
     fn transfer(&self, range: &[String]) -> Result<()> {
-        let WorkTree {
-            repository,
-            private,
-            ..
-        } = self.work_tree;
-        let path = private.join("pack");
-        let mut options = File::options();
-        let mut pack = options
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .open(&path)
-            .at(&path)?;
+        let repository = &self.work_tree.repository;
+        let path = self.work_tree.private.join("pack");
         // A partial clone lacks objects by design, and its remote has promised them.
-        let (missing, checks): (_, &[_]) = match repository.is_partial() {
-            true => ("--missing=allow-any", &["--fsck-objects", "--promisor"]),
-            false => ("--missing=error", &["--strict"]),
+        let (missing, checks) = match repository.is_partial() {
+            true => ("--missing=allow-any", "--fsck-objects --promisor"),
+            false => ("--missing=error", "--strict"),
         };
-        let git = self.git().args([
-            "pack-objects",
-            "--revs",
-            "--local",
-            "--stdout",
-            "-q",
-            missing,
-        ]);
-        git.items(range, b'\n')
-            .stdout(pack.try_clone().at(&path)?)
-            .run()?;
-        if pack.stream_position().at(&path)? > EMPTY_PACK_BYTES {
-            pack.rewind().at(&path)?;
-            let git = offline(repository.git()).args(["index-pack", "--stdin"]);
-            git.args(checks).stdin(pack).run()?;
+        let git = self.git().words("pack-objects --revs --local --stdout -q");
+        let git = git.words(missing).items(range, b'\n');
+        git.stdout(File::create(&path).at(&path)?).run()?;
+        let pack = File::open(&path).at(&path)?;
+        if pack.metadata().at(&path)?.len() > EMPTY_PACK_BYTES {
+            let git = repository.git().offline().words("index-pack --stdin");
+            git.words(checks).stdin(pack).run()?;
         }
         fs::remove_file(&path).at(&path)
     }
@@ -288,8 +223,6 @@ fn is_ref_name(name: &str) -> bool {
     name.starts_with("refs/") && !name.contains('\0') && git2::Reference::is_valid_name(name)
 }
 
-/// In a partial clone, git would ask the remote for any id that the attempt cares to name.
-pub fn offline(git: Git) -> Git {
-    git.env("GIT_NO_LAZY_FETCH", "1")
-        .env("GIT_ALLOW_PROTOCOL", "none")
+fn is_remote(name: &str) -> bool {
+    name.starts_with("refs/remotes/")
 }

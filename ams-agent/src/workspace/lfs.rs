@@ -1,14 +1,14 @@
 //! Git LFS: the one filter that runs on a workspace, and only against the local store.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::files::create_parent;
+use super::files::{create_parent, read_at_most};
 use super::git::Git;
-use super::listing::{Listing, Name, is_beneath, path_of};
+use super::listing::{Listing, path_of};
 use super::{At, Repository, Result};
 use crate::util::fs::replace;
 
@@ -32,20 +32,10 @@ fn place(repository: &Repository, id: &str) -> Option<PathBuf> {
 
 /// The contents that a freshly written tree lacks, by their ids.
 pub fn lacking(git: Git, tree: &Path, listing: &Listing) -> Result<Vec<String>> {
-    let names = git
-        .args(["ls-files", "-z", ":(attr:filter=lfs)"])
-        .fields()?;
-    let is_file = |name: &&Name| {
-        listing
-            .leaf(name)
-            .is_some_and(|stamp| stamp.kind().is_file())
-    };
+    let names = git.words("ls-files -z :(attr:filter=lfs)").fields()?;
     let mut ids = Vec::new();
-    for name in names.iter().filter(is_file) {
-        let (path, mut start) = (path_of(tree, name), Vec::new());
-        let read =
-            File::open(&path).and_then(|file| file.take(POINTER_BYTES).read_to_end(&mut start));
-        read.at(&path)?;
+    for name in names.iter().filter(|name| listing.is_file(name)) {
+        let start = read_at_most(&path_of(tree, name), POINTER_BYTES)?;
         ids.extend(pointed_to(&String::from_utf8_lossy(&start)));
     }
     Ok(ids)
@@ -78,10 +68,7 @@ pub fn offline(git: Git) -> Git {
 
 /// Copies the contents that the attempt committed into the real store, each under its true hash.
 pub fn import(git_dir: &Path, listing: &Listing, repository: &Repository) -> Result<()> {
-    for name in listing
-        .files()
-        .filter(|name| is_beneath(name, b"lfs/objects"))
-    {
+    for name in listing.files_beneath(b"lfs/objects") {
         let source = path_of(git_dir, name);
         let id = hash(&source).at(&source)?;
         let Some(target) = place(repository, &id).filter(|target| !target.exists()) else {

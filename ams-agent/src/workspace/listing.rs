@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::{fs, io, thread};
 
@@ -90,25 +91,30 @@ impl Listing {
         self.0.get(name).is_some_and(|stamp| stamp.kind().is_dir())
     }
 
+    pub fn is_file(&self, name: &[u8]) -> bool {
+        self.0.get(name).is_some_and(|stamp| stamp.kind().is_file())
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &Name> {
-        self.0
-            .iter()
-            .filter(|(_, stamp)| stamp.kind().is_file())
-            .map(|(name, _)| name)
+        let files = self.0.iter().filter(|(_, stamp)| stamp.kind().is_file());
+        files.map(|(name, _)| name)
+    }
+
+    pub fn files_beneath(&self, directory: &[u8]) -> impl Iterator<Item = &Name> {
+        self.files().filter(|name| is_beneath(name, directory))
     }
 
     /// The leaves that were added, changed or removed since `before`.
     pub fn changes_since(&self, before: &Self) -> BTreeSet<Name> {
-        let differing = |one: &Self, other: &Self| {
-            let entries = one.0.iter();
-            let unlike =
-                entries.filter(|(n, stamp)| is_leaf(n, stamp) && other.0.get(*n) != Some(stamp));
-            unlike.map(|(name, _)| name.clone()).collect::<Vec<_>>()
-        };
-        [differing(self, before), differing(before, self)]
-            .into_iter()
-            .flatten()
-            .collect()
+        let mut changes = BTreeSet::new();
+        for (one, other) in [(self, before), (before, self)] {
+            for (name, stamp) in &one.0 {
+                if is_leaf(name, stamp) && other.0.get(name) != Some(stamp) {
+                    changes.insert(name.clone());
+                }
+            }
+        }
+        changes
     }
 }
 
@@ -159,11 +165,7 @@ fn read_level(root: &Path, level: &[Name], mode: ScanMode) -> Result<Vec<(Name, 
         let readers: Vec<_> = shares.map(|share| scope.spawn(|| read(share))).collect();
         let mut found = Vec::new();
         for reader in readers {
-            found.extend(
-                reader
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
-            );
+            found.extend(reader.join().unwrap_or_else(|panic| resume_unwind(panic))?);
         }
         Ok(found)
     })

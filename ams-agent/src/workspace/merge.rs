@@ -4,7 +4,7 @@ use std::fs::File;
 
 use serde::{Deserialize, Serialize};
 
-use super::git::text;
+use super::git::{pieces, text};
 use super::{At, Repository, Result, WorkspaceError};
 use crate::util::text::some_of;
 
@@ -45,10 +45,7 @@ impl<'a> MergeTarget<'a> {
 
     pub fn contains(&self, commit: &str) -> Result<bool> {
         let head = self.repository.resolve(None)?;
-        Ok(self
-            .repository
-            .merge_base(&head, commit)?
-            .is_some_and(|base| base == commit))
+        self.repository.is_ancestor(commit, &head)
     }
 
     pub fn check_clean(&self) -> Result<()> {
@@ -70,35 +67,21 @@ impl<'a> MergeTarget<'a> {
     /// Makes the commit that merging `tip` would give, without moving any ref.
     pub fn compute(&self, branch: &str, tip: &str) -> Result<Merge> {
         let before = self.repository.resolve(None)?;
-        let after = match self.repository.merge_base(&before, tip)? {
-            Some(base) if base == before => tip.to_owned(),
-            _ => {
-                let tree = self.merged_tree(branch, &before, tip)?;
-                self.repository.commit(
-                    &tree,
-                    &[&before, tip],
-                    &format!("Merge branch '{branch}'"),
-                )?
-            }
+        let after = if self.repository.is_ancestor(&before, tip)? {
+            tip.to_owned()
+        } else {
+            let tree = self.merged_tree(branch, &before, tip)?;
+            let message = format!("Merge branch '{branch}'");
+            self.repository.commit(&tree, &[&before, tip], &message)?
         };
         Ok(Merge { before, after })
     }
 
     fn merged_tree(&self, branch: &str, ours: &str, theirs: &str) -> Result<String> {
-        let args = [
-            "merge-tree",
-            "--write-tree",
-            "--name-only",
-            "--no-messages",
-            "-z",
-            ours,
-            theirs,
-        ];
-        let output = self.repository.git().args(args).output(&[0, 1])?;
-        let mut fields = output
-            .stdout
-            .split(|byte| *byte == 0)
-            .filter(|field| !field.is_empty());
+        let git = self.repository.git();
+        let git = git.words("merge-tree --write-tree --name-only --no-messages -z");
+        let output = git.args([ours, theirs]).output(&[0, 1])?;
+        let mut fields = pieces(&output.stdout, 0);
         match fields.next() {
             Some(tree) if output.status.success() => Ok(text(tree)),
             _ => Err(WorkspaceError::Conflict {
@@ -111,12 +94,8 @@ impl<'a> MergeTarget<'a> {
 
     /// The commit that undoes `merge`, on top of whatever has been committed since.
     pub fn compute_revert(&self, merge: &Merge, message: &str) -> Result<Merge> {
-        let repository = self.repository;
-        let undone = repository.commit(
-            &repository.tree_of(&merge.before)?,
-            &[&merge.after],
-            message,
-        )?;
+        let tree = self.repository.tree_of(&merge.before)?;
+        let undone = self.repository.commit(&tree, &[&merge.after], message)?;
         self.compute(&undone, &undone)
     }
 
@@ -125,21 +104,16 @@ impl<'a> MergeTarget<'a> {
         if repository.resolve(None)? != merge.before || current_branch(repository)? != self.name {
             return Err(WorkspaceError::Moved);
         }
-        let args = match repository.is_bare() {
-            true => vec!["update-ref", "HEAD", &merge.after, &merge.before],
+        let git = repository.git();
+        let git = match repository.is_bare() {
+            true => git.args(["update-ref", "HEAD", &merge.after, &merge.before]),
             // Git would otherwise replace an ignored file, such as `.env`, without a word.
-            false => vec![
-                "merge",
-                "--ff-only",
-                "--no-overwrite-ignore",
-                "--no-autostash",
-                "--no-verify-signatures",
-                "--no-squash",
-                "--quiet",
-                &merge.after,
-            ],
+            false => git
+                .words("merge --ff-only --no-overwrite-ignore --no-autostash")
+                .words("--no-verify-signatures --no-squash --quiet")
+                .args([&merge.after]),
         };
-        match repository.git().args(args).run() {
+        match git.run() {
             Err(WorkspaceError::Git { message, .. })
                 if message.contains("would be overwritten") =>
             {
@@ -152,8 +126,6 @@ impl<'a> MergeTarget<'a> {
 }
 
 fn current_branch(repository: &Repository) -> Result<String> {
-    let git = repository
-        .git()
-        .args(["symbolic-ref", "--quiet", "--short", "HEAD"]);
+    let git = repository.git().words("symbolic-ref --quiet --short HEAD");
     Ok(git.text_if_any()?.unwrap_or_else(|| "HEAD".into()))
 }

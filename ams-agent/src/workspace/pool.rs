@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::files::remove_tree;
-use super::listing::{Listing, ScanMode, path_of};
-use super::work_tree::WorkTree;
+use super::listing::path_of;
+use super::save::Place;
+use super::work_tree::{Seen, WorkTree};
 use super::{At, Extras, Repository, Result, SaveTo, Saved, WorkspaceError, path_key};
 use crate::util::failpoint;
 use crate::util::fs::{create_private, if_present, is_older};
@@ -100,13 +101,6 @@ pub struct Workspace {
     work_tree: WorkTree,
 }
 
-/// What saving saw of the tree, which spares the cleaning another look.
-pub struct Seen {
-    now: Listing,
-    pristine: Listing,
-    submodules: Vec<Vec<u8>>,
-}
-
 impl Workspace {
     pub fn tree(&self) -> &Path {
         &self.work_tree.tree
@@ -129,14 +123,10 @@ impl Workspace {
             create_private(active).at(active)?;
         }
         // The pool only saves time: without it, the workspace is made anew.
-        if !self
-            .pool_places()
-            .any(|place| fs::rename(place, &self.slot).is_ok())
-        {
-            fs::DirBuilder::new()
-                .mode(0o700)
-                .create(&self.slot)
-                .at(&self.slot)?;
+        let claim = |place| fs::rename(place, &self.slot).is_ok();
+        if !self.pool_places().any(claim) {
+            let made = fs::DirBuilder::new().mode(0o700).create(&self.slot);
+            made.at(&self.slot)?;
         }
         failpoint::reached("workspace-claimed");
         let mut start = self.work_tree.prepare(base, branch)?;
@@ -171,27 +161,16 @@ impl Workspace {
         let Some(start) = self.work_tree.start()? else {
             return Ok((Saved::default(), None));
         };
-        let pristine = self.work_tree.pristine_listing()?;
-        let (saved, now) = self.work_tree.save(&start, &pristine, to)?;
-        Ok((
-            saved,
-            Some(Seen {
-                now,
-                pristine,
-                submodules: start.submodule_paths(),
-            }),
-        ))
+        let seen = self.work_tree.look(true, start.submodule_paths())?;
+        let saved = self.work_tree.save(&start, &seen, Place::Top, to)?;
+        Ok((saved, Some(seen)))
     }
 
     /// For a workspace whose contents nobody wants. No process may be left in it.
     pub fn look(&self) -> Result<Seen> {
         let start = self.work_tree.start()?;
         let submodules = start.map_or(Vec::new(), |start| start.submodule_paths());
-        Ok(Seen {
-            now: Listing::scan(self.tree(), &submodules, ScanMode::Repair)?,
-            pristine: self.work_tree.pristine_listing()?,
-            submodules,
-        })
+        self.work_tree.look(true, submodules)
     }
 
     /// Puts it in the pool if it was `seen` and there is room, and else removes it.
@@ -200,25 +179,20 @@ impl Workspace {
         remove_tree(&self.work_tree.private.join("start"))?;
         failpoint::reached("workspace-disowned");
         let has_room = self.reusable && self.pool_places().any(|place| !place.exists());
+        let is_clean = seen.is_some_and(|seen| has_room && self.clean(&seen).is_ok());
+        let put_back = |place| fs::rename(&self.slot, place).is_ok();
         // If it cannot be cleaned or moved, it is removed.
-        let pooled = seen.is_some_and(|seen| has_room && self.clean(&seen).is_ok())
-            && self
-                .pool_places()
-                .any(|place| fs::rename(&self.slot, place).is_ok());
-        if pooled {
-            Ok(())
-        } else {
-            remove_tree(&self.slot)
+        match is_clean && self.pool_places().any(put_back) {
+            true => Ok(()),
+            false => remove_tree(&self.slot),
         }
     }
 
     fn clean(&self, seen: &Seen) -> Result<()> {
-        for name in seen
-            .submodules
-            .iter()
-            .filter(|name| seen.now.is_directory(name))
-        {
-            remove_tree(&path_of(self.tree(), name))?;
+        for name in &seen.submodules {
+            if seen.now.is_directory(name) {
+                remove_tree(&path_of(self.tree(), name))?;
+            }
         }
         for name in ["submodules", "saving", "pack"] {
             remove_tree(&self.work_tree.private.join(name))?;

@@ -79,24 +79,13 @@ impl Repository {
         let mut config = Vec::new();
         let add = |entry: &git2::ConfigEntry| {
             let value = entry.has_value().then(|| text(entry.value_bytes()));
-            config.push((
-                text(entry.name_bytes()),
-                value.unwrap_or_else(|| "true".into()),
-            ));
+            config.push((text(entry.name_bytes()), value.unwrap_or("true".into())));
         };
-        library
-            .config()
-            .ok()?
-            .entries(None)
-            .ok()?
-            .for_each(add)
-            .ok()?;
+        let levels = library.config().ok()?;
+        levels.entries(None).ok()?.for_each(add).ok()?;
+        let root = library.workdir().unwrap_or(library.path());
         Some(Self {
-            root: library
-                .workdir()
-                .unwrap_or(library.path())
-                .canonicalize()
-                .ok()?,
+            root: root.canonicalize().ok()?,
             git_dir: library.path().canonicalize().ok()?,
             common_dir: library.commondir().canonicalize().ok()?,
             config,
@@ -113,9 +102,7 @@ impl Repository {
             path.canonicalize().at(&path)
         };
         let git_dir = ask("--git-dir")?;
-        let entries = Git::new(directory)
-            .args(["config", "--list", "-z"])
-            .fields()?;
+        let entries = Git::new(directory).words("config --list -z").fields()?;
         let config = entries.iter().map(|entry| match split(entry, b'\n') {
             Some((key, value)) => (text(key), text(value)),
             None => (text(entry), "true".into()),
@@ -151,10 +138,8 @@ impl Repository {
     /// A `.git` file alone can point anywhere. What cannot be read proves nothing.
     pub fn owns_git_dir(&self) -> bool {
         let leads_to = |path: &str, place: &Path| {
-            self.git_dir
-                .join(path.trim_end())
-                .canonicalize()
-                .is_ok_and(|found| found == place)
+            let found = self.git_dir.join(path.trim_end()).canonicalize();
+            found.is_ok_and(|found| found == place)
         };
         if self.git_dir == self.common_dir {
             let named = self
@@ -169,11 +154,7 @@ impl Repository {
 
     pub fn origin_url(&self) -> Option<&str> {
         // Of several URLs, git fetches from the first.
-        let first = self
-            .config
-            .iter()
-            .find(|(key, _)| key == "remote.origin.url");
-        first.map(|(_, url)| url.as_str())
+        self.values("remote.origin.url").next()
     }
 
     /// An opaque name that all worktrees of this repository share.
@@ -182,8 +163,12 @@ impl Repository {
     }
 
     pub(super) fn setting(&self, key: &str) -> Option<&str> {
-        let last = self.config.iter().rfind(|(name, _)| name == key);
-        last.map(|(_, value)| value.as_str())
+        self.values(key).next_back()
+    }
+
+    fn values(&self, key: &str) -> impl DoubleEndedIterator<Item = &str> {
+        let entries = self.config.iter().filter(move |(name, _)| name == key);
+        entries.map(|(_, value)| value.as_str())
     }
 
     pub(super) fn is_partial(&self) -> bool {
@@ -222,24 +207,18 @@ impl Repository {
     }
 
     pub fn head(&self) -> Result<Option<String>> {
-        match self
+        let id = self
             .library()
-            .and_then(|library| library.refname_to_id("HEAD").ok())
-        {
+            .and_then(|git| git.refname_to_id("HEAD").ok());
+        match id {
             Some(id) => Ok(Some(id.to_string())),
             None => self.lookup("HEAD"),
         }
     }
 
     pub(super) fn lookup(&self, revision: &str) -> Result<Option<String>> {
-        let args = [
-            "rev-parse",
-            "--quiet",
-            "--verify",
-            "--end-of-options",
-            revision,
-        ];
-        self.git().args(args).text_if_any()
+        let verify = "rev-parse --quiet --verify --end-of-options";
+        self.git().words(verify).args([revision]).text_if_any()
     }
 
     /// Branches, tags and remote branches, as they were when first asked for.
@@ -280,10 +259,7 @@ impl Repository {
     /// out: it stays empty in a workspace, and files that an attempt puts there are set aside.
     pub(super) fn submodules(&self) -> Vec<Self> {
         let file = self.root.join(".gitmodules");
-        let declared = file
-            .is_file()
-            .then(|| git2::Config::open(&file).ok())
-            .flatten();
+        let declared = file.is_file().then(|| git2::Config::open(&file));
         let mut found = Vec::new();
         let add = |entry: &git2::ConfigEntry| {
             if entry.name_bytes().ends_with(b".path") && entry.has_value() {
@@ -294,8 +270,8 @@ impl Repository {
                 found.extend(opened.filter(Self::owns_git_dir));
             }
         };
-        if let Some(Ok(entries)) = declared.as_ref().map(|config| config.entries(None)) {
-            let _ = entries.for_each(add);
+        if let Some(Ok(declared)) = declared {
+            let _ = declared.entries(None).and_then(|all| all.for_each(add));
         }
         found
     }

@@ -6,8 +6,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::files::{is_plain_path, read_plain};
-use super::git::os;
+use super::files::{is_plain_path, is_real_directory, read_plain};
+use super::git::{os, pieces};
 use super::{Repository, lfs};
 
 /// How deep git follows `objects/info/alternates`.
@@ -38,8 +38,7 @@ impl Repository {
     /// A directory that is reached from the common one through no link.
     fn unlinked(&self, relative: &Path) -> Option<PathBuf> {
         let path = self.common_dir.join(relative);
-        let is_directory = path.symlink_metadata().is_ok_and(|found| found.is_dir());
-        (is_directory && is_plain_path(&self.common_dir, relative)).then_some(path)
+        (is_real_directory(&path) && is_plain_path(&self.common_dir, relative)).then_some(path)
     }
 
     /// `lfs.storage` may put it anywhere.
@@ -58,16 +57,13 @@ impl Repository {
 fn alternates(store: &Path) -> Vec<PathBuf> {
     let listed = read_plain(store, "info/alternates").ok().flatten();
     let listed = listed.unwrap_or_default();
-    let lines = listed
-        .split(|byte| *byte == b'\n')
-        .filter(|line| !line.is_empty());
     let is_gits = |name: &str| {
         let passing = ["tmp_", "incoming-", "bitmap-ref-tips"];
         ["pack", "info", "loose-object-idx"].contains(&name)
             || name.ends_with(".lock")
             || passing.iter().any(|start| name.starts_with(start))
     };
-    lines
+    pieces(&listed, b'\n')
         .filter_map(|line| store.join(os(line)).canonicalize().ok())
         .filter(|path| path.join("pack").is_dir() && holds_only_objects(path, is_gits))
         .collect()

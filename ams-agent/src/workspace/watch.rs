@@ -1,8 +1,8 @@
 //! Whether an attempt that works in place changed what git will later run outside.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use super::Repository;
 use super::git::os;
 use super::listing::{Name, Stamp};
 use super::stores::SHARED;
-use crate::util::fs::if_present;
+use crate::util::fs::entries;
 
 /// The files of a git directory that name commands, or that point to another directory.
 const OBEYED: [&str; 5] = [
@@ -32,7 +32,7 @@ const GIVEN: [&str; 6] = [
 /// The most git directories of submodules and worktrees that are looked at.
 const GIT_DIRS: usize = 1000;
 
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct HookWatch {
     git_dirs: BTreeSet<Name>,
     /// Where `core.hooksPath` points.
@@ -44,36 +44,28 @@ pub struct HookWatch {
 
 impl HookWatch {
     pub fn start(directory: &Path, repository: Option<&Repository>) -> Self {
-        let own = repository
-            .into_iter()
-            .flat_map(|r| [r.git_dir.clone(), r.common_dir.clone()]);
-        let hooks = repository.and_then(|r| Some(r.root().join(r.setting("core.hookspath")?)));
-        let includes = repository.into_iter().flat_map(|repository| {
-            let entries = repository.config.iter();
-            let paths =
-                entries.filter(|(key, _)| key.starts_with("include") && key.ends_with(".path"));
-            paths.map(|(_, path)| name_of(&repository.common_dir.join(path)))
-        });
-        let mut watch = Self {
-            git_dirs: own
-                .chain([directory.join(".git")])
-                .map(|path| name_of(&path))
-                .collect(),
-            hooks: hooks.as_deref().map(name_of),
-            includes: includes.collect(),
-            before: Vec::new(),
-        };
+        let mut watch = Self::default();
+        watch.git_dirs.insert(name_of(&directory.join(".git")));
+        if let Some(repository) = repository {
+            let (own, common) = (repository.git_dir(), repository.common_dir());
+            watch.git_dirs.extend([own, common].map(name_of));
+            let hooks = repository.setting("core.hookspath");
+            watch.hooks = hooks.map(|path| name_of(&repository.root().join(path)));
+            for (key, path) in &repository.config {
+                if key.starts_with("include") && key.ends_with(".path") {
+                    watch.includes.push(name_of(&common.join(path)));
+                }
+            }
+        }
         watch.before = watch.look();
         watch
     }
 
     /// The files that are new or changed.
     pub fn changed(&self) -> BTreeSet<PathBuf> {
-        let unlike = self
-            .look()
-            .into_iter()
-            .filter(|entry| !self.before.contains(entry));
-        unlike.map(|(name, _)| os(&name).into()).collect()
+        let mut now = self.look();
+        now.retain(|entry| !self.before.contains(entry));
+        now.iter().map(|(name, _)| os(name).into()).collect()
     }
 
     fn look(&self) -> Vec<(Name, Stamp)> {
@@ -81,10 +73,12 @@ impl HookWatch {
         let mut files: Vec<_> = self.includes.iter().map(path).collect();
         let mut unlisted = Vec::new();
         let mut entries = |directory: &Path| {
-            entries(directory).unwrap_or_else(|_| {
+            let mut paths = entries(directory).unwrap_or_else(|_| {
                 unlisted.push(directory.to_owned());
                 Vec::new()
-            })
+            });
+            paths.retain(|path| path.extension().is_none_or(|end| end != "sample"));
+            paths
         };
         files.extend(self.hooks.iter().flat_map(|hooks| entries(&path(hooks))));
         let mut pending: Vec<_> = self.git_dirs.iter().map(path).collect();
@@ -122,13 +116,4 @@ impl HookWatch {
 
 fn name_of(path: &Path) -> Name {
     path.as_os_str().as_encoded_bytes().to_vec()
-}
-
-fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    let found = if_present(fs::read_dir(directory))?.into_iter().flatten();
-    let mut paths = found
-        .map(|entry| Ok(entry?.path()))
-        .collect::<io::Result<Vec<_>>>()?;
-    paths.retain(|path| path.extension().is_none_or(|end| end != "sample"));
-    Ok(paths)
 }

@@ -9,7 +9,7 @@ use std::{fs, io, thread};
 use serde::{Deserialize, Serialize};
 
 use super::files::{load, read_plain, remove_tree, set_mode, store};
-use super::git::{Git, os, split, text};
+use super::git::{Git, os, pieces, split, text};
 use super::listing::{Listing, Name, ScanMode, Stamp, path_of};
 use super::repository::Refs;
 use super::{At, Repository, Result, git_dir, lfs, or_rejected};
@@ -57,72 +57,55 @@ impl Start {
     }
 }
 
-/// Git on a work tree's files, with the real repository's directory and config.
-pub struct TreeGit<'a> {
-    work_tree: &'a WorkTree,
-    index: PathBuf,
-    filters: Vec<Vec<u8>>,
+/// A tree in which no process is left. Saving and cleaning share this one look at it.
+pub struct Seen {
+    pub pristine: Listing,
+    pub now: Listing,
+    pub submodules: Vec<Name>,
 }
 
-impl TreeGit<'_> {
-    pub fn git(&self) -> Git {
-        let WorkTree {
-            repository, tree, ..
-        } = self.work_tree;
-        let mut git = Git::new(tree)
-            .env("GIT_DIR", &repository.git_dir)
-            .env("GIT_WORK_TREE", tree)
-            .env("GIT_INDEX_FILE", &self.index)
-            .set("core.fileMode", "true")
-            .set("core.symlinks", "true");
-        let off = [
-            "ignoreCase",
-            "ignoreStat",
-            "safecrlf",
-            "splitIndex",
-            "untrackedCache",
-        ];
-        for key in off {
-            git = git.set(format!("core.{key}"), "false");
-        }
-        // The tree's attributes choose the filter, and its command may be a script in the tree.
-        for key in &self.filters {
-            git = git.set(os(key), "");
-        }
-        git = git.set("index.sparse", "false");
-        if lfs::is_used(repository) {
-            lfs::offline(git)
-        } else {
-            git
-        }
-    }
-
-    /// The index's submodules, as commit and path.
-    pub fn gitlinks(&self) -> Result<Vec<(String, Name)>> {
-        let fields = self.git().args(["ls-files", "--stage", "-z"]).fields()?;
-        let wanted = fields
-            .iter()
-            .filter(|field| field.starts_with(GITLINK.as_bytes()));
-        let entries = wanted.filter_map(|field| {
-            let (details, name) = split(field, b'\t')?;
-            let id = details.split(|byte| *byte == b' ').nth(1)?;
-            Some((text(id), name.to_vec()))
-        });
-        Ok(entries.collect())
-    }
+/// The index's submodules, as commit and path.
+pub fn gitlinks(git: Git) -> Result<Vec<(String, Name)>> {
+    let mut fields = git.words("ls-files --stage -z").fields()?;
+    fields.retain(|field| field.starts_with(GITLINK.as_bytes()));
+    let entries = fields.iter().filter_map(|field| {
+        let (details, name) = split(field, b'\t')?;
+        let id = details.split(|byte| *byte == b' ').nth(1)?;
+        Some((text(id), name.to_vec()))
+    });
+    Ok(entries.collect())
 }
 
 pub const GITLINK: &str = "160000";
 
 impl WorkTree {
-    pub fn tree_git(&self, index: &str) -> Result<TreeGit<'_>> {
+    /// Makes git commands on this tree's files, with the real repository's directory and config.
+    pub fn tree_git(&self, index: &str) -> Result<impl Fn() -> Git> {
         // Left by a process that was killed; nobody else uses this index.
         remove_tree(&self.private.join(format!("{index}.lock")))?;
-        let args = ["config", "-z", "--name-only", "--get-regexp", r"^filter\."];
-        Ok(TreeGit {
-            work_tree: self,
-            index: self.private.join(index),
-            filters: self.repository.git().args(args).fields()?,
+        let list = r"config -z --name-only --get-regexp ^filter\.";
+        let filters = self.repository.git().words(list).fields()?;
+        Ok(move || {
+            let mut git = Git::new(&self.tree)
+                .env("GIT_DIR", &self.repository.git_dir)
+                .env("GIT_WORK_TREE", &self.tree)
+                .env("GIT_INDEX_FILE", self.private.join(index))
+                .set("core.fileMode", "true")
+                .set("core.symlinks", "true")
+                .set("core.ignoreCase", "false")
+                .set("core.ignoreStat", "false")
+                .set("core.safecrlf", "false")
+                .set("core.splitIndex", "false")
+                .set("core.untrackedCache", "false")
+                .set("index.sparse", "false");
+            // The tree's attributes choose the filter, and its command may be a script in the tree.
+            for key in &filters {
+                git = git.set(os(key), "");
+            }
+            match lfs::is_used(&self.repository) {
+                true => lfs::offline(git),
+                false => git,
+            }
         })
     }
 
@@ -147,7 +130,7 @@ impl WorkTree {
     /// One that the caller has not checked out, or that lacks the commit, stays empty, as in a clone.
     fn prepare_submodules(&self, start: &mut Start, branch: &str) -> Result<()> {
         let real = self.repository.submodules();
-        for (commit, name) in self.tree_git("index")?.gitlinks()? {
+        for (commit, name) in gitlinks(self.tree_git("index")?())? {
             let root = path_of(self.repository.root(), &name);
             if let Some(repository) = real.iter().find(|real| real.root() == root)
                 && or_rejected(repository.lookup(&format!("{commit}^{{commit}}")))?
@@ -172,10 +155,8 @@ impl WorkTree {
 
     pub fn submodules<'a>(&self, start: &'a Start) -> Result<Vec<(&'a Name, Self)>> {
         let open = |(number, (name, root)): (usize, &'a (Name, OsString))| {
-            Ok((
-                name,
-                self.inner(number, name, Repository::open(Path::new(root))?),
-            ))
+            let repository = Repository::open(Path::new(root))?;
+            Ok((name, self.inner(number, name, repository)))
         };
         start.submodules.iter().enumerate().map(open).collect()
     }
@@ -189,11 +170,18 @@ impl WorkTree {
         store(&self.private.join("start"), start)
     }
 
-    pub fn pristine_listing(&self) -> Result<Listing> {
+    pub fn look(&self, is_there: bool, submodules: Vec<Name>) -> Result<Seen> {
         let file = self.private.join("pristine");
         // Without it, the files that the attempt deleted would go unnoticed.
         let pristine = load::<Pristine>(&file)?.ok_or(io::ErrorKind::NotFound);
-        Ok(pristine.at(&file)?.listing)
+        Ok(Seen {
+            pristine: pristine.at(&file)?.listing,
+            now: match is_there {
+                true => Listing::scan(&self.tree, &submodules, ScanMode::Repair)?,
+                false => Listing::default(),
+            },
+            submodules,
+        })
     }
 
     fn populate(&self, base: &str) -> Result<Listing> {
@@ -222,16 +210,14 @@ impl WorkTree {
             }
         }
         let workers = self.repository.setting("checkout.workers").unwrap_or("0");
-        let git = self
-            .tree_git("index")?
-            .git()
-            .set("checkout.workers", workers);
-        git.args(["read-tree", "-u", "--reset", base])
+        let git = self.tree_git("index")?;
+        let read = git().words("read-tree -u --reset").args([base]);
+        read.set("checkout.workers", workers)
             .interruptible()
             .run()?;
         let (base, listing) = (base.to_owned(), self.snapshot(&[])?);
         if lfs::is_used(&self.repository) {
-            let lacking = lfs::lacking(self.tree_git("index")?.git(), &self.tree, &listing)?;
+            let lacking = lfs::lacking(git(), &self.tree, &listing)?;
             store(&self.private.join(POINTERS), &lacking)?;
         }
         let pristine = Pristine {
@@ -244,11 +230,6 @@ impl WorkTree {
     }
 
     fn shape(&self) -> Result<Vec<u8>> {
-        let Repository {
-            git_dir,
-            common_dir,
-            ..
-        } = &self.repository;
         let keys = [
             "core.autocrlf",
             "core.eol",
@@ -257,8 +238,8 @@ impl WorkTree {
         ];
         let settings = keys.map(|key| Vec::from(self.repository.setting(key).unwrap_or("")));
         let files = [
-            (git_dir, "info/sparse-work_tree"),
-            (common_dir, "info/attributes"),
+            (self.repository.git_dir(), "info/sparse-work_tree"),
+            (self.repository.common_dir(), "info/attributes"),
         ];
         let mut parts = Vec::from(settings);
         for (from, name) in files {
@@ -270,16 +251,11 @@ impl WorkTree {
 
     /// Git does not rewrite a file just because its attributes changed.
     fn same_attributes(&self, old: &str, new: &str) -> bool {
-        let args = [
-            "diff-tree",
-            "--quiet",
-            "-r",
-            old,
-            new,
-            "--",
-            ":(glob)**/.gitattributes",
-        ];
-        old == new || self.repository.git().args(args).run().is_ok()
+        let diff = || {
+            let git = self.repository.git().words("diff-tree --quiet -r");
+            git.args([old, new, "--", ":(glob)**/.gitattributes"]).run()
+        };
+        old == new || diff().is_ok()
     }
 
     /// Lists the tree, and waits for the file system's clock to pass its newest stamp, so that any
@@ -331,8 +307,7 @@ fn reset_directory(path: &Path, mode: u32) -> Result<()> {
     if !names.is_empty() {
         rustix::fs::llistxattr(path, &mut names[..]).at(path)?;
     }
-    let names = names.split(|byte| *byte == 0);
-    for name in names.filter(|name| !name.is_empty() && !name.starts_with(b"security.")) {
+    for name in pieces(&names, 0).filter(|name| !name.starts_with(b"security.")) {
         rustix::fs::lremovexattr(path, name).at(path)?;
     }
     Ok(())
