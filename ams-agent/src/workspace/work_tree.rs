@@ -238,7 +238,7 @@ impl WorkTree {
         ];
         let settings = keys.map(|key| Vec::from(self.repository.setting(key).unwrap_or("")));
         let files = [
-            (self.repository.git_dir(), "info/sparse-work_tree"),
+            (self.repository.git_dir(), "info/sparse-checkout"),
             (self.repository.common_dir(), "info/attributes"),
         ];
         let mut parts = Vec::from(settings);
@@ -311,4 +311,23 @@ fn reset_directory(path: &Path, mode: u32) -> Result<()> {
         rustix::fs::lremovexattr(path, name).at(path)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_sparse_patterns_give_another_shape() {
+        let scratch = tempfile::tempdir().unwrap();
+        git2::Repository::init(scratch.path()).unwrap();
+        let work_tree = WorkTree {
+            repository: Repository::discover(scratch.path()).unwrap().unwrap(),
+            tree: PathBuf::new(),
+            private: PathBuf::new(),
+        };
+        let before = work_tree.shape().unwrap();
+        fs::write(scratch.path().join(".git/info/sparse-checkout"), "/a/").unwrap();
+        assert_ne!(work_tree.shape().unwrap(), before);
+    }
 }
