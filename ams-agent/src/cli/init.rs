@@ -5,11 +5,12 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use serde_json::json;
 
 use super::messages::say;
 use super::options::checkout;
 use super::table::print_json;
-use crate::policy::{Policy, Preset, PresetName, starter};
+use crate::policy::{Policy, PresetName, starter};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,47 +36,39 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let path = self
-            .policy
-            .or_else(Policy::named_by_variable)
-            .or_else(Policy::user_file);
-        let path =
-            path.context("HOME is not set, so the policy has no place: give --policy FILE")?;
+        let named = self.policy.or_else(Policy::named_by_variable);
+        let Some(path) = named.or_else(Policy::user_file) else {
+            bail!("HOME is not set, so the policy has no place: give --policy FILE");
+        };
+        let file = path.display().to_string();
         if !self.force && path.symlink_metadata().is_ok() {
-            bail!(
-                "{} exists: edit it, or replace it with --force",
-                path.display()
-            );
+            bail!("{file} exists: edit it, or replace it with --force");
         }
         let checkout = checkout(self.repo.as_deref())?;
         let files = checkout.file_names(None).unwrap_or_default();
         let (mut confirmed, mut proposed) = (self.presets, Vec::new());
         for name in PresetName::all() {
-            let preset = name.load()?;
-            let wanted =
-                preset.is_used_by(files.iter()) || name.is_agent() && is_installed(name.base());
+            let preset = name.preset();
+            let wanted = preset.is_used_by(&files) || preset.agent && is_installed(name.base());
             if !wanted || confirmed.iter().any(|given| given.base() == name.base()) {
                 continue;
             }
-            match self.yes || io::stdin().is_terminal() && confirm(name, &preset)? {
+            match self.yes || io::stdin().is_terminal() && confirm(name)? {
                 true => confirmed.push(name),
                 false => proposed.push(name),
             }
         }
-        write(&path, &starter(&confirmed, &proposed))
-            .with_context(|| format!("{} cannot be written", path.display()))?;
-
         let [confirmed, proposed] = [confirmed, proposed]
             .map(|names| names.iter().map(PresetName::to_string).collect::<Vec<_>>());
+        write(&path, &starter(&confirmed, &proposed))
+            .with_context(|| format!("{file} cannot be written"))?;
+
         if self.json {
-            let path = path.display().to_string();
-            return Ok(print_json(
-                &serde_json::json!({"path": path, "presets": confirmed, "proposed": proposed}),
-            )?);
+            let written = json!({"path": file, "presets": confirmed, "proposed": proposed});
+            return Ok(print_json(&written)?);
         }
         say(format_args!(
-            "wrote {}; `ams policy show` prints what it allows",
-            path.display()
+            "wrote {file}; `ams policy show` prints what it allows"
         ));
         if !proposed.is_empty() {
             say(format_args!(
@@ -92,21 +85,13 @@ fn is_installed(program: &str) -> bool {
     std::env::split_paths(&path).any(|directory| directory.join(program).is_file())
 }
 
-fn confirm(name: PresetName, preset: &Preset) -> io::Result<bool> {
-    let risks = preset
-        .hosts
-        .iter()
-        .map(|host| host.risk)
-        .chain(preset.registry.iter().map(|r| r.risk));
-    let risk = risks
-        .max()
-        .map(|risk| format!("; {}", risk.meaning()))
-        .unwrap_or_default();
-    write!(
-        io::stderr(),
-        "ams: allow {name} ({}{risk})? [y/N] ",
-        preset.description
-    )?;
+fn confirm(name: PresetName) -> io::Result<bool> {
+    let preset = name.preset();
+    let risks = preset.hosts.iter().map(|host| host.risk);
+    let risk = risks.chain(preset.registry.iter().map(|r| r.risk)).max();
+    let mut about = preset.description.clone();
+    about.extend(risk.map(|risk| format!("; {}", risk.meaning())));
+    write!(io::stderr(), "ams: allow {name} ({about})? [y/N] ")?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::table::{BAD, Cell, GOOD, NOTABLE, Table, print, print_json};
-use crate::policy::{PolicyError, PresetName, Risk};
+use crate::policy::{PresetName, Risk};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +18,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Listing {
     name: String,
-    description: String,
+    description: &'static str,
     /// The name of its form without publishing and pushing.
     read_form: Option<String>,
     hosts: Vec<Line>,
@@ -29,7 +29,7 @@ struct Line {
     /// `None` where the caller's own client names the hosts.
     host: Option<String>,
     risk: Risk,
-    note: String,
+    note: &'static str,
 }
 
 impl Args {
@@ -37,11 +37,7 @@ impl Args {
         if self.names.is_empty() {
             self.names.extend(PresetName::all());
         }
-        let listings: Vec<_> = self
-            .names
-            .into_iter()
-            .map(listing)
-            .collect::<Result<_, _>>()?;
+        let listings: Vec<_> = self.names.into_iter().map(listing).collect();
         if self.json {
             return Ok(print_json(&listings)?);
         }
@@ -50,7 +46,7 @@ impl Args {
             let mut table = Table::default();
             for Line { host, risk, note } in listing.hosts {
                 let risk = risk_cell(&risk.to_string());
-                let host = host.map_or(note.clone(), |host| format!("{host} ({note})"));
+                let host = host.map_or(note.to_owned(), |host| format!("{host} ({note})"));
                 table.row([Cell::plain(""), risk, Cell::plain(host)]);
             }
             table.print()?;
@@ -73,27 +69,22 @@ pub fn risk_cell(risk: &str) -> Cell {
     Cell::styled(risk, style)
 }
 
-fn listing(name: PresetName) -> Result<Listing, PolicyError> {
-    let preset = name.load()?;
-    let followed = preset.registry.map(|r| Line {
-        host: None,
-        risk: name.risk_of(r.risk),
-        note: r.note,
-    });
-    let fixed = preset.hosts.iter().flat_map(|host| {
-        host.rules(name.read_only)
-            .into_iter()
-            .flatten()
-            .map(|rule| Line {
-                host: Some(rule.to_string()),
-                risk: name.risk_of(host.risk),
-                note: host.note.clone(),
-            })
-    });
-    Ok(Listing {
+fn listing(name: PresetName) -> Listing {
+    let preset = name.preset();
+    let line = |host, risk, note| Line {
+        host,
+        risk: name.risk_of(risk),
+        note,
+    };
+    let mut hosts = Vec::from_iter(preset.registry.iter().map(|r| line(None, r.risk, &r.note)));
+    for host in &preset.hosts {
+        let rules = host.rules(name.read_only).into_iter().flatten();
+        hosts.extend(rules.map(|rule| line(Some(rule.to_string()), host.risk, &host.note)));
+    }
+    Listing {
         name: name.to_string(),
-        description: preset.description,
+        description: &preset.description,
         read_form: name.read_form().map(|name| name.to_string()),
-        hosts: followed.into_iter().chain(fixed).collect(),
-    })
+        hosts,
+    }
 }

@@ -2,10 +2,9 @@
 
 use std::borrow::Cow;
 
-use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
+use serde_saphyr::granit_parser::ScanError;
 
-use super::error::{Fault, MAX_ALIASES, MAX_DEPTH, MAX_TEXT, MAX_VALUES};
+use super::error::{Fault, MAX_DEPTH};
 
 const NO_BREAK_SPACE: char = '\u{a0}';
 
@@ -64,21 +63,21 @@ pub fn refuse_odd_characters(written: &str, first: usize) -> Result<(), Fault> {
 }
 
 pub fn repeated(key: &str, line: usize, first: usize) -> Fault {
-    Fault::at(
-        line,
-        format!("the key `{key}` is repeated: merge it with the one on line {first}"),
-    )
+    let problem = format!("the key `{key}` is repeated: merge it with the one on line {first}");
+    Fault::at(line, problem)
+}
+
+pub fn too_deep(line: usize) -> Fault {
+    let problem = format!("nesting is limited to {MAX_DEPTH} levels: flatten this");
+    Fault::at(line, problem)
 }
 
 /// Puts the fix for the usual mistakes in place of the parser's own words.
-pub fn explain(error: &Error, text: &str) -> Fault {
-    let (line, column) = error
-        .location()
-        .map_or((1, 1), |at| (at.line(), at.column()));
-    let (line, column) = (line.max(1) as usize, column.max(1) as usize);
-    let message = UserMessageFormatter.format_message(error.original_error());
-    if let Some(problem) = limit(error, &message) {
-        return Fault::at(line, problem);
+pub fn explain(error: &ScanError, text: &str) -> Fault {
+    let (line, message) = (error.marker().line().max(1), error.info());
+    // The scanner reads ahead, and can meet its own limit first.
+    if message.contains("recursion limit") {
+        return too_deep(line);
     }
     // Such a character can upset the parser some lines later.
     for (line, source) in (1..).zip(lines(text)) {
@@ -89,13 +88,10 @@ pub fn explain(error: &Error, text: &str) -> Fault {
     }
     let source = lines(text).nth(line - 1).unwrap_or_default();
     let in_word = |c: &char| !c.is_whitespace() && !matches!(c, ',' | ']' | '}');
-    let word = source.chars().skip(column - 1).take_while(in_word);
-    let word: String = word.take(256).collect();
+    let word = source.chars().skip(error.marker().col());
+    let word: String = word.take_while(in_word).take(256).collect();
     let tabbed = |line: &str| line.trim_start_matches(' ').starts_with('\t');
-    let problem = if let Error::RecursiveReferencesRequireWeakTypes { .. } = error.original_error()
-    {
-        "an alias cannot stand inside its own anchor: write it out".to_owned()
-    } else if word.starts_with('*') {
+    let problem = if word.starts_with('*') {
         format!("YAML reads an unquoted * as an alias: write \"{word}\" in quotes")
     } else if source.starts_with("```") {
         "this is a Markdown fence, not YAML: remove both ``` lines".to_owned()
@@ -109,23 +105,4 @@ pub fn explain(error: &Error, text: &str) -> Fault {
         format!("this is not valid YAML ({message}): check the indentation, quotes and brackets")
     };
     Fault::at(line, problem)
-}
-
-/// The limit that the file is past, if that is the error.
-fn limit(error: &Error, message: &str) -> Option<String> {
-    let too_deep = || format!("nesting is limited to {MAX_DEPTH} levels: flatten this");
-    Some(match error.budget_breach() {
-        // The scanner reads ahead, and can meet its own limit first.
-        None if message.contains("recursion limit") => too_deep(),
-        None => return None,
-        Some(BudgetBreach::Depth { .. }) => too_deep(),
-        Some(BudgetBreach::Aliases { .. }) => {
-            format!("a policy may use {MAX_ALIASES} aliases: write the rest out")
-        }
-        Some(_) => format!(
-            "with its aliases written out, a policy is limited to {MAX_VALUES} values and {} MiB: \
-             use fewer",
-            MAX_TEXT >> 20
-        ),
-    })
 }

@@ -71,7 +71,7 @@ pub fn suggest(
         checkout: &Checkout::around(Path::new("."))?,
         state,
     };
-    Ok(Suggestion::new(events, &machine)?)
+    Ok(Suggestion::new(events, &machine))
 }
 
 pub fn asker(effective: &Effective, attempt: Option<&AttemptId>) -> Asker {

@@ -35,7 +35,7 @@ pub use file::Policy;
 pub use load::{add_grants, asker, load, load_for, suggest};
 pub use options::{Context, Options};
 pub use origin::unused_origins;
-pub use presets::{Preset, PresetName, agents};
+pub use presets::{PresetName, agents};
 pub use remote::Remote;
 pub use risk::Risk;
 pub use schema::{Env, Files, Limits, Span, Workspace, json_schema};

@@ -53,18 +53,10 @@ pub(super) fn add_rules(
     let flagged: Vec<PresetName> = flags("--preset", &options.presets)?;
     let narrow = network.narrow_to_manifests == Some(true);
     let files = narrow.then(|| environment.file_names()).flatten();
-    for name in network
-        .presets
-        .iter()
-        .chain(&flagged)
-        .collect::<BTreeSet<_>>()
-    {
-        let preset = name.load()?;
-        let unused = !preset.manifests.is_empty()
-            && files
-                .as_ref()
-                .is_some_and(|files| !preset.is_used_by(files.iter()));
-        if !unused || flagged.contains(name) {
+    for name in BTreeSet::from_iter(network.presets.iter().chain(&flagged)) {
+        let preset = name.preset();
+        let absent = files.as_ref().is_some_and(|all| !preset.is_used_by(all));
+        if !absent || preset.manifests.is_empty() || flagged.contains(name) {
             preset.apply(*name, effective, environment);
         }
     }

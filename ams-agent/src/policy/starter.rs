@@ -1,22 +1,14 @@
 //! The commented policy that `ams init` writes.
 
-use super::PresetName;
-
 const TEMPLATE: &str = include_str!("../../../policies/starter.yaml");
 const PRESETS_LINE: &str = "  presets: []\n";
 
 /// `proposed` presets were not confirmed, so they stand in a comment.
-pub fn starter(confirmed: &[PresetName], proposed: &[PresetName]) -> String {
-    let list = |names: &[PresetName]| {
-        let names: Vec<_> = names.iter().map(PresetName::to_string).collect();
-        names.join(", ")
-    };
-    let mut lines = format!("  presets: [{}]\n", list(confirmed));
+pub fn starter(confirmed: &[String], proposed: &[String]) -> String {
+    let mut lines = format!("  presets: [{}]\n", confirmed.join(", "));
     if !proposed.is_empty() {
-        lines += &format!(
-            "  # Proposed, and off until you move them into the list: {}\n",
-            list(proposed)
-        );
+        let names = proposed.join(", ");
+        lines += &format!("  # Proposed, and off until you move them into the list: {names}\n");
     }
     TEMPLATE.replacen(PRESETS_LINE, &lines, 1)
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Environment, PolicyError, PresetName, Risk};
+use super::{Environment, PresetName, Risk};
 use crate::rules::Rule;
 use crate::types::event::{Event, Protocol, Verdict};
 
@@ -17,40 +17,24 @@ pub struct Suggestion {
 }
 
 impl Suggestion {
-    pub fn new(
-        events: impl Iterator<Item = Event>,
-        environment: &dyn Environment,
-    ) -> Result<Self, PolicyError> {
+    pub fn new(events: impl Iterator<Item = Event>, environment: &dyn Environment) -> Self {
         let mut suggestion = Self::default();
         let mut wanted = suggestion.remedies(events);
         if wanted.is_empty() {
-            return Ok(suggestion);
+            return suggestion;
         }
-        let mut offers = Vec::new();
-        for name in PresetName::all() {
-            offers.push(Offer::new(name, environment)?);
-        }
+        let offers = Vec::from_iter(PresetName::all().map(|name| Offer::new(name, environment)));
         // Registries often share a mirror, and then the host alone does not tell which was meant.
-        let offered_once = |host: &&Rule| {
-            offers
-                .iter()
-                .filter(|offer| offer.main.contains(host))
-                .count()
-                == 1
-        };
+        let offered_once = |host| offers.iter().filter(|o| o.main.contains(host)).count() == 1;
         for offer in &offers {
-            if offer
-                .main
-                .iter()
-                .filter(offered_once)
-                .any(|host| wanted.contains(host))
-            {
+            let mut telling = offer.main.iter().filter(|host| offered_once(*host));
+            if telling.any(|host| wanted.contains(host)) {
                 wanted.retain(|rule| !offer.main.contains(rule) && !offer.others.contains(rule));
                 suggestion.presets.push(offer.name.to_string());
             }
         }
         suggestion.allow = wanted.into_iter().collect();
-        Ok(suggestion)
+        suggestion
     }
 
     fn remedies(&mut self, events: impl Iterator<Item = Event>) -> BTreeSet<Rule> {
@@ -58,21 +42,16 @@ impl Suggestion {
         let (mut connected, mut over_tcp) = (BTreeSet::new(), BTreeSet::new());
         let mut quic = BTreeMap::new();
         for event in events.filter(|event| !event.is_dropped()) {
-            match event.protocol {
-                Protocol::Tcp => drop((
-                    connected.insert(event.host.clone()),
-                    over_tcp.insert(event.host.clone()),
-                )),
-                Protocol::Udp => drop(connected.insert(event.host.clone())),
-                Protocol::Dns | Protocol::Other => {}
+            if matches!(event.protocol, Protocol::Tcp | Protocol::Udp) {
+                connected.insert(event.host.clone());
+            }
+            if event.protocol == Protocol::Tcp {
+                over_tcp.insert(event.host.clone());
             }
             if event.verdict == Verdict::Allowed {
                 continue;
             }
-            let rule = event
-                .remedy
-                .as_deref()
-                .and_then(|remedy| remedy.parse::<Rule>().ok());
+            let rule = event.remedy.and_then(|remedy| remedy.parse::<Rule>().ok());
             match (rule, event.protocol, event.port) {
                 (None, ..) => drop(self.left_out.insert(event.host, event.reason)),
                 (Some(rule), Protocol::Dns, _) => drop(looked_up.insert(event.host, rule)),
@@ -90,11 +69,8 @@ impl Suggestion {
             .filter(|(host, _)| !connected.contains(*host) && !searched(host));
         wanted.extend(unconnected.map(|(_, rule)| rule.clone()));
         // A client that tried QUIC and went on over TCP needs no UDP.
-        wanted.extend(
-            quic.into_iter()
-                .filter(|(host, _)| !over_tcp.contains(host))
-                .map(|(_, rule)| rule),
-        );
+        quic.retain(|host, _| !over_tcp.contains(host));
+        wanted.extend(quic.into_values());
         for rule in wanted.extract_if(.., |rule| Risk::of(rule) == Risk::Metadata) {
             self.left_out
                 .insert(rule.to_string(), format!("it {}", Risk::Metadata.meaning()));
@@ -104,14 +80,9 @@ impl Suggestion {
 
     /// A policy file that holds just these rules.
     pub fn to_yaml(&self) -> Result<String, serde_saphyr::SerializeError> {
-        let lists = [
-            ("presets", self.presets.clone()),
-            ("allow", self.allow.iter().map(Rule::to_string).collect()),
-        ];
-        let network: BTreeMap<_, _> = lists
-            .into_iter()
-            .filter(|(_, list)| !list.is_empty())
-            .collect();
+        let allow = self.allow.iter().map(Rule::to_string).collect();
+        let mut network = BTreeMap::from([("presets", &self.presets), ("allow", &allow)]);
+        network.retain(|_, list| !list.is_empty());
         // A long rule stays on one line.
         let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
         serde_saphyr::to_string_with_options(&BTreeMap::from([("network", network)]), options)
@@ -126,28 +97,16 @@ struct Offer {
 }
 
 impl Offer {
-    fn new(name: PresetName, environment: &dyn Environment) -> Result<Self, PolicyError> {
-        let preset = name.load()?;
-        let mut hosts = preset.hosts.into_iter().map(|host| host.host);
-        let mut offer = Self {
-            name,
-            main: hosts.next().into_iter().collect(),
-            others: hosts.collect(),
-        };
-        if let Some(registry) = preset.registry {
+    fn new(name: PresetName, environment: &dyn Environment) -> Self {
+        let mut hosts = name.preset().hosts.iter().map(|host| host.host.clone());
+        let (mut main, mut others) = (Vec::from_iter(hosts.next()), Vec::from_iter(hosts));
+        if let Some(registry) = &name.preset().registry {
             let followed = environment.follow(registry.client, None);
-            let origins = followed
-                .indexes
-                .iter()
-                .map(|url| url.origin().ascii_serialization());
-            offer.main.extend(origins.flat_map(|origin| origin.parse()));
-            offer.others.extend(
-                followed
-                    .downloads
-                    .iter()
-                    .flat_map(|rule| rule.to_string().parse()),
-            );
+            main.extend(followed.indexes.iter().flat_map(Rule::for_origin));
+            // As text a rule loses `public_only`, which a remedy lacks too.
+            let downloads = followed.downloads.iter();
+            others.extend(downloads.flat_map(|rule| rule.to_string().parse()));
         }
-        Ok(offer)
+        Self { name, main, others }
     }
 }

@@ -340,6 +340,14 @@ fn faults_in_any_section_name_their_line() {
 }
 
 #[test]
+fn every_preset_is_read_once() {
+    for name in PresetName::all() {
+        assert!(!name.preset().description.is_empty(), "{name}");
+        assert!(std::ptr::eq(name.preset(), name.preset()), "{name}");
+    }
+}
+
+#[test]
 fn an_agent_has_no_read_form() {
     assert_eq!(Vec::from_iter(agents()), ["claude", "codex"]);
     assert!(agents().all(|name| format!("{name}:read").parse::<PresetName>().is_err()));
@@ -348,13 +356,8 @@ fn an_agent_has_no_read_form() {
 #[test]
 fn no_read_form_takes_an_upload() {
     for name in PresetName::all().filter_map(PresetName::read_form) {
-        for host in name
-            .load()
-            .unwrap()
-            .hosts
-            .iter()
-            .filter(|host| host.risk == Risk::Upload)
-        {
+        let hosts = name.preset().hosts.iter();
+        for host in hosts.filter(|host| host.risk == Risk::Upload) {
             for rule in host.rules(true).unwrap() {
                 let requests = rule.requests().unwrap();
                 let fetches = requests.paths().count() > 0
@@ -398,7 +401,7 @@ fn suggestions_leave_out_what_the_work_did_not_need() {
             "169.254.169.254",
         ),
     ];
-    let suggestion = Suggestion::new(events.into_iter(), &Nowhere).unwrap();
+    let suggestion = Suggestion::new(events.into_iter(), &Nowhere);
     let allow: Vec<_> = suggestion.allow.iter().map(ToString::to_string).collect();
     assert_eq!(
         allow,

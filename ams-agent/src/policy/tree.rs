@@ -1,11 +1,12 @@
 //! A YAML document as a tree that knows its lines. No scalar has a type yet.
+//!
+//! It is built from the parser's events. Asking serde for the line of every value would triple
+//! the cost of reading a policy, which every start pays.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::{DuplicateKeyPolicy, MergeKeyPolicy, NonFiniteFloatPolicy, Spanned};
+use serde_saphyr::granit_parser::{Event, Parser, StrInput, Tag};
 
 use super::error::{Fault, MAX_ALIASES, MAX_DEPTH, MAX_TEXT, MAX_VALUES};
 use super::hints;
@@ -68,75 +69,123 @@ impl Node {
 pub fn parse(text: &str) -> Result<Arc<Node>, Fault> {
     hints::refuse_misread(text)?;
     let text = &hints::plain_indentation(text);
-    let documents: Vec<Spanned<Parsed>> =
-        serde_saphyr::from_str_multiple_with_options(text, options())
-            .map_err(|error| hints::explain(&error, text))?;
-    let mut roots = documents.into_iter().map(|parsed| node(parsed, text));
-    match (roots.next().transpose()?, roots.next().transpose()?) {
-        (None, _) => Ok(Node::new(1, Value::Map(Vec::new()))),
-        (_, Some(second)) => Err(Fault::at(
-            second.line,
-            "a policy is one YAML document: remove the `---` above",
-        )),
-        (Some(root), None) if matches!(root.value, Value::Map(_)) => Ok(root),
-        (Some(root), None) => Err(Fault::at(
+    let mut builder = Builder {
+        text,
+        events: Parser::new_from_str(text),
+        anchors: HashMap::new(),
+        aliases: 0,
+        values: 0,
+        bytes: 0,
+    };
+    // Broken syntax can look like another fault before the parser notices it.
+    let mut roots = builder.nodes(0).map_err(|fault| {
+        let broken = builder.events.find_map(Result::err);
+        broken.map_or(fault, |error| hints::explain(&error, text))
+    })?;
+    roots.retain(|root| !root.is_null());
+    match &roots[..] {
+        [] => Ok(Node::new(1, Value::Map(Vec::new()))),
+        [root] if matches!(root.value, Value::Map(_)) => Ok(root.clone()),
+        [root] => Err(Fault::at(
             root.line,
             "a policy is a map of keys, such as `network: {allow: [api.example.com]}`",
         )),
+        [_, second, ..] => Err(Fault::at(
+            second.line,
+            "a policy is one YAML document: remove the `---` above",
+        )),
     }
 }
 
-fn options() -> serde_saphyr::Options {
-    serde_saphyr::options! {
-        budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH,
-            max_aliases: MAX_ALIASES,
-            max_nodes: MAX_VALUES,
-            max_anchors: MAX_VALUES,
-            max_total_scalar_bytes: MAX_TEXT,
-            enforce_alias_anchor_ratio: false,
-        },
-        // Left to `entries`. The crate names only one line of a repeated key, and drops a repeat
-        // inside a merge without a word, though it may be a `deny`.
-        duplicate_keys: DuplicateKeyPolicy::PassThrough,
-        merge_keys: MergeKeyPolicy::AsOrdinary,
-        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
-        ignore_binary_tag_for_string: true,
-        with_snippet: false,
-    }
+struct Builder<'a> {
+    text: &'a str,
+    events: Parser<'a, StrInput<'a>>,
+    /// Each node with the values and the bytes that an alias of it adds.
+    anchors: HashMap<usize, (Arc<Node>, usize, usize)>,
+    aliases: usize,
+    values: usize,
+    bytes: usize,
 }
 
-fn node(parsed: Spanned<Parsed>, text: &str) -> Result<Arc<Node>, Fault> {
-    let (line, span) = (parsed.defined.line() as usize, parsed.defined.span());
-    let written = || {
-        let range = span.byte_offset().zip(span.byte_len());
-        let found = range.and_then(|(at, len)| text.get(at as usize..(at + len) as usize));
-        found.ok_or_else(|| Fault::at(line, "this value cannot be read: put it in quotes"))
-    };
-    let value = match parsed.value {
-        Parsed::Null => Value::Null,
-        // Quotes stand here only after a tag such as `!!int`.
-        Parsed::Typed => Value::Text(written()?.trim_matches(['"', '\'']).to_owned()),
-        Parsed::Text(value) => {
-            if !value.is_ascii() {
-                hints::refuse_odd_characters(written()?, line)?;
+impl Builder<'_> {
+    /// The nodes up to the end of the open list or map, or of the file.
+    fn nodes(&mut self, depth: usize) -> Result<Vec<Arc<Node>>, Fault> {
+        let mut nodes = Vec::new();
+        while let Some(event) = self.events.next() {
+            let (event, span) = event.map_err(|error| hints::explain(&error, self.text))?;
+            let (line, values, bytes) = (span.start.line(), self.values, self.bytes);
+            let value = match &event {
+                Event::SequenceStart { .. } | Event::MappingStart { .. } if depth == MAX_DEPTH => {
+                    return Err(hints::too_deep(line));
+                }
+                Event::SequenceStart { .. } => Value::List(self.nodes(depth + 1)?),
+                Event::MappingStart { .. } => Value::Map(entries(&self.nodes(depth + 1)?)?),
+                Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
+                Event::Scalar { value, .. } if is_null(value, &event) => Value::Null,
+                Event::Scalar { value, .. } => {
+                    if !value.is_ascii() {
+                        hints::refuse_odd_characters(span.slice(self.text).unwrap_or(value), line)?;
+                    }
+                    self.bytes += value.len();
+                    Value::Text(value.to_string())
+                }
+                Event::Alias { anchor_id, .. } => {
+                    nodes.push(self.alias(*anchor_id, line)?);
+                    continue;
+                }
+                _ => continue,
+            };
+            self.grow(1, 0, line)?;
+            let node = Node::new(line, value);
+            if let Some(anchor) = event.anchor_id() {
+                let anchored = (node.clone(), self.values - values, self.bytes - bytes);
+                self.anchors.insert(anchor, anchored);
             }
-            Value::Text(value)
+            nodes.push(node);
         }
-        Parsed::List(items) => {
-            let items = items.into_iter().map(|item| node(item, text));
-            Value::List(items.collect::<Result<_, _>>()?)
+        Ok(nodes)
+    }
+
+    fn alias(&mut self, anchor: usize, line: usize) -> Result<Arc<Node>, Fault> {
+        self.aliases += 1;
+        if self.aliases > MAX_ALIASES {
+            let problem = format!("a policy may use {MAX_ALIASES} aliases: write the rest out");
+            return Err(Fault::at(line, problem));
         }
-        Parsed::Map(pairs) => Value::Map(entries(pairs, text)?),
-    };
-    Ok(Node::new(line, value))
+        let Some((node, values, bytes)) = self.anchors.get(&anchor).cloned() else {
+            let problem = "an alias cannot stand inside its own anchor: write it out";
+            return Err(Fault::at(line, problem));
+        };
+        self.grow(values, bytes, line)?;
+        Ok(node)
+    }
+
+    fn grow(&mut self, values: usize, bytes: usize, line: usize) -> Result<(), Fault> {
+        self.values += values;
+        self.bytes += bytes;
+        if self.values > MAX_VALUES || self.bytes > MAX_TEXT {
+            let problem = format!(
+                "with its aliases written out, a policy is limited to {MAX_VALUES} values and {} MiB: \
+                 use fewer",
+                MAX_TEXT >> 20
+            );
+            return Err(Fault::at(line, problem));
+        }
+        Ok(())
+    }
 }
 
-/// Applies YAML's merge key `<<`.
-fn entries(pairs: Vec<Pair>, text: &str) -> Result<Vec<Entry>, Fault> {
+/// Quotes, or a tag such as `!!str`, make text of a spelling of null.
+fn is_null(text: &str, scalar: &Event) -> bool {
+    let plain = scalar.scalar().is_some_and(|(_, style)| style.is_plain());
+    let tag = scalar.tag().and_then(Tag::core_suffix);
+    matches!(text, "" | "~" | "null" | "Null" | "NULL") && tag.map_or(plain, |tag| tag == "null")
+}
+
+/// Pairs up keys and values, and applies YAML's merge key `<<`.
+fn entries(nodes: &[Arc<Node>]) -> Result<Vec<Entry>, Fault> {
     let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashMap::new());
-    for (key, value) in pairs {
-        let key = node(key, text)?;
+    for [key, value] in nodes.as_chunks().0 {
         let (line, Value::Text(key)) = (key.line, &key.value) else {
             let problem = "a key must be plain text: put this in quotes";
             return Err(Fault::at(key.line, problem));
@@ -144,7 +193,6 @@ fn entries(pairs: Vec<Pair>, text: &str) -> Result<Vec<Entry>, Fault> {
         if let Some(first) = seen.insert(key.clone(), line) {
             return Err(hints::repeated(key, line, first));
         }
-        let value = node(value, text)?;
         match (key.as_str(), &value.value) {
             ("<<", Value::Map(more)) => merged.extend_from_slice(more),
             ("<<", Value::List(maps)) => {
@@ -153,67 +201,11 @@ fn entries(pairs: Vec<Pair>, text: &str) -> Result<Vec<Entry>, Fault> {
             _ => entries.push(Entry {
                 key: key.trim().to_owned(),
                 line,
-                value,
+                value: value.clone(),
             }),
         }
     }
     merged.retain(|entry| seen.insert(entry.key.clone(), entry.line).is_none());
     entries.extend(merged);
     Ok(entries)
-}
-
-/// What the YAML crate reads, with aliases written out.
-enum Parsed {
-    Null,
-    /// A number or a boolean. Its text is taken from the file, so that `1.10` and `no` stay.
-    Typed,
-    Text(String),
-    List(Vec<Spanned<Parsed>>),
-    Map(Vec<Pair>),
-}
-
-type Pair = (Spanned<Parsed>, Spanned<Parsed>);
-
-impl<'de> Deserialize<'de> for Parsed {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_any(AnyValue)
-    }
-}
-
-struct AnyValue;
-
-macro_rules! typed {
-    ($($visit:ident $type:ty),*) => {$(
-        fn $visit<E>(self, _: $type) -> Result<Parsed, E> {
-            Ok(Parsed::Typed)
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for AnyValue {
-    type Value = Parsed;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("text, a list or a map")
-    }
-
-    typed!(visit_bool bool, visit_i64 i64, visit_u64 u64, visit_i128 i128, visit_u128 u128, visit_f64 f64);
-
-    fn visit_unit<E>(self) -> Result<Parsed, E> {
-        Ok(Parsed::Null)
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Parsed, E> {
-        Ok(Parsed::Text(text.to_owned()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Parsed, A::Error> {
-        let items = std::iter::from_fn(|| list.next_element().transpose());
-        items.collect::<Result<_, _>>().map(Parsed::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Parsed, A::Error> {
-        let pairs = std::iter::from_fn(|| map.next_entry().transpose());
-        pairs.collect::<Result<_, _>>().map(Parsed::Map)
-    }
 }

@@ -181,6 +181,11 @@ impl Rule {
         };
         rule.narrowed(requests)
     }
+
+    /// The allow rule for a URL's host and port.
+    pub fn for_origin(url: &url::Url) -> Result<Self, RuleError> {
+        url.origin().ascii_serialization().parse()
+    }
 }
 
 impl FromStr for Rule {

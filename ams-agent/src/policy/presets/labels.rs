@@ -1,15 +1,8 @@
 //! The risk of any rule, judged by the labels that the presets give their hosts.
 
-use std::sync::LazyLock;
-
-use super::preset::{PresetHost, PresetName};
+use super::preset::PresetName;
 use crate::policy::risk::Risk;
-use crate::rules::{Reach, Rule, Target};
-
-static LABELLED: LazyLock<Vec<PresetHost>> = LazyLock::new(|| {
-    let presets = PresetName::all().flat_map(PresetName::load);
-    presets.flat_map(|preset| preset.hosts).collect()
-});
+use crate::rules::{Reach, Requests, Rule, Target};
 
 impl Risk {
     /// From the rule's shape, and from what the presets know of its host.
@@ -30,20 +23,13 @@ impl Risk {
         // A label that holds for some paths says nothing of the whole host.
         let fits =
             |own: &Rule| own.target().names(name) && (own.requests().is_none() || own == rule);
-        let known = LABELLED.iter().filter(|host| fits(&host.host));
-        let known = known.map(|host| host.risk).max().unwrap_or(Self::Unknown);
-        known.narrowed_by(rule)
-    }
-
-    /// Without a request body, only the URL and the headers carry anything out.
-    fn narrowed_by(self, rule: &Rule) -> Self {
-        if rule
-            .requests()
-            .is_some_and(|requests| requests.only_reads())
-        {
-            self.min(Self::Signal)
-        } else {
-            self
+        let hosts = PresetName::all().flat_map(|name| &name.preset().hosts);
+        let labels = hosts.filter(|host| fits(&host.host)).map(|host| host.risk);
+        let risk = labels.max().unwrap_or(Self::Unknown);
+        // Without a request body, only the URL and the headers carry anything out.
+        match rule.requests().is_some_and(Requests::only_reads) {
+            true => risk.min(Self::Signal),
+            false => risk,
         }
     }
 }

@@ -5,4 +5,4 @@ mod home_file;
 mod labels;
 mod preset;
 
-pub use preset::{Preset, PresetName, agents};
+pub use preset::{PresetName, agents};

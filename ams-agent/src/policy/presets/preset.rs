@@ -1,13 +1,14 @@
-//! The files of `policies/presets`, built into the binary and parsed only when used.
+//! The files of `policies/presets`, built into the binary and parsed once, on first use.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
+use std::sync::OnceLock;
 
 use serde::Deserialize;
 
 use super::home_file::HomeFileCopy;
-use crate::policy::error::{PolicyError, choices};
+use crate::policy::error::choices;
 use crate::policy::{Registry, Risk, layers, tree};
 use crate::rules::{Requests, Rule, RuleError};
 
@@ -17,14 +18,14 @@ macro_rules! presets {
     };
 }
 
-static FILES: &[(&str, &str)] = presets!(
+const FILES: &[(&str, &str)] = presets!(
     "npm" "pypi" "crates" "conda" "go" "rubygems" "packagist" "maven" "gradle" "nuget" "rustup"
     "github" "gitlab" "bitbucket" "claude" "codex"
 );
 
 /// The coding agents that have a preset. Each name is that of the preset and of the program.
 pub fn agents() -> impl Iterator<Item = &'static str> {
-    let agents = PresetName::all().filter(|name| name.is_agent());
+    let agents = PresetName::all().filter(|name| name.preset().agent);
     agents.map(PresetName::base)
 }
 
@@ -48,7 +49,7 @@ impl PresetName {
     }
 
     pub fn read_form(self) -> Option<Self> {
-        (!self.is_agent()).then_some(Self {
+        (!self.preset().agent).then_some(Self {
             read_only: true,
             ..self
         })
@@ -68,13 +69,12 @@ impl PresetName {
         }
     }
 
-    pub fn is_agent(self) -> bool {
-        self.load().is_ok_and(|preset| preset.agent)
-    }
-
-    pub fn load(self) -> Result<Preset, PolicyError> {
-        let read = tree::parse(FILES[self.index].1).and_then(|root| layers::read(&[root]));
-        read.map_err(|fault| fault.in_file(format!("preset {}", self.base())))
+    pub fn preset(self) -> &'static Preset {
+        static PARSED: [OnceLock<Preset>; FILES.len()] = [const { OnceLock::new() }; FILES.len()];
+        PARSED[self.index].get_or_init(|| {
+            let read = tree::parse(FILES[self.index].1).and_then(|root| layers::read(&[root]));
+            read.expect("the unit tests read every built-in preset")
+        })
     }
 }
 
@@ -108,7 +108,7 @@ impl fmt::Display for PresetName {
 pub struct Preset {
     pub description: String,
     /// A coding agent, whose program has the preset's name. It has no `:read` form.
-    agent: bool,
+    pub agent: bool,
     /// File names, or `*.extension`, that show a repository uses it. None means always.
     pub manifests: Vec<String>,
     pub registry: Option<PresetRegistry>,
@@ -162,15 +162,12 @@ pub(super) struct Credentials {
 }
 
 impl Preset {
-    pub fn is_used_by<'a>(&self, mut file_names: impl Iterator<Item = &'a String>) -> bool {
-        file_names.any(|file| {
-            self.manifests
-                .iter()
-                .any(|manifest| match manifest.strip_prefix('*') {
-                    Some(ending) => file.ends_with(ending),
-                    None => file == manifest,
-                })
-        })
+    pub fn is_used_by(&self, file_names: &BTreeSet<String>) -> bool {
+        let is_present = |manifest: &String| match manifest.strip_prefix('*') {
+            Some(ending) => file_names.iter().any(|file| file.ends_with(ending)),
+            None => file_names.contains(manifest),
+        };
+        self.manifests.iter().any(is_present)
     }
 }
 
@@ -186,11 +183,9 @@ impl PresetHost {
 
 impl ReadRule {
     pub(super) fn rules(reads: &[Self], host: &Rule, prefix: &str) -> Result<Vec<Rule>, RuleError> {
+        let prefix = prefix.trim_end_matches('/');
         let rule = |read: &Self| {
-            let paths = read
-                .paths
-                .iter()
-                .map(|path| [prefix.trim_end_matches('/'), path].concat());
+            let paths = read.paths.iter().map(|path| format!("{prefix}{path}"));
             host.clone().narrowed(Requests::new(&read.methods, paths)?)
         };
         reads.iter().map(rule).collect()
