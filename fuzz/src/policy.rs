@@ -45,7 +45,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
                     Effect::Allow => printed.parse(),
                     Effect::Deny => Rule::denial(&printed),
                 };
-                assert_eq!(again.map(String::from), Ok(printed));
+                assert_eq!(again.map(|rule| rule.to_string()), Ok(printed));
             }
             let commented = load(&format!("# a comment\n{text}"));
             assert_eq!(commented.ok().map(|e| e.digest), Some(effective.digest));

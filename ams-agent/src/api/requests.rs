@@ -57,7 +57,7 @@ impl From<Request> for Filed {
             reason: request.reason,
             status: request.status,
             tenant: request.asker.tenant,
-            attempt_id: request.asker.attempt_id.map(String::from),
+            attempt_id: request.asker.attempt_id.map(|id| id.to_string()),
             requested_at: request.requested_at,
             decided_at: request.decided_at,
             expires_at: request.expires_at,

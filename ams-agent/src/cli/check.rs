@@ -33,13 +33,9 @@ impl Args {
         let decision = decide(&effective.rules, &to);
         let allowed = decision.passes();
         let effect = if allowed { Effect::Allow } else { Effect::Deny };
-        let mut listed = effective
-            .listed
-            .iter()
-            .filter(|sourced| sourced.effect == effect);
-        let origin = listed
-            .find(|sourced| Some(sourced.rule.to_string()) == decision.rule)
-            .map(|s| &s.source);
+        let mut listed = effective.listed.iter().filter(|s| s.effect == effect);
+        let deciding = listed.find(|sourced| Some(sourced.rule.to_string()) == decision.rule);
+        let origin = deciding.map(|sourced| &sourced.source);
         if self.json {
             print_json(&json!({
                 "allowed": allowed,
@@ -57,21 +53,15 @@ impl Args {
                 _ => decision.reason,
             };
             why.extend(origin.map(|origin| format!(", from {origin}")));
-            why.extend(
-                decision
-                    .remedy
-                    .map(|rule| format!("; --allow {} would permit it", shell_words::quote(&rule))),
-            );
-            let (style, word) = if allowed {
-                (GOOD, "allowed")
-            } else {
-                (BAD, "refused")
+            if let Some(rule) = &decision.remedy {
+                why += &format!("; --allow {} would permit it", shell_words::quote(rule));
+            }
+            let (style, word) = match allowed {
+                true => (GOOD, "allowed"),
+                false => (BAD, "refused"),
             };
-            print(format!(
-                "{style}{word}{style:#} {}: {}\n",
-                inert(&to.to_string()),
-                inert(&why)
-            ))?;
+            let answer = format!("{to}: {why}");
+            print(format!("{style}{word}{style:#} {}\n", inert(&answer)))?;
         }
         Ok(ExitCode::from(u8::from(!allowed)))
     }
@@ -79,16 +69,11 @@ impl Args {
 
 /// A path without a method is asked for with GET, as a browser or curl would.
 fn decide(rules: &Rules, to: &Destination) -> Decision {
+    let is_request = to.protocol == Protocol::Tcp && (to.method.is_some() || to.path.is_some());
     match &to.host {
-        Host::Name(name)
-            if to.protocol == Protocol::Tcp && (to.method.is_some() || to.path.is_some()) =>
-        {
-            rules.decide_request(
-                name,
-                to.port,
-                to.method.unwrap_or("GET"),
-                to.path.as_deref().unwrap_or("/"),
-            )
+        Host::Name(name) if is_request => {
+            let path = to.path.as_deref().unwrap_or("/");
+            rules.decide_request(name, to.port, to.method.unwrap_or("GET"), path)
         }
         host => rules.decide(host, to.port, to.protocol),
     }

@@ -23,10 +23,11 @@ pub struct Args {
 
 pub fn run(Args { chosen, output }: Args) -> Result<()> {
     let (catalog, record) = chosen.find(Latest::Anywhere)?;
-    let evidence = catalog.state.evidence(&record.attempt_id);
+    let id = &record.attempt_id;
+    let evidence = catalog.state.evidence(id);
     let events: Vec<_> = evidence.read_events().collect();
     let destinations = Destinations::of(&record, &events);
-    let mut warnings = catalog.warnings(&record.attempt_id)?;
+    let mut warnings = catalog.warnings(id)?;
     if !evidence.root().exists() {
         warnings.push("This host has only the record: the attempt ran elsewhere, or `ams gc` cleared its evidence.".into());
     }
@@ -44,27 +45,20 @@ pub fn run(Args { chosen, output }: Args) -> Result<()> {
     }
     let sections = [
         ("Timeline", timeline::render(&record, &events)),
-        ("Destinations", destinations.render(&record.attempt_id)),
+        ("Destinations", destinations.render(id)),
         ("Schema", page::schema(&record)),
         ("Changes", diff::render(&record, &evidence.patch())?),
-        (
-            "Output",
-            output::render(&record.attempt_id, &evidence.output())?,
-        ),
+        ("Output", output::render(id, &evidence.output())?),
     ];
     let page = page::render(&record, &verdict, &destinations, &commands, &sections).0;
     let kept = || evidence.root().join("report.html");
     match output.or_else(|| std::io::stdout().is_terminal().then(kept)) {
         None => print(page)?,
         Some(file) => {
-            let failed = || {
-                format!(
-                    "cannot write {}; name another file with --output",
-                    file.display()
-                )
-            };
-            std::fs::write(&file, page).with_context(failed)?;
-            say(format_args!("open {} in a browser", file.display()));
+            let name = file.display();
+            std::fs::write(&file, page)
+                .with_context(|| format!("cannot write {name}; name another file with --output"))?;
+            say(format_args!("open {name} in a browser"));
         }
     }
     Ok(())

@@ -50,11 +50,8 @@ impl Checkout {
                 place.join(".git").exists()
                     || place.join("HEAD").is_file() && place.join("objects").is_dir()
             };
-            self.holder = start
-                .ancestors()
-                .find(holds)
-                .unwrap_or(&self.root)
-                .to_owned();
+            let holder = start.ancestors().find(holds).unwrap_or(&self.root);
+            self.holder = holder.to_owned();
             self.start = start;
         }
         self
@@ -127,22 +124,18 @@ impl Checkout {
     /// The names, without their directories, of the files in `revision`.
     pub fn file_names(&self, revision: Option<&str>) -> Option<BTreeSet<String>> {
         let repository = git2::Repository::open(&self.root).ok()?;
-        let object = repository
-            .revparse_single(revision.unwrap_or("HEAD"))
-            .ok()?;
+        let object = repository.revparse_single(revision.unwrap_or("HEAD"));
+        let tree = object.ok()?.peel_to_tree().ok()?;
         let (mut names, mut walked) = (BTreeSet::new(), BTreeSet::new());
-        let walk = object
-            .peel_to_tree()
-            .ok()?
-            .walk(TreeWalkMode::PreOrder, |_, entry| {
-                if entry.kind() != Some(ObjectType::Tree) {
-                    names.insert(String::from_utf8_lossy(entry.name_bytes()).into_owned());
-                } else if !walked.insert(entry.id()) {
-                    // A few trees that hold each other many times would take for ever.
-                    return TreeWalkResult::Skip;
-                }
-                TreeWalkResult::Ok
-            });
+        let walk = tree.walk(TreeWalkMode::PreOrder, |_, entry| {
+            if entry.kind() != Some(ObjectType::Tree) {
+                names.insert(String::from_utf8_lossy(entry.name_bytes()).into_owned());
+            } else if !walked.insert(entry.id()) {
+                // A few trees that hold each other many times would take for ever.
+                return TreeWalkResult::Skip;
+            }
+            TreeWalkResult::Ok
+        });
         walk.ok().map(|()| names)
     }
 }

@@ -111,6 +111,12 @@ impl Effective {
         self.listed.push(sourced);
     }
 
+    pub(super) fn allow(&mut self, rules: impl IntoIterator<Item = Rule>, source: &str) {
+        for rule in rules {
+            self.add(Sourced::allow(rule, source));
+        }
+    }
+
     /// Everything but the rules, in the file's own keys. It holds no secret.
     pub fn settings(&self) -> Value {
         let proxy = self.proxy.as_deref().and_then(|text| Url::parse(text).ok());

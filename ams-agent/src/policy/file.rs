@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::sync::Arc;
 
 use super::caller::config_home;
@@ -31,7 +32,8 @@ pub struct Policy {
     /// Everything that any section names as a secret's place.
     pub(super) secret_files: BTreeSet<PathBuf>,
     pub(super) secret_variables: BTreeSet<String>,
-    databases: Vec<settings::Database>,
+    /// Every distinct database, of the top of the file and of each section.
+    pub(super) databases: Vec<settings::Database>,
     top: Layer,
     /// `top` as it was read, so that its rules are parsed only once where no section applies.
     top_alone: Arc<Section>,
@@ -57,20 +59,15 @@ pub(super) struct Merged {
 impl Policy {
     /// Reads `explicit`, else `AMS_POLICY`, else the first file that exists in the usual places.
     pub fn load(explicit: Option<&Path>) -> Result<Self, PolicyError> {
-        let named = explicit
-            .map(Path::to_owned)
-            .or_else(Self::named_by_variable);
+        let named = explicit.map(PathBuf::from).or_else(Self::named_by_variable);
         // A link that leads nowhere is an error, not a reason to run under another policy.
         let usual = || Self::usual_places().find(|path| path.symlink_metadata().is_ok());
-        match named.or_else(usual) {
-            None => Self::parse(None, ""),
-            Some(path) => {
-                let bytes = read_bytes(&path)?;
-                let path = std::path::absolute(&path).unwrap_or(path);
-                Self::build(Some(path.clone()), &decode(&bytes), bytes.len())
-                    .map_err(|fault| fault.in_file(path))
-            }
-        }
+        let Some(path) = named.or_else(usual) else {
+            return Self::parse(None, "");
+        };
+        let bytes = read_bytes(&path)?;
+        let path = std::path::absolute(&path).unwrap_or(path);
+        Self::build(Some(path.clone()), &decode(&bytes), bytes.len()).map_err(|f| f.in_file(path))
     }
 
     /// Every file that could widen a later attempt, whether it exists or not.
@@ -112,44 +109,35 @@ impl Policy {
         }
         let (global_keys, top) = root.partition(&GLOBAL_KEYS);
         let globals: Globals = layers::read(&[global_keys])?;
-        let section = Arc::new(layers::read(std::slice::from_ref(&top))?);
+        let section: Arc<Section> = Arc::new(layers::read(std::slice::from_ref(&top))?);
 
         let directory = source.as_deref().and_then(Path::parent);
         let base = BaseDir(directory.unwrap_or(Path::new("/")).to_owned());
         let server = globals.server.resolve(&base)?;
-        let tenants = || globals.server.tenants.values().map(|tenant| &tenant.value);
-        let sections = globals
-            .repos
-            .values()
-            .chain(tenants().map(|t| &t.policy))
-            .chain([&*section]);
-        let secret_refs = sections
-            .clone()
-            .flat_map(Section::secret_refs)
-            .chain(tenants().map(|t| t.token()));
-        let secret_refs: Vec<_> = secret_refs.chain([globals.ledger.url()]).collect();
-        let own_sources = sections.flat_map(Section::secrets_read_by_name);
-        let files = secret_refs
-            .iter()
-            .filter_map(|t| t.file)
-            .map(|file| base.join(&file.value.0));
+        let tenants = globals.server.tenants.values();
+        let others = globals.repos.values();
+        let mut secret_refs = vec![globals.ledger.url()];
+        secret_refs.extend(tenants.clone().map(|tenant| tenant.token()));
+        let mut secret_variables = BTreeSet::new();
+        for section in others.chain(tenants.map(|t| &t.policy)).chain([&*section]) {
+            secret_refs.extend(section.secret_refs());
+            secret_variables.extend(section.secrets_read_by_name());
+        }
+        let mut secret_files = BTreeSet::from_iter(server.tls.iter().map(|tls| tls.key.clone()));
+        for secret in secret_refs {
+            secret_variables.extend(secret.env.map(|name| name.0.clone()));
+            secret_files.extend(secret.file.map(|file| base.join(&file.0)));
+        }
 
         let mut policy = Self {
             ledger: settings::Ledger {
                 url: globals.ledger.url().source(&base)?,
             },
-            secret_files: files
-                .chain(server.tls.iter().map(|tls| tls.key.clone()))
-                .collect(),
-            secret_variables: secret_refs
-                .iter()
-                .filter_map(|t| t.env)
-                .map(|env| env.value.0.clone())
-                .chain(own_sources)
-                .collect(),
+            secret_files,
+            secret_variables,
             databases: Vec::new(),
             top: Layer::new(String::new(), &top)?,
-            top_alone: section.clone(),
+            top_alone: section,
             repos: repo_layers(&root)?,
             tenants: tenant_layers(&root)?,
             source,
@@ -161,11 +149,6 @@ impl Policy {
         let keys = policy.databases.iter().filter_map(key_variable);
         policy.secret_variables.extend(keys);
         Ok(policy)
-    }
-
-    /// Every distinct database, of the top of the file and of each section.
-    pub fn databases(&self) -> Vec<settings::Database> {
-        self.databases.clone()
     }
 
     /// Reads only the `database` keys. A section that does not resolve names no parent; its fault
@@ -216,20 +199,15 @@ impl Policy {
                 .is_ok_and(|path| context.paths.contains(&path)),
         };
         let repos = self.repos.iter().filter(|(key, _)| applies(key));
-        let tenant = tenant.map(|name| {
-            self.tenants
-                .get(name)
-                .ok_or(PolicyError::NoSuchTenant(name.to_owned()))
-        });
+        let unknown = |name: &str| PolicyError::NoSuchTenant(name.to_owned());
+        let tenant = tenant.map(|name| self.tenants.get(name).ok_or_else(|| unknown(name)));
         self.merge(repos.map(|(_, layer)| layer).chain(tenant.transpose()?))
     }
 
     /// The top of the file alone, then with each other section.
     pub(super) fn every_merge(&self) -> impl Iterator<Item = Result<Merged, PolicyError>> {
-        [None]
-            .into_iter()
-            .chain(self.sections().map(Some))
-            .map(|layer| self.merge(layer))
+        let others = [None].into_iter().chain(self.sections().map(Some));
+        others.map(|layer| self.merge(layer))
     }
 
     fn merge<'a>(
@@ -272,10 +250,7 @@ impl Layer {
 fn repo_layers(root: &Node) -> Result<Vec<(RepoKey, Layer)>, Fault> {
     let mut layers = BTreeMap::new();
     for entry in root.get("repos").iter().flat_map(|repos| repos.entries()) {
-        let key: RepoKey = entry
-            .key
-            .parse()
-            .map_err(|problem| Fault::at(entry.line, problem))?;
+        let key = RepoKey::from_str(&entry.key).map_err(|why| Fault::at(entry.line, why))?;
         let layer = Layer::new(format!("repository {}", entry.key), &entry.value)?;
         if let Some(first) = layers.insert(key, layer) {
             let problem = format!("this is the {} again: merge the two sections", first.name);
@@ -291,28 +266,20 @@ fn tenant_layers(root: &Node) -> Result<BTreeMap<String, Layer>, Fault> {
     for entry in tenants.iter().flat_map(|tenants| tenants.entries()) {
         let nothing = Node::new(entry.line, Value::Null);
         let node = entry.value.get("policy").unwrap_or(&nothing);
-        layers.insert(
-            entry.key.clone(),
-            Layer::new(format!("tenant {}", entry.key), node)?,
-        );
+        let layer = Layer::new(format!("tenant {}", entry.key), node)?;
+        layers.insert(entry.key.clone(), layer);
     }
     Ok(layers)
 }
 
 fn read_bytes(path: &Path) -> Result<Vec<u8>, PolicyError> {
-    let read = || -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        File::open(path)?
-            .take(MAX_BYTES as u64 + 1)
-            .read_to_end(&mut bytes)?;
-        Ok(bytes)
-    };
-    let bytes = read().map_err(|error| PolicyError::Unreadable(path.to_owned(), error))?;
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| PolicyError::Unreadable(path.to_owned(), error))?;
     if bytes.len() > MAX_BYTES {
-        let problem = format!(
-            "a policy is limited to {} MiB: use ranges and wildcards",
-            MAX_BYTES >> 20
-        );
+        let most = MAX_BYTES >> 20;
+        let problem = format!("a policy is limited to {most} MiB: use ranges and wildcards");
         return Err(Fault::at(1, problem).in_file(path));
     }
     Ok(bytes)

@@ -3,7 +3,7 @@
 //! It forgives what has one meaning: capitals in keys and words, one value for a list, and
 //! empty entries.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -15,13 +15,14 @@ use super::hints::repeated;
 use super::tree::{Node, Value};
 
 /// A value, with the line and the layer that gave it.
-#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, derive_more::Deref, Deserialize, schemars::JsonSchema)]
 #[schemars(transparent, inline)]
 pub struct Located<T> {
     #[schemars(skip)]
     pub line: usize,
     #[schemars(skip)]
     pub layer: usize,
+    #[deref]
     pub value: T,
 }
 
@@ -44,10 +45,8 @@ impl de::Error for Fault {
     }
 
     fn unknown_variant(word: &str, known: &'static [&'static str]) -> Self {
-        Self::custom(format!(
-            "{word:?} is not known here: {}",
-            choices(word, known)
-        ))
+        let fix = choices(word, known);
+        Self::custom(format!("{word:?} is not known here: {fix}"))
     }
 
     fn missing_field(key: &'static str) -> Self {
@@ -60,10 +59,8 @@ struct Reader(Vec<(usize, Arc<Node>)>);
 
 impl Reader {
     fn top(&self) -> Option<&(usize, Arc<Node>)> {
-        self.0
-            .iter()
-            .rfind(|(_, node)| !node.is_null())
-            .or(self.0.last())
+        let stated = self.0.iter().rfind(|(_, node)| !node.is_null());
+        stated.or(self.0.last())
     }
 
     fn line(&self) -> usize {
@@ -96,10 +93,8 @@ impl Reader {
         for (layer, node) in &self.0 {
             if !matches!(node.value, Value::Map(_) | Value::Null) {
                 let example = fields.and_then(|f| f.first()).unwrap_or(&"NAME");
-                return Err(Fault::at(
-                    node.line,
-                    format!("write keys and values here, such as `{example}: ...`"),
-                ));
+                let problem = format!("write keys and values here, such as `{example}: ...`");
+                return Err(Fault::at(node.line, problem));
             }
             let mut seen = HashMap::new();
             for entry in node.entries() {
@@ -117,18 +112,14 @@ impl Reader {
             }
         }
         let pair = |(key, (line, value)): (&str, _)| [Self::scalar(line, key.to_owned()), value];
-        Ok(Items::new(merged.into_iter().flat_map(pair).collect()))
+        Ok(Items(merged.into_iter().flat_map(pair).collect()))
     }
 }
 
 pub fn field<'a>(key: &str, line: usize, fields: &[&'a str]) -> Result<&'a str, Fault> {
     let known = fields.iter().find(|field| field.eq_ignore_ascii_case(key));
-    known.copied().ok_or_else(|| {
-        Fault::at(
-            line,
-            format!("unknown key `{key}`: {}", choices(key, fields)),
-        )
-    })
+    let problem = || format!("unknown key `{key}`: {}", choices(key, fields));
+    known.copied().ok_or_else(|| Fault::at(line, problem()))
 }
 
 /// The entries of a list, with those of lists inside it, which is what an alias there gives.
@@ -205,7 +196,7 @@ impl<'de> de::Deserializer<'de> for Reader {
         for (layer, node) in &self.0 {
             flatten(*layer, node, &mut items);
         }
-        visitor.visit_seq(Items::new(items))
+        visitor.visit_seq(Items(items.into()))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
@@ -223,7 +214,7 @@ impl<'de> de::Deserializer<'de> for Reader {
         }
         let (line, layer) = (self.line(), self.top().map_or(0, |(layer, _)| *layer));
         let number = |number: usize| Self::scalar(line, number.to_string());
-        visitor.visit_seq(Items::new(vec![number(line), number(layer), self]))
+        visitor.visit_seq(Items([number(line), number(layer), self].into()))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -233,12 +224,8 @@ impl<'de> de::Deserializer<'de> for Reader {
         visitor: V,
     ) -> Result<V::Value, Fault> {
         let word = self.text(&format!("one of {}", variants.join(", ")))?;
-        visitor.visit_enum(
-            word.trim()
-                .to_lowercase()
-                .replace('_', "-")
-                .into_deserializer(),
-        )
+        let word = word.trim().to_lowercase().replace('_', "-");
+        visitor.visit_enum(word.into_deserializer())
     }
 
     forward_to_deserialize_any! {
@@ -247,13 +234,7 @@ impl<'de> de::Deserializer<'de> for Reader {
     }
 }
 
-struct Items(std::vec::IntoIter<Reader>);
-
-impl Items {
-    fn new(items: Vec<Reader>) -> Self {
-        Self(items.into_iter())
-    }
-}
+struct Items(VecDeque<Reader>);
 
 impl<'de> de::SeqAccess<'de> for Items {
     type Error = Fault;
@@ -262,7 +243,7 @@ impl<'de> de::SeqAccess<'de> for Items {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Fault> {
-        self.0.next().map(|item| item.feed(seed)).transpose()
+        self.0.pop_front().map(|item| item.feed(seed)).transpose()
     }
 }
 
@@ -277,6 +258,6 @@ impl<'de> de::MapAccess<'de> for Items {
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
-        self.0.next().unwrap_or(Reader(Vec::new())).feed(seed)
+        self.0.pop_front().unwrap_or(Reader(Vec::new())).feed(seed)
     }
 }

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::checkout::Checkout;
-use super::effective::{Effective, Sourced};
+use super::effective::Effective;
 use super::file::Policy;
-use super::machine::Machine;
 use super::options::{Context, Options};
 use super::origin;
+use super::registries::Machine;
 use super::suggest::Suggestion;
 use crate::store::layout::StateDir;
 use crate::store::ledger::{Asker, Ledger};
@@ -16,11 +16,8 @@ use crate::types::id::AttemptId;
 
 /// The policy for an attempt on the repository around `repo`, or else around the current directory.
 pub fn load(options: &Options, repo: Option<&Path>, state: &StateDir) -> anyhow::Result<Effective> {
-    load_for(
-        options,
-        &Checkout::around(repo.unwrap_or(Path::new(".")))?,
-        state,
-    )
+    let checkout = Checkout::around(repo.unwrap_or(Path::new(".")))?;
+    load_for(options, &checkout, state)
 }
 
 /// It leaves out grants: `approvals` adds those to a running attempt, and [`add_grants`] to a query.
@@ -30,18 +27,15 @@ pub fn load_for(
     state: &StateDir,
 ) -> anyhow::Result<Effective> {
     let policy = Policy::load(options.policy.as_deref())?;
-    let accepted = origin::accepted(checkout, state, &policy, options)?;
-    let context = Context {
-        paths: checkout.paths(),
-        remote: accepted.remote,
-    };
+    let (remote, notice) = origin::accepted(checkout, state, &policy, options)?;
+    let paths = checkout.paths();
     let machine = Machine {
         options,
         checkout,
         state,
     };
-    let mut effective = policy.effective(options, &context, &machine)?;
-    effective.notices.extend(accepted.notice);
+    let mut effective = policy.effective(options, &Context { paths, remote }, &machine)?;
+    effective.notices.extend(notice);
     Ok(effective)
 }
 
@@ -50,10 +44,8 @@ pub fn add_grants(effective: &mut Effective, state: &StateDir) -> anyhow::Result
     let ledger = Ledger::open(state, effective.ledger.url.as_ref())?;
     for grant in ledger.grants(&asker(effective, None))? {
         let by = grant.decided_by.unwrap_or_default();
-        effective.add(Sourced::allow(
-            grant.rule,
-            format!("request {}, approved by {by}", grant.id),
-        ));
+        let source = format!("request {}, approved by {by}", grant.id);
+        effective.allow([grant.rule], &source);
     }
     Ok(())
 }
@@ -75,12 +67,10 @@ pub fn suggest(
 }
 
 pub fn asker(effective: &Effective, attempt: Option<&AttemptId>) -> Asker {
+    let place = effective.place.as_ref();
     Asker {
         attempt_id: attempt.cloned(),
         tenant: effective.tenant.clone(),
-        repo: effective
-            .place
-            .as_ref()
-            .map(|place| place.display().to_string()),
+        repo: place.map(|place| place.display().to_string()),
     }
 }

@@ -36,10 +36,7 @@ pub fn candidates() -> Vec<PathBuf> {
     }
     let directory = absolute_path_in("LOOPOVER_MINER_CONFIG_DIR")
         .or_else(|| Some(config_home()?.join("loopover-miner")));
-    directory
-        .iter()
-        .flat_map(|directory| NAMES.map(|name| directory.join(name)))
-        .collect()
+    directory.map_or(Vec::new(), |at| NAMES.map(|name| at.join(name)).into())
 }
 
 /// A file in loopover's place is loopover's even when it has no allowlist.
@@ -81,19 +78,11 @@ pub fn translate(root: &Node, size: usize, notices: &mut Vec<String>) -> Result<
         Ok::<_, Fault>(Node::new(1, Value::List(kept)))
     };
     let known = format!("use one of {}", ECOSYSTEMS.join(", "));
-    let presets = list(
-        "ecosystems",
-        ECOSYSTEMS.len(),
-        |name| ECOSYSTEMS.contains(&name),
-        &known,
-    )?;
+    let is_known = |name: &str| ECOSYSTEMS.contains(&name);
+    let presets = list("ecosystems", ECOSYSTEMS.len(), is_known, &known)?;
     let is_host = |text: &str| !text.contains(':') && text.parse::<Host>().is_ok();
-    let allow = list(
-        "extraHosts",
-        MAX_HOSTS,
-        is_host,
-        "write a host name without a wildcard, port or scheme",
-    )?;
+    let fix = "write a host name without a wildcard, port or scheme";
+    let allow = list("extraHosts", MAX_HOSTS, is_host, fix)?;
     let network = map([("presets", presets), ("allow", allow)]);
     Ok(map([("network", network)]))
 }

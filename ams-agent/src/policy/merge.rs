@@ -1,7 +1,6 @@
 //! From a policy file, the command line and what is known of the repository, to the policy in force.
 
-use super::error::{Fault, PolicyError};
-use super::file::Merged;
+use super::error::{Fault, MAX_RULES, PolicyError};
 use super::schema::{Env, Section, VariableName, key_variable, same_parent};
 use super::{Context, Effective, Environment, Options, Policy, network};
 use crate::rules::{BrokeredSecret, Rules};
@@ -18,9 +17,7 @@ impl Policy {
         environment: &dyn Environment,
     ) -> Result<Effective, PolicyError> {
         let merged = self.merged(context, options.tenant.as_deref())?;
-        let mut effective = self
-            .settings(&merged.section)
-            .map_err(|fault| self.error(fault))?;
+        let mut effective = self.settings(&merged.section).map_err(|f| self.error(f))?;
         effective.place = context.paths.last().cloned();
         effective.tenant = options.tenant.clone();
         if options.permissive {
@@ -29,23 +26,18 @@ impl Policy {
         }
         add_variables(&mut effective.env, &options.env)?;
         network::add_rules(&mut effective, &merged, options, context, environment)?;
-        for secret in &effective.secrets {
-            secret
-                .hosts
-                .iter()
-                .for_each(|host| effective.rules.inspect(host.clone()));
-            effective.secret_variables.insert(secret.name.clone());
+        let (secrets, hidden) = (&effective.secrets, &mut effective.secret_variables);
+        hidden.extend(secrets.iter().map(|secret| secret.name.clone()));
+        for host in secrets.iter().flat_map(|secret| &secret.hosts) {
+            effective.rules.inspect(host.clone());
         }
-        let hidden = effective
-            .env
-            .pass
-            .extract_if(.., |name| effective.secret_variables.contains(name));
-        for name in
-            hidden.filter(|name| effective.secrets.iter().all(|secret| secret.name != *name))
-        {
-            effective.notices.push(format!(
-                "{name} holds a secret of the policy, so it is not passed to the attempt"
-            ));
+        let pass = &mut effective.env.pass;
+        for name in pass.extract_if(.., |name| hidden.contains(name)) {
+            if secrets.iter().all(|secret| secret.name != name) {
+                effective.notices.push(format!(
+                    "{name} holds a secret of the policy, so it is not passed to the attempt"
+                ));
+            }
         }
         effective.digest = effective.compute_digest();
         Ok(effective)
@@ -53,23 +45,25 @@ impl Policy {
 
     /// Checks what only shows once a section is merged with the top of the file.
     pub fn validate(&self) -> Result<(), PolicyError> {
-        self.every_merge().try_for_each(|merged| {
-            let Merged { section, .. } = merged?;
-            network::check_count(&section, self)?;
-            self.settings(&section)
-                .map(drop)
-                .map_err(|fault| self.error(fault))
-        })
+        for merged in self.every_merge() {
+            let section = merged?.section;
+            let denied = section.network.deny.iter().map(|rule| rule.line);
+            let mut lines = denied.chain(section.network.allow.iter().map(|rule| rule.line));
+            if let Some(line) = lines.nth(MAX_RULES) {
+                return Err(self.error(Fault::at(line, PolicyError::TooManyRules)));
+            }
+            self.settings(&section).map_err(|fault| self.error(fault))?;
+        }
+        Ok(())
     }
 
     /// The policy in force, still without rules.
     fn settings(&self, section: &Section) -> Result<Effective, Fault> {
-        let database = section
-            .database
-            .as_ref()
-            .map(|d| d.value.resolve(&self.base, d.line));
-        let database = database.transpose()?.flatten();
-        let mut other_databases = self.databases();
+        let database = match &section.database {
+            Some(keys) => keys.resolve(&self.base, keys.line)?,
+            None => None,
+        };
+        let mut other_databases = self.databases.clone();
         other_databases.retain(|other| !database.iter().any(|own| same_parent(own, other)));
         let mut secret_variables = self.secret_variables.clone();
         secret_variables.extend(database.as_ref().and_then(key_variable));
@@ -102,21 +96,16 @@ impl Policy {
     fn secrets(&self, section: &Section) -> Result<Vec<BrokeredSecret>, Fault> {
         let mut secrets = Vec::new();
         for (VariableName(name), secret) in &section.secrets {
-            if secret.value.hosts.is_empty() {
+            if secret.hosts.is_empty() {
                 return Err(secret.fault(format!(
                     "the secret {name} names no host: add `hosts: [api.example.com]`"
                 )));
             }
-            let source = secret.value.source().source(&self.base)?;
+            let source = secret.source().source(&self.base)?;
             secrets.push(BrokeredSecret {
                 name: name.clone(),
                 source: source.unwrap_or_else(|| SecretSource::Env(name.clone())),
-                hosts: secret
-                    .value
-                    .hosts
-                    .iter()
-                    .map(|host| host.0.clone())
-                    .collect(),
+                hosts: secret.hosts.iter().map(|host| host.0.clone()).collect(),
             });
         }
         Ok(secrets)
@@ -125,9 +114,8 @@ impl Policy {
 
 fn add_variables(env: &mut Env, flags: &[String]) -> Result<(), PolicyError> {
     for flag in flags {
-        let (name, value) = flag
-            .split_once('=')
-            .map_or((flag.as_str(), None), |(n, v)| (n, Some(v)));
+        let mut parts = flag.splitn(2, '=');
+        let (name, value) = (parts.next().unwrap_or_default(), parts.next());
         let VariableName(name) = name.parse().map_err(|problem: &str| PolicyError::Flag {
             flag: "--env".to_owned(),
             problem: problem.to_owned(),

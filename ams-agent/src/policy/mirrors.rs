@@ -2,18 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::rules::Rule;
+use crate::util::fs::entries;
 use crate::util::text::decode;
 
 /// `root` is `/` outside tests. A file that cannot be read names no mirror.
 pub fn mirrors(root: &Path) -> BTreeSet<Rule> {
     let mut urls = Vec::new();
     let read = |path: &Path| decode(&fs::read(path).unwrap_or_default()).into_owned();
-    let apt =
-        files(&root.join("etc/apt/sources.list.d")).chain([root.join("etc/apt/sources.list")]);
-    for path in apt.chain(files(&root.join("etc/yum.repos.d"))) {
+    let files = |directory| entries(&root.join(directory)).unwrap_or_default();
+    let mut paths = [files("etc/apt/sources.list.d"), files("etc/yum.repos.d")].concat();
+    paths.push(root.join("etc/apt/sources.list"));
+    for path in paths {
         match path.extension().and_then(|extension| extension.to_str()) {
             Some("list") => urls.extend(one_line_sources(&read(&path))),
             Some("sources") => urls.extend(deb822_sources(&read(&path))),
@@ -29,24 +31,11 @@ pub fn mirrors(root: &Path) -> BTreeSet<Rule> {
         .map(|list| root.join(list.trim_start_matches('/')))
         .collect();
     urls.extend(lists.iter().flat_map(|list| listed(&read(list))));
-    let on_web = |url: &&String| {
-        let scheme = url
-            .split_once("://")
-            .map(|(scheme, _)| scheme.trim_start_matches("mirror+"));
-        matches!(scheme, Some("http" | "https")) && !url.contains('*')
-    };
-    urls.iter()
-        .filter(on_web)
-        .filter_map(|url| url.parse().ok())
-        .collect()
-}
-
-fn files(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(directory)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
+    urls.retain(|url| {
+        let (scheme, _) = url.split_once("://").unwrap_or_default();
+        matches!(scheme.trim_start_matches("mirror+"), "http" | "https") && !url.contains('*')
+    });
+    urls.iter().filter_map(|url| url.parse().ok()).collect()
 }
 
 fn lines(text: &str) -> impl Iterator<Item = &str> {

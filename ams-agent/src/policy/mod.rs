@@ -10,7 +10,6 @@ mod hints;
 mod layers;
 mod load;
 mod loopover;
-mod machine;
 mod merge;
 mod mirrors;
 mod network;

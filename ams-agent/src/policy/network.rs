@@ -8,12 +8,11 @@ use std::str::FromStr;
 use super::error::MAX_RULES;
 use super::file::Merged;
 use super::mirrors::mirrors;
-use super::schema::{GitRemote, Section};
+use super::schema::GitRemote;
 use super::{
-    Context, Effect, Effective, Environment, Options, Policy, PolicyError, PresetName, Remote,
-    Sourced,
+    Context, Effect, Effective, Environment, Options, PolicyError, PresetName, Remote, Sourced,
 };
-use crate::rules::{Host, Reach, Requests, Rule, Target};
+use crate::rules::{BrokeredSecret, Host, Reach, Requests, Rule, Target};
 use crate::types::event::Protocol;
 
 pub(super) fn add_rules(
@@ -28,27 +27,20 @@ pub(super) fn add_rules(
         return Err(PolicyError::TooManyRules);
     }
     let file = effective.source.clone().unwrap_or_default();
-    let denied = network
-        .deny
-        .iter()
-        .map(|r| (Effect::Deny, &r.value.0, r.line, r.layer));
-    let allowed = network
-        .allow
-        .iter()
-        .map(|r| (Effect::Allow, &r.value.0, r.line, r.layer));
-    for (effect, rule, line, layer) in denied.chain(allowed) {
-        let source = match merged.names.get(layer).filter(|name| !name.is_empty()) {
-            Some(section) => format!("{}:{line} ({section})", file.display()),
-            None => format!("{}:{line}", file.display()),
-        };
+    let source = |line, layer: usize| match merged.names.get(layer).filter(|n| !n.is_empty()) {
+        Some(section) => format!("{}:{line} ({section})", file.display()),
+        None => format!("{}:{line}", file.display()),
+    };
+    for rule in &network.deny {
         effective.add(Sourced {
-            effect,
-            ..Sourced::allow(rule.clone(), source)
+            effect: Effect::Deny,
+            ..Sourced::allow(rule.0.clone(), source(rule.line, rule.layer))
         });
     }
-    for rule in flags("--allow", &options.allow)? {
-        effective.add(Sourced::allow(rule, "--allow"));
+    for rule in &network.allow {
+        effective.allow([rule.0.clone()], &source(rule.line, rule.layer));
     }
+    effective.allow(flags("--allow", &options.allow)?, "--allow");
 
     let flagged: Vec<PresetName> = flags("--preset", &options.presets)?;
     let narrow = network.narrow_to_manifests == Some(true);
@@ -76,17 +68,6 @@ pub(super) fn add_rules(
     Ok(())
 }
 
-pub(super) fn check_count(section: &Section, policy: &Policy) -> Result<(), PolicyError> {
-    let lines = section.network.deny.iter().map(|rule| rule.line);
-    match lines
-        .chain(section.network.allow.iter().map(|rule| rule.line))
-        .nth(MAX_RULES)
-    {
-        Some(line) => Err(policy.error(super::error::Fault::at(line, PolicyError::TooManyRules))),
-        None => Ok(()),
-    }
-}
-
 fn flags<T: FromStr<Err: Display>>(flag: &str, texts: &[String]) -> Result<Vec<T>, PolicyError> {
     let parse = |text: &String| {
         text.parse().map_err(|error: T::Err| PolicyError::Flag {
@@ -107,23 +88,18 @@ fn is_narrowed(effective: &Effective, rule: &Rule) -> bool {
     let Target::Name(name) = rule.target() else {
         return false;
     };
-    rule.open_ports()
-        .into_iter()
-        .flatten()
-        .any(|port| effective.rules.narrows(name, port))
+    let mut ports = rule.open_ports().into_iter().flatten();
+    ports.any(|port| effective.rules.narrows(name, port))
 }
 
 fn add_mirrors(effective: &mut Effective) {
     for mirror in mirrors(Path::new("/")) {
-        let rule = if is_narrowed(effective, &mirror) {
-            Requests::new(["GET", "HEAD"], [""; 0])
-                .and_then(|reads| mirror.narrowed(reads))
-                .ok()
-        } else {
-            Some(mirror)
+        let methods: &[&str] = match is_narrowed(effective, &mirror) {
+            true => &["GET", "HEAD"],
+            false => &[],
         };
-        rule.into_iter()
-            .for_each(|rule| effective.add(Sourced::allow(rule, "os_packages")));
+        let rule = Requests::new(methods, [""; 0]).and_then(|only| mirror.narrowed(only));
+        effective.allow(rule, "os_packages");
     }
 }
 
@@ -141,9 +117,7 @@ fn add_remote(effective: &mut Effective, remote: &Remote, access: GitRemote) {
             .ok_or("only an HTTP or HTTPS remote with a host name can be narrowed to fetching"),
     };
     match rules {
-        Ok(rules) => rules
-            .into_iter()
-            .for_each(|rule| effective.add(Sourced::allow(rule, "git_remote"))),
+        Ok(rules) => effective.allow(rules, "git_remote"),
         Err(why) => effective
             .notices
             .push(format!("the origin {remote} stays closed: {why}")),
@@ -163,18 +137,14 @@ fn warn_of_ineffective_rules(effective: &mut Effective) {
             ));
         }
     }
-    for secret in &effective.secrets {
-        for host in &secret.hosts {
-            if let (Target::Name(name), Some(Some(port))) =
-                (host.target(), host.open_ports().first())
-                && !effective
-                    .rules
-                    .decide(&Host::Name(name.clone()), *port, Protocol::Tcp)
-                    .passes()
+    let passes = |host, port| effective.rules.decide(&host, port, Protocol::Tcp).passes();
+    for BrokeredSecret { name, hosts, .. } in &effective.secrets {
+        for host in hosts {
+            if let (Target::Name(to), Some(Some(port))) = (host.target(), host.open_ports().first())
+                && !passes(Host::Name(to.clone()), *port)
             {
                 notices.insert(format!(
-                    "the secret {} is for {host}, which no rule allows: add it to network.allow",
-                    secret.name
+                    "the secret {name} is for {host}, which no rule allows: add it to network.allow"
                 ));
             }
         }

@@ -23,17 +23,13 @@ const AREA: &str = "remotes";
 /// The extension of a link beside each note, to the directory that the note is about.
 const PLACE: &str = "place";
 
-pub struct Accepted {
-    pub remote: Option<Remote>,
-    pub notice: Option<String>,
-}
-
+/// The origin in force, and a notice if the repository names another.
 pub fn accepted(
     checkout: &Checkout,
     state: &StateDir,
     policy: &Policy,
     options: &Options,
-) -> anyhow::Result<Accepted> {
+) -> anyhow::Result<(Option<Remote>, Option<String>)> {
     let tenants = &policy.server.tenants;
     let tenant = options.tenant.as_ref().and_then(|name| tenants.get(name));
     // Anywhere else, the tenant may have made the repository itself.
@@ -44,29 +40,20 @@ pub fn accepted(
         format!("the origin cannot be noted in {}", area.display())
     })?;
     if !vouched {
-        let notice = checkout.origin().map(|origin| {
-            format!(
-                "the origin {origin} is not trusted, since this is none of the tenant's `repos`"
-            )
-        });
-        return Ok(Accepted {
-            remote: None,
-            notice,
-        });
+        let why = "is not trusted, since this is none of the tenant's `repos`";
+        let notice = checkout
+            .origin()
+            .map(|url| format!("the origin {url} {why}"));
+        return Ok((None, notice));
     }
     let changed = current.filter(|now| !first.as_ref().is_some_and(|first| first.same(now)));
     let Some(current) = changed else {
-        return Ok(Accepted {
-            remote: first,
-            notice: None,
-        });
+        return Ok((first, None));
     };
 
     let ledger = Ledger::open(state, policy.ledger.url.as_ref())?;
     let asker = checkout.asker();
-    let was = first
-        .as_ref()
-        .map_or("nothing".to_owned(), Remote::to_string);
+    let was = first.as_ref().map_or("nothing".into(), Remote::to_string);
     let change = format!("the repository's origin changed from {was} to {current}");
     let about_it = |request: &Request| {
         let remote = request.remote.as_deref().and_then(Remote::parse);
@@ -74,31 +61,23 @@ pub fn accepted(
     };
     let request = match ledger.requests_of(&asker)?.into_iter().rfind(about_it) {
         Some(request) => Ok(request),
-        None => ledger.file_request(Request {
-            remote: Some(current.to_string()),
-            ..Request::new(
-                asker,
-                current.rule(),
-                &change,
-                Risk::of(&current.rule()).to_string(),
-            )
-        }),
+        None => {
+            let risk = Risk::of(&current.rule()).to_string();
+            ledger.file_request(Request {
+                remote: Some(current.to_string()),
+                ..Request::new(asker, current.rule(), &change, risk)
+            })
+        }
     };
     let next = match request {
         Ok(request) if request.status == RequestStatus::Approved => {
-            return Ok(Accepted {
-                remote: Some(current),
-                notice: None,
-            });
+            return Ok((Some(current), None));
         }
         Ok(request) => format!("`ams approve {}` accepts it", request.id),
         Err(error) => error.to_string(),
     };
     let notice = format!("{change}, and the new one is not trusted: {next}");
-    Ok(Accepted {
-        remote: first,
-        notice: Some(notice),
-    })
+    Ok((first, Some(notice)))
 }
 
 /// The origin that was noted for the checkout, else `current`, which is noted now.
@@ -113,9 +92,7 @@ fn first_sight(
 ) -> io::Result<Option<Remote>> {
     let mut places = checkout.paths();
     // The nearest note wins: whoever can edit `.git` chooses the places after it.
-    let earlier = places
-        .iter()
-        .find_map(|place| noted(state, place).transpose());
+    let earlier = places.iter().find_map(|at| noted(state, at).transpose());
     let first = earlier.transpose()?.unwrap_or_else(|| current.clone());
     if first.is_none() && !attempt_follows {
         return Ok(None);
@@ -141,10 +118,8 @@ pub fn unused_origins(state: &StateDir, age: Duration) -> io::Result<Vec<PathBuf
     links.retain(|link| {
         link.extension() == Some(PLACE.as_ref()) && is_gone(link) && is_older(link, age)
     });
-    Ok(links
-        .into_iter()
-        .flat_map(|link| [link.with_extension(""), link])
-        .collect())
+    let with_note = |link: PathBuf| [link.with_extension(""), link];
+    Ok(links.into_iter().flat_map(with_note).collect())
 }
 
 fn file_for(state: &StateDir, place: &Path) -> PathBuf {
@@ -154,10 +129,8 @@ fn file_for(state: &StateDir, place: &Path) -> PathBuf {
 
 /// `Some(None)` is a note that there was no origin.
 fn noted(state: &StateDir, place: &Path) -> io::Result<Option<Option<Remote>>> {
-    match fs::read_to_string(file_for(state, place)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        text => Ok(Some(Remote::parse(&text?))),
-    }
+    let text = if_present(fs::read_to_string(file_for(state, place)))?;
+    Ok(text.map(|text| Remote::parse(&text)))
 }
 
 /// Never replaces a note.

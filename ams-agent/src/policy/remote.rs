@@ -1,11 +1,10 @@
 //! A git remote, whichever way it is spelt.
 
-use std::fmt;
-
 use crate::rules::{Host, Ports, Requests, Rule};
 
 /// Holds no user name or password.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{scheme}://{}/{path}", self.rule())]
 pub struct Remote {
     scheme: &'static str,
     host: Host,
@@ -87,19 +86,10 @@ impl Remote {
         }
         let rule = |method, service| {
             let paths = ["", ".git"].map(|end| format!("/{}{end}/{service}", self.path));
-            self.rule()
-                .narrowed(Requests::new([method], paths).ok()?)
-                .ok()
+            let requests = Requests::new([method], paths).ok()?;
+            self.rule().narrowed(requests).ok()
         };
-        Some(vec![
-            rule("GET", "info/refs")?,
-            rule("POST", "git-upload-pack")?,
-        ])
-    }
-}
-
-impl fmt::Display for Remote {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}/{}", self.scheme, self.rule(), self.path)
+        let (list, fetch) = (rule("GET", "info/refs")?, rule("POST", "git-upload-pack")?);
+        Some(vec![list, fetch])
     }
 }

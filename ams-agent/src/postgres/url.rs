@@ -1,9 +1,10 @@
 //! A `postgres://` URL. Errors never quote it, since any part of a broken one may be the password.
 
+use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, fmt};
 
+use derive_more::Display;
 use percent_encoding::percent_decode_str;
 
 use super::Error;
@@ -12,7 +13,8 @@ use crate::types::secret::Secret;
 const DEFAULT_PORT: u16 = 5432;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Display, Eq, PartialEq)]
+#[display(rename_all = "kebab-case")]
 pub enum SslMode {
     Disable,
     Allow,
@@ -23,29 +25,20 @@ pub enum SslMode {
 }
 
 impl SslMode {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Disable => "disable",
-            Self::Allow => "allow",
-            Self::Prefer => "prefer",
-            Self::Require => "require",
-            Self::VerifyCa => "verify-ca",
-            Self::VerifyFull => "verify-full",
-        }
-    }
-
     fn parse(text: &str) -> Result<Self, Error> {
         use SslMode::*;
         [Disable, Allow, Prefer, Require, VerifyCa, VerifyFull]
             .into_iter()
-            .find(|mode| mode.as_str() == text)
+            .find(|mode| mode.to_string() == text)
             .ok_or(Error::Url(
                 "has an sslmode other than disable, allow, prefer, require, verify-ca or verify-full",
             ))
     }
 }
 
-#[derive(Clone, Debug, Eq, PartialEq)]
+/// It is shown as the server and the database, without credentials.
+#[derive(Clone, Debug, Display, Eq, PartialEq)]
+#[display("{}/{database}", self.server())]
 pub struct Url {
     /// A name, an address without brackets, or the directory of a unix socket.
     pub host: String,
@@ -158,13 +151,6 @@ impl Url {
         } else {
             format!("{}:{}", self.host, self.port)
         }
-    }
-}
-
-/// The server and the database, without credentials.
-impl fmt::Display for Url {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.server(), self.database)
     }
 }
 

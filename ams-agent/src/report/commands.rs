@@ -30,16 +30,12 @@ pub fn of(record: &Record, suggestion: &Suggestion) -> Vec<Next> {
         }
         offer("Discard", format!("ams discard {id}"));
     }
-    let presets = suggestion
-        .presets
-        .iter()
-        .map(|name| format!("--preset {name}"));
-    // The attempt chose what these rules hold.
-    let rules = suggestion
-        .allow
-        .iter()
-        .map(|rule| format!("--allow {}", shell_words::quote(&rule.to_string())));
-    let flags = presets.chain(rules).collect::<Vec<_>>().join(" ");
+    let mut flags = Vec::from_iter(suggestion.presets.iter().map(|p| format!("--preset {p}")));
+    for rule in &suggestion.allow {
+        // The attempt chose what these rules hold.
+        flags.push(format!("--allow {}", shell_words::quote(&rule.to_string())));
+    }
+    let flags = flags.join(" ");
     if (1..=FLAG_BYTES).contains(&flags.len()) {
         offer("Allow for one run", format!("ams run {flags} -- COMMAND"));
     }

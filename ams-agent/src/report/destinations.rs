@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::text::{left_out, nothing, number, shown};
 use crate::policy::Risk;
-use crate::types::event::{Event, Protocol, Verdict};
+use crate::types::event::{Event, Protocol, Verdict, place};
 use crate::types::id::AttemptId;
-use crate::types::record::{Denied, Record};
+use crate::types::record::Record;
 
 /// For each verdict.
 const MAX_ROWS: usize = 200;
@@ -47,60 +47,21 @@ pub struct Destinations {
     pub dropped: u64,
 }
 
-/// Like the record's entries: `host`, `host:port` or `udp://host:port`.
-pub fn place(event: &Event) -> String {
-    let (host, port, protocol) = (event.host.clone(), event.port, event.protocol);
-    let denied = Denied {
-        host,
-        port,
-        protocol,
-        reason: String::new(),
-        count: 0,
-    };
-    denied.to_string()
-}
-
-pub fn word(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Allowed => "allowed",
-        Verdict::Refused => "refused",
-        Verdict::Unlisted => "unlisted",
-    }
-}
-
 impl Destinations {
     /// Without events, the refusals come from the record.
     pub fn of(record: &Record, events: &[Event]) -> Self {
-        let recorded = record
-            .denied
-            .iter()
-            .filter(|_| events.is_empty())
-            .map(|denied| Event {
-                reason: denied.reason.clone(),
-                count: denied.count,
-                ..Event::now(
-                    Verdict::Refused,
-                    denied.host.clone(),
-                    denied.port,
-                    denied.protocol,
-                )
-            });
-        let recorded: Vec<_> = recorded.collect();
+        let denied = record.denied.iter().filter(|_| events.is_empty());
+        let recorded = Vec::from_iter(denied.map(|d| Event {
+            reason: d.reason.clone(),
+            count: d.count,
+            ..Event::now(Verdict::Refused, d.host.clone(), d.port, d.protocol)
+        }));
         let (dropped, events): (Vec<_>, Vec<_>) =
             events.iter().chain(&recorded).partition(|e| e.is_dropped());
-        let group = |verdict| {
-            Group::of(
-                events
-                    .iter()
-                    .copied()
-                    .filter(|e| e.verdict == verdict)
-                    .collect(),
-            )
-        };
         Self {
-            unlisted: group(Verdict::Unlisted),
-            refused: group(Verdict::Refused),
-            allowed: group(Verdict::Allowed),
+            unlisted: Group::of(Verdict::Unlisted, events.clone()),
+            refused: Group::of(Verdict::Refused, events.clone()),
+            allowed: Group::of(Verdict::Allowed, events.clone()),
             dropped: total(&dropped),
         }
     }
@@ -124,82 +85,63 @@ impl Destinations {
 }
 
 fn total(events: &[&Event]) -> u64 {
-    events
-        .iter()
-        .fold(0, |sum, event| event.count.saturating_add(sum))
+    let counts = events.iter().map(|event| event.count);
+    counts.fold(0, u64::saturating_add)
 }
 
 impl Group {
-    fn of(events: Vec<&Event>) -> Self {
-        let is_lookup = |event: &Event| event.protocol == Protocol::Dns;
-        let connected: HashSet<_> = events
-            .iter()
-            .filter(|e| !is_lookup(e))
-            .map(|e| &e.host)
-            .collect();
-        let mut counts = BTreeMap::<_, u64>::new();
+    fn of(verdict: Verdict, mut events: Vec<&Event>) -> Self {
+        events.retain(|event| event.verdict == verdict);
+        let decisions = total(&events);
         // A lookup that led to a connection says nothing more.
-        for event in events
-            .iter()
-            .filter(|e| !is_lookup(e) || !connected.contains(&e.host))
-        {
-            let count = counts
-                .entry((place(event), &event.rule, &event.reason, &event.remedy))
-                .or_default();
+        let connections = events.iter().filter(|e| e.protocol != Protocol::Dns);
+        let connected: HashSet<_> = connections.map(|&event| &event.host).collect();
+        events.retain(|e| e.protocol != Protocol::Dns || !connected.contains(&e.host));
+
+        let mut counts = BTreeMap::<_, u64>::new();
+        for event in events {
+            let destination = place(&event.host, event.port, event.protocol);
+            let key = (destination, &event.rule, &event.reason, &event.remedy);
+            let count = counts.entry(key).or_default();
             *count = count.saturating_add(event.count);
         }
-        let destinations = counts
-            .keys()
-            .map(|key| &key.0)
-            .collect::<HashSet<_>>()
-            .len();
-        let mut rows: Vec<_> = counts.into_iter().collect();
-        let all = rows.len();
-        rows.sort_by_key(|(_, count)| Reverse(*count));
+        let places: HashSet<_> = counts.keys().map(|key| &key.0).collect();
+        let (destinations, all) = (places.len(), counts.len());
+        let mut counts = Vec::from_iter(counts);
+        counts.sort_by_key(|(_, count)| Reverse(*count));
+
         // Each rule and each reason gets a row before any gets another, so a flood hides none.
-        let mut turns = HashMap::<_, usize>::new();
-        let mut rows: Vec<_> = rows
-            .into_iter()
-            .map(|row| {
-                (
-                    *turns
-                        .entry((row.0.1, row.0.2))
-                        .and_modify(|turn| *turn += 1)
-                        .or_default(),
-                    row,
-                )
-            })
-            .collect();
-        rows.retain(|(turn, _)| *turn < ROWS_A_RULE || all <= MAX_ROWS);
-        rows.sort_by_key(|(turn, _)| *turn);
-        let rows = rows.into_iter().take(MAX_ROWS).filter_map(
-            |(_, ((destination, rule, reason, remedy), count))| {
-                let verdict = events.first()?.verdict;
-                let opening = if verdict == Verdict::Allowed {
-                    rule
-                } else {
-                    remedy
-                };
-                Some(DestinationRow {
-                    risk: opening
-                        .as_ref()
-                        .and_then(|rule| Some(Risk::of(&rule.parse().ok()?))),
-                    rule: rule.clone(),
-                    reason: reason.clone(),
-                    remedy: remedy.clone(),
-                    destination,
-                    verdict,
-                    count,
-                })
-            },
-        );
-        let mut rows: Vec<_> = rows.collect();
+        let (mut turns, mut rounds) = (HashMap::<_, usize>::new(), BTreeMap::<_, Vec<_>>::new());
+        for row @ ((_, rule, reason, _), _) in &counts {
+            let turn = turns.entry((rule, reason)).or_default();
+            if *turn < ROWS_A_RULE || all <= MAX_ROWS {
+                rounds.entry(*turn).or_default().push(row);
+            }
+            *turn += 1;
+        }
+        let mut rows = Vec::new();
+        for (key, count) in rounds.into_values().flatten().take(MAX_ROWS) {
+            let (destination, rule, reason, remedy) = key.clone();
+            let opening = match verdict {
+                Verdict::Allowed => rule.as_ref(),
+                _ => remedy.as_ref(),
+            };
+            rows.push(DestinationRow {
+                risk: opening.and_then(|rule| Some(Risk::of(&rule.parse().ok()?))),
+                rule: rule.clone(),
+                reason: reason.clone(),
+                remedy: remedy.clone(),
+                count: *count,
+                destination,
+                verdict,
+            });
+        }
         rows.sort_by_key(|row| Reverse((row.risk, row.count)));
         Self {
             left_out: all - rows.len(),
             rows,
             destinations,
-            decisions: total(&events),
+            decisions,
         }
     }
 }
@@ -208,7 +150,7 @@ impl DestinationRow {
     fn render(&self) -> Markup {
         html! {
             tr {
-                td { span class={ "tag " (word(self.verdict)) } { (word(self.verdict)) } }
+                td { span class={ "tag " (self.verdict) } { (self.verdict) } }
                 td { code { (shown(&self.destination)) } }
                 td {
                     @if let Some(rule) = &self.rule { code { (shown(rule)) } }

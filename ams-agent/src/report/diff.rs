@@ -153,10 +153,6 @@ impl<'a> File<'a> {
 
 /// Of `@@ -OLD,COUNT +NEW,COUNT @@`.
 fn first_new_line(hunk: &str) -> Option<u64> {
-    hunk.split_once(" +")?
-        .1
-        .split([',', ' '])
-        .next()?
-        .parse()
-        .ok()
+    let (_, new) = hunk.split_once(" +")?;
+    new.split([',', ' ']).next()?.parse().ok()
 }

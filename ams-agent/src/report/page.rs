@@ -42,10 +42,10 @@ pub fn render(
                     @for (title, _) in sections { a href={ "#" (title.to_lowercase()) } { (title) } }
                 }
                 main {
-                    header #verdict class={ "card " (verdict.tone.class()) } {
+                    header #verdict class={ "card " (verdict.tone) } {
                         h1 { (verdict.headline) }
                         ul { @for finding in &verdict.findings {
-                            li class=(finding.tone.class()) { (shown(&finding.text)) }
+                            li class=(finding.tone) { (shown(&finding.text)) }
                         } }
                         (figures(record, destinations))
                     }

@@ -15,11 +15,8 @@ pub fn shown(text: impl AsRef<[u8]>) -> String {
     let text = text.as_ref();
     match text.split_at_checked(LINE_BYTES) {
         Some((start, rest @ [_, ..])) => {
-            format!(
-                "{} … [{} left out]",
-                tame(start),
-                counted(rest.len() as u64, "byte")
-            )
+            let rest = counted(rest.len() as u64, "byte");
+            format!("{} … [{rest} left out]", tame(start))
         }
         _ => tame(text),
     }
@@ -34,11 +31,8 @@ pub fn number(value: u64) -> String {
 }
 
 pub fn counted(count: u64, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        number(count),
-        if count == 1 { "" } else { "s" }
-    )
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", number(count))
 }
 
 /// Says what the page leaves out, if anything, and which command shows it.

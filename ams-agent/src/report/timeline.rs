@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use super::destinations::{place, word};
 use super::text::{counted, left_out, nothing, number, shown};
-use crate::types::event::{Event, Protocol, Verdict};
+use crate::types::event::{Event, Protocol, Verdict, place};
 use crate::types::record::Record;
 
 const BARS: usize = 100;
@@ -28,11 +27,8 @@ pub fn render(record: &Record, events: &[Event]) -> Markup {
     let Some(last) = events.last() else {
         return nothing("No network decision is recorded.");
     };
-    let since_start = |time: Timestamp| {
-        time.duration_since(record.started_at)
-            .as_secs_f64()
-            .max(0.0)
-    };
+    let start = record.started_at;
+    let since_start = |time: Timestamp| time.duration_since(start).as_secs_f64().max(0.0);
     let length = since_start(record.finished_at.unwrap_or(last.time).max(last.time)).max(0.001);
     let mut bars = [Bar::default(); BARS];
     for event in &events {
@@ -64,11 +60,8 @@ pub fn render(record: &Record, events: &[Event]) -> Markup {
 /// What passed rises above the line, and what was refused hangs below it.
 fn chart(bars: &[Bar], length: f64) -> Markup {
     let passed = |bar: &Bar| bar.allowed.saturating_add(bar.unlisted);
-    let peak = bars
-        .iter()
-        .map(|bar| passed(bar).max(bar.refused))
-        .max()
-        .unwrap_or(1);
+    let tallest = bars.iter().map(|bar| passed(bar).max(bar.refused)).max();
+    let peak = tallest.unwrap_or(1);
     // A logarithmic scale keeps one refusal visible beside a flood.
     let height = |count: u64| (HALF * (count as f64).ln_1p() / (peak.max(2) as f64).ln_1p()).ceil();
     let any_unlisted = bars.iter().any(|bar| bar.unlisted > 0);
@@ -89,8 +82,8 @@ fn chart(bars: &[Bar], length: f64) -> Markup {
                         (Verdict::Refused, bar.refused, 0.0, height(bar.refused)),
                     ];
                     @for (verdict, count, top, size) in parts.into_iter().filter(|part| part.1 > 0) {
-                        rect class=(word(verdict)) x=(at) y=(top) width="0.8" height=(size) {
-                            title { (number(count)) " " (word(verdict)) " at " (clock(length * at as f64 / BARS as f64, length)) }
+                        rect class=(verdict) x=(at) y=(top) width="0.8" height=(size) {
+                            title { (number(count)) " " (verdict) " at " (clock(length * at as f64 / BARS as f64, length)) }
                         }
                     }
                 }
@@ -110,11 +103,8 @@ fn worth_listing<'a>(events: &[&'a Event]) -> Vec<&'a Event> {
     });
     let mut ranked: Vec<_> = ranked.collect();
     ranked.sort_by_key(|(rank, _)| *rank);
-    let mut listed: Vec<_> = ranked
-        .iter()
-        .take(MAX_LISTED)
-        .map(|(_, event)| *event)
-        .collect();
+    ranked.truncate(MAX_LISTED);
+    let mut listed: Vec<_> = ranked.into_iter().map(|(_, event)| event).collect();
     listed.sort_by_key(|event| event.time);
     listed
 }
@@ -123,9 +113,9 @@ fn row(event: &Event, time: &str) -> Markup {
     html! {
         tr {
             td.number { (time) }
-            td { span class={ "tag " (word(event.verdict)) } { (word(event.verdict)) } }
+            td { span class={ "tag " (event.verdict) } { (event.verdict) } }
             td {
-                code { (shown(place(event))) }
+                code { (shown(place(&event.host, event.port, event.protocol))) }
                 @if event.protocol == Protocol::Dns { " (a lookup)" }
                 @if let Some(request) = &event.request { small { code { (shown(request)) } } }
             }

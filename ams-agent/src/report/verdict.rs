@@ -10,7 +10,8 @@ use crate::policy::Risk;
 use crate::types::record::{Outcome, Record, Status};
 use crate::util::text::some_of;
 
-#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Copy, derive_more::Display, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Tone {
     Bad,
@@ -30,16 +31,6 @@ pub struct OverallVerdict {
     pub headline: String,
     /// The worst first.
     pub findings: Vec<Observation>,
-}
-
-impl Tone {
-    pub fn class(self) -> &'static str {
-        match self {
-            Self::Bad => "bad",
-            Self::Warn => "warn",
-            Self::Good => "good",
-        }
-    }
 }
 
 impl OverallVerdict {
@@ -80,12 +71,8 @@ fn schema(record: &Record) -> Option<(Tone, String)> {
         _ => (Tone::Bad, "destructive schema change", destructive),
     };
     let objects = some_of(changes.iter().map(|change| &change.object));
-    (!changes.is_empty()).then(|| {
-        (
-            tone,
-            format!("{}: {objects}", counted(changes.len() as u64, noun)),
-        )
-    })
+    let count = counted(changes.len() as u64, noun);
+    (!changes.is_empty()).then(|| (tone, format!("{count}: {objects}")))
 }
 
 fn network(all: &Destinations) -> Vec<(Tone, String)> {
@@ -99,30 +86,24 @@ fn network(all: &Destinations) -> Vec<(Tone, String)> {
         };
         Some((tone, format!("{count} {what}{which}")))
     };
-    let risky = all
-        .allowed
-        .rows
-        .iter()
-        .filter(|row| row.risk >= Some(Risk::Upload));
+    let mut findings = Vec::new();
+    findings.extend(sum_up(
+        Tone::Bad,
+        "let through without a rule",
+        &all.unlisted,
+    ));
+    findings.extend(sum_up(Tone::Warn, "refused", &all.refused));
+    let allowed = all.allowed.rows.iter();
+    let risky = allowed.filter(|row| row.risk >= Some(Risk::Upload));
     let risky: BTreeSet<_> = risky.flat_map(|row| &row.rule).collect();
-    let findings = [
-        sum_up(Tone::Bad, "let through without a rule", &all.unlisted),
-        sum_up(Tone::Warn, "refused", &all.refused),
-        (!risky.is_empty()).then(|| {
-            (
-                Tone::Warn,
-                format!("Data could have left through {}", some_of(&risky)),
-            )
-        }),
-        (all.dropped > 0).then(|| {
-            (
-                Tone::Warn,
-                format!(
-                    "The rules held for {} more decisions, which were not recorded",
-                    number(all.dropped)
-                ),
-            )
-        }),
-    ];
-    findings.into_iter().flatten().collect()
+    if !risky.is_empty() {
+        let text = format!("Data could have left through {}", some_of(&risky));
+        findings.push((Tone::Warn, text));
+    }
+    if all.dropped > 0 {
+        let count = number(all.dropped);
+        let text = format!("The rules held for {count} more decisions, which were not recorded");
+        findings.push((Tone::Warn, text));
+    }
+    findings
 }

@@ -43,7 +43,7 @@ impl Decision {
             },
             rule: None,
             reason,
-            remedy: remedy.map(String::from),
+            remedy: remedy.as_ref().map(Rule::to_string),
         }
     }
 

@@ -52,19 +52,13 @@ impl Rules {
 
     /// The entries for a made-up address that stands for `name` behind a company proxy.
     pub fn stand_in_entries(&self, name: &HostName, address: IpAddr) -> Vec<(RuleKey, Action)> {
-        let rules = self.allow.naming(name).map(|listed| &listed.rule);
-        let mut ports: BTreeSet<_> = rules
-            .filter(|r| !r.is_udp())
-            .flat_map(Rule::open_ports)
-            .collect();
+        let rules = self.allow.rules_for(name).filter(|rule| !rule.is_udp());
+        let mut ports: BTreeSet<_> = rules.flat_map(Rule::open_ports).collect();
         if self.permissive {
             ports.insert(None);
         }
         let key = |port| key(Table::AllowOrdinary, Protocol::Tcp, port, &address.into());
-        ports
-            .into_iter()
-            .map(|port| (key(port), Action::Relay))
-            .collect()
+        Vec::from_iter(ports.into_iter().map(|port| (key(port), Action::Relay)))
     }
 
     /// The entries that an answer of `address` for `name` adds.
@@ -77,7 +71,7 @@ impl Rules {
         let table = Table::allowing(Address::from(address).scope());
         let mut entries = Entries::new();
 
-        let allowing = || self.allow.naming(name).map(|listed| &listed.rule);
+        let allowing = || self.allow.rules_for(name);
         let reaching = allowing().filter(|rule| name_reaches(rule, reach));
         let mut wanted = BTreeSet::new();
         for rule in reaching {
@@ -85,7 +79,7 @@ impl Rules {
             wanted.extend(rule.open_ports().into_iter().map(|port| (protocol, port)));
         }
         // These ports may need the relay even where something broader opens them.
-        let inspected = self.inspected.naming(name).map(|listed| &listed.rule);
+        let inspected = self.inspected.rules_for(name);
         let narrowed = allowing().filter(|rule| rule.requests.is_some());
         let special = inspected.chain(narrowed).flat_map(Rule::open_ports);
         let special = special.chain(WEB_PORTS.map(Some));
@@ -151,11 +145,6 @@ fn protocol_of(allow: &Rule) -> Protocol {
 fn key(table: Table, protocol: Protocol, port: Option<u16>, range: &IpNet) -> RuleKey {
     let protocol = if protocol == Protocol::Udp { UDP } else { TCP };
     let prefix = range.prefix_len() + (128 - range.max_prefix_len());
-    RuleKey::new(
-        table,
-        protocol,
-        port.unwrap_or(ANY_PORT),
-        range.network().into(),
-        prefix,
-    )
+    let port = port.unwrap_or(ANY_PORT);
+    RuleKey::new(table, protocol, port, range.network().into(), prefix)
 }

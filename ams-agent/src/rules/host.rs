@@ -1,11 +1,11 @@
 //! Host names and addresses, each in one spelling.
 
 use std::borrow::{Borrow, Cow};
-use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
 use ams_ebpf_common::Address;
+use derive_more::Display;
 
 use super::RuleError;
 
@@ -13,7 +13,7 @@ const MAX_NAME: usize = 253;
 const MAX_LABEL: usize = 63;
 
 /// Lower-case ASCII without a trailing dot. An international name is held as punycode.
-#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Display, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct HostName(String);
 
 impl HostName {
@@ -69,13 +69,7 @@ impl Borrow<str> for HostName {
     }
 }
 
-impl fmt::Display for HostName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
-
-#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Display, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub enum Host {
     Name(HostName),
     Address(IpAddr),
@@ -93,15 +87,6 @@ impl FromStr for Host {
                 Err(RuleError::Address(text.to_owned()))
             }
             Err(_) => text.parse().map(Self::Name),
-        }
-    }
-}
-
-impl fmt::Display for Host {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Name(name) => name.fmt(f),
-            Self::Address(address) => address.fmt(f),
         }
     }
 }

@@ -55,6 +55,11 @@ impl Index {
         buckets.flatten().map(Arc::as_ref)
     }
 
+    /// The same without their reasons.
+    pub fn rules_for<'a>(&'a self, name: &'a HostName) -> impl Iterator<Item = &'a Rule> {
+        self.naming(name).map(|listed| &listed.rule)
+    }
+
     /// The rules whose range holds this address, the narrowest first.
     pub fn holding(&self, address: IpAddr) -> impl Iterator<Item = (&IpNet, &Listed)> {
         let lengths = self.prefix_lengths.iter().rev();

@@ -172,13 +172,9 @@ impl Rule {
         // A pasted URL means its host. After a method, its path is meant too.
         let url_path = parts.url_path.filter(|_| !parts.methods.is_empty());
         let requests = Requests::new(&parts.methods, parts.paths.iter().chain(&url_path))?;
-        let rule = Self {
-            ports: parts.ports()?,
-            protocol: parts.protocol(),
-            target: parts.target,
-            requests: None,
-            public_only: false,
-        };
+        let (ports, protocol) = (parts.ports()?, parts.protocol());
+        let mut rule = Self::new(parts.target, ports);
+        rule.protocol = protocol;
         rule.narrowed(requests)
     }
 
@@ -240,20 +236,13 @@ impl FromStr for Destination {
         if parts.methods.len() > 1 || parts.paths.len() > 1 {
             return Err(pattern());
         }
+        let method = parts.methods.first().map(|text| request::method(text));
+        let path = parts.paths.first().copied().or(parts.url_path);
         Ok(Self {
             port,
             protocol: parts.protocol().unwrap_or(Protocol::Tcp),
-            method: parts
-                .methods
-                .first()
-                .map(|m| request::method(m))
-                .transpose()?,
-            path: parts
-                .paths
-                .first()
-                .copied()
-                .or(parts.url_path)
-                .map(str::to_owned),
+            method: method.transpose()?,
+            path: path.map(str::to_owned),
             host: parts.target.host().ok_or_else(pattern)?,
         })
     }
@@ -261,18 +250,10 @@ impl FromStr for Destination {
 
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = Rule {
-            ports: Ports::One(self.port),
-            ..Rule::opening(self.host.clone(), self.port, self.protocol)
-        };
-        let method = self
-            .method
-            .map(|method| format!("{method} "))
-            .unwrap_or_default();
-        write!(
-            f,
-            "{method}{place}{}",
-            self.path.as_deref().unwrap_or_default()
-        )
+        if let Some(method) = self.method {
+            write!(f, "{method} ")?;
+        }
+        let place = Rule::for_port(self.host.clone(), self.port, self.protocol);
+        write!(f, "{place}{}", self.path.as_deref().unwrap_or_default())
     }
 }

@@ -5,13 +5,15 @@ use std::net::{IpAddr, Ipv4Addr};
 use ams_ebpf_common::{Address, Scope};
 use ipnet::IpNet;
 
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, derive_more::Display, Eq, PartialEq)]
+#[display(rename_all = "kebab-case")]
 pub enum Reach {
     Public,
     /// Open to an exact name, but not to a wildcard.
     Private,
     Loopback,
     LinkLocal,
+    #[display("cloud metadata")]
     Metadata,
 }
 
@@ -24,16 +26,6 @@ impl Reach {
             Scope::Metadata => Self::Metadata,
             Scope::Ordinary if is_private(address) => Self::Private,
             Scope::Ordinary => Self::Public,
-        }
-    }
-
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Public => "public",
-            Self::Private => "private",
-            Self::Loopback => "loopback",
-            Self::LinkLocal => "link-local",
-            Self::Metadata => "cloud metadata",
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use ipnet::IpNet;
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::host::routed;
 use super::{Host, HostName, Requests, RuleError};
@@ -71,8 +71,9 @@ pub enum Ports {
 }
 
 /// Its text form is `[METHODS] [udp://]HOST[:PORT] [PATH...]`.
-#[derive(Clone, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(
+    Clone, Debug, DeserializeFromStr, Eq, Hash, Ord, PartialEq, PartialOrd, SerializeDisplay,
+)]
 pub struct Rule {
     pub(super) target: Target,
     pub(super) ports: Ports,
@@ -84,9 +85,9 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub fn new(host: Host, ports: Ports) -> Self {
+    pub fn new(target: impl Into<Target>, ports: Ports) -> Self {
         Self {
-            target: host.into(),
+            target: target.into(),
             ports,
             protocol: None,
             requests: None,
@@ -94,12 +95,18 @@ impl Rule {
         }
     }
 
+    /// The rule for one port, which it states even if it is a web port.
+    pub(super) fn for_port(host: Host, port: u16, protocol: Protocol) -> Self {
+        Self {
+            protocol: (protocol == Protocol::Udp).then_some(protocol),
+            ..Self::new(host, Ports::One(port))
+        }
+    }
+
     /// The shortest rule that allows one connection.
     pub fn opening(host: Host, port: u16, protocol: Protocol) -> Self {
-        let mut rule = Self::new(host, Ports::One(port));
-        if protocol == Protocol::Udp {
-            rule.protocol = Some(protocol);
-        } else if WEB_PORTS.contains(&port) {
+        let mut rule = Self::for_port(host, port, protocol);
+        if !rule.is_udp() && WEB_PORTS.contains(&port) {
             rule.ports = Ports::Unstated;
         }
         rule
@@ -116,11 +123,9 @@ impl Rule {
     }
 
     /// The same rule, but never for a private address of its name.
-    pub fn public_only(self) -> Self {
-        Self {
-            public_only: true,
-            ..self
-        }
+    pub fn public_only(mut self) -> Self {
+        self.public_only = true;
+        self
     }
 
     /// The gateway reads requests only on the way to a name, and only on stated TCP ports.
@@ -138,10 +143,6 @@ impl Rule {
 
     pub fn target(&self) -> &Target {
         &self.target
-    }
-
-    pub fn ports(&self) -> Ports {
-        self.ports
     }
 
     pub fn is_udp(&self) -> bool {
@@ -210,19 +211,5 @@ impl fmt::Display for Rule {
         }
         let mut paths = self.requests.iter().flat_map(Requests::paths);
         paths.try_for_each(|path| write!(f, " {path}"))
-    }
-}
-
-impl TryFrom<String> for Rule {
-    type Error = RuleError;
-
-    fn try_from(text: String) -> Result<Self, RuleError> {
-        text.parse()
-    }
-}
-
-impl From<Rule> for String {
-    fn from(rule: Rule) -> Self {
-        rule.to_string()
     }
 }

@@ -59,10 +59,7 @@ impl Rules {
 
     /// Closes every name beneath `domain`, ahead of everything else.
     pub fn protect_beneath(&mut self, domain: &HostName, reason: String) {
-        let rule = Rule {
-            target: Target::Subdomains(domain.clone()),
-            ..Rule::new(Host::Name(domain.clone()), Ports::Any)
-        };
+        let rule = Rule::new(Target::Subdomains(domain.clone()), Ports::Any);
         self.protected.insert(rule, reason);
     }
 
@@ -80,10 +77,8 @@ impl Rules {
         if let Some(by) = self.refusing(name).find(|l| l.rule.closes_everything()) {
             return Decision::denied(by);
         }
-        match (
-            self.allow.naming(name).next(),
-            self.protected.naming(name).next(),
-        ) {
+        let protected = self.protected.naming(name).next();
+        match (self.allow.naming(name).next(), protected) {
             (Some(listed), _) => Decision::allowed(Some(&listed.rule)),
             (None, Some(by)) if !self.permissive => Decision::denied(by),
             (None, _) => Decision::unlisted(
@@ -118,12 +113,8 @@ impl Rules {
         if let Some(rule) = self.opening(name, port, protocol).next() {
             return Decision::allowed(Some(rule));
         }
-        if let Some(near) = self
-            .protected
-            .naming(name)
-            .next()
-            .filter(|_| !self.permissive)
-        {
+        let near = self.protected.naming(name).next();
+        if let Some(near) = near.filter(|_| !self.permissive) {
             return Decision::unlisted(false, near.reason.clone(), None);
         }
         let reason = match (self.allow.naming(name).next(), protocol) {
@@ -151,14 +142,11 @@ impl Rules {
         let reason = match Reach::of(address) {
             Reach::Public | Reach::Private => "no rule allows this address and port".to_owned(),
             Reach::Loopback => "no rule allows this loopback service of the host".to_owned(),
-            reach => format!("no rule names this {} address", reach.describe()),
+            reach => format!("no rule names this {reach} address"),
         };
         let local = address == Ipv4Addr::LOCALHOST || address == Ipv6Addr::LOCALHOST;
         let remedy = match "localhost".parse() {
-            Ok(name) if local => Rule {
-                ports: Ports::One(port),
-                ..Rule::opening(name, port, protocol)
-            },
+            Ok(name) if local => Rule::for_port(name, port, protocol),
             _ => Rule::opening(Host::Address(address), port, protocol),
         };
         let permissive = self.permissive && scope != Scope::Metadata;
@@ -191,22 +179,18 @@ impl Rules {
         if let Some(rule) = rule.or_else(|| self.address_rule(address, port, protocol)) {
             return Decision::allowed(Some(rule));
         }
-        let (needs, remedy) = match reach {
+        let (needed, host) = match reach {
             Reach::Public => return by_name,
             Reach::Private if by_name.verdict != Verdict::Allowed => return by_name,
-            Reach::Private => (
-                "only a rule with the exact name opens",
-                Host::Name(name.clone()),
-            ),
-            _ => ("only a rule for that address opens", Host::Address(address)),
+            Reach::Private => ("with the exact name", Host::Name(name.clone())),
+            _ => ("for that address", Host::Address(address)),
         };
         Decision::unlisted(
             self.permissive && reach != Reach::Metadata,
             format!(
-                "it resolves to the {} address {address}, which {needs}",
-                reach.describe()
+                "it resolves to the {reach} address {address}, which only a rule {needed} opens"
             ),
-            Some(Rule::opening(remedy, port, protocol)),
+            Some(Rule::opening(host, port, protocol)),
         )
     }
 
@@ -248,11 +232,8 @@ impl Rules {
 
     /// Must the gateway read the requests on this connection?
     pub fn inspects(&self, name: &HostName, port: u16) -> bool {
-        self.narrows(name, port)
-            || self
-                .inspected
-                .naming(name)
-                .any(|l| l.rule.opens(port, Protocol::Tcp))
+        let mut inspected = self.inspected.rules_for(name);
+        self.narrows(name, port) || inspected.any(|rule| rule.opens(port, Protocol::Tcp))
     }
 
     /// Do the allow rules open only some requests there?
@@ -289,17 +270,13 @@ impl Rules {
     }
 
     pub(super) fn refusing<'a>(&'a self, name: &'a HostName) -> impl Iterator<Item = &'a Listed> {
-        self.refusals()
-            .into_iter()
-            .flat_map(|index| index.naming(name))
+        self.protected.naming(name).chain(self.deny.naming(name))
     }
 
     fn closing(&self, address: IpAddr, port: u16, protocol: Protocol) -> Option<&Listed> {
-        let holding = self
-            .refusals()
-            .into_iter()
-            .flat_map(|index| index.holding(address));
-        holding
+        let indexes = self.refusals().into_iter();
+        indexes
+            .flat_map(|index| index.holding(address))
             .map(|(_, listed)| listed)
             .find(|l| l.rule.closes(port, protocol))
     }
@@ -310,7 +287,7 @@ impl Rules {
         port: u16,
         protocol: Protocol,
     ) -> impl Iterator<Item = &'a Rule> {
-        let rules = self.allow.naming(name).map(|listed| &listed.rule);
+        let rules = self.allow.rules_for(name);
         rules.filter(move |rule| rule.opens(port, protocol))
     }
 

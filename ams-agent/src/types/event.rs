@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ams_ebpf_common::Process;
+use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +24,8 @@ pub enum Protocol {
     Other,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Display, Eq, Hash, PartialEq, Serialize)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Allowed,
@@ -52,6 +54,19 @@ pub struct Event {
     pub remedy: Option<String>,
     /// How many like decisions this line stands for.
     pub count: u64,
+}
+
+/// `host`, `host:port` or `udp://host:port`.
+pub fn place(host: &str, port: Option<u16>, protocol: Protocol) -> String {
+    let scheme = match protocol {
+        Protocol::Udp => "udp://",
+        _ => "",
+    };
+    match port {
+        Some(port) if host.contains(':') => format!("{scheme}[{host}]:{port}"),
+        Some(port) => format!("{scheme}{host}:{port}"),
+        None => host.to_owned(),
+    }
 }
 
 impl Event {

@@ -1,12 +1,13 @@
 //! The names of runs and attempts.
 
 use std::ffi::OsString;
-use std::fmt;
 use std::num::NonZeroU32;
 use std::str::FromStr;
 
+use derive_more::Display;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+
 use crate::util::random::random_hex;
-use serde::{Deserialize, Serialize};
 
 const MAX_RUN_ID: usize = 128;
 
@@ -22,8 +23,18 @@ pub enum IdError {
 }
 
 /// Safe in a path, in a git ref and as a command's argument.
-#[derive(Clone, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(try_from = "String")]
+#[derive(
+    Clone,
+    Debug,
+    DeserializeFromStr,
+    Display,
+    Eq,
+    Hash,
+    Ord,
+    PartialEq,
+    PartialOrd,
+    SerializeDisplay,
+)]
 pub struct RunId(String);
 
 impl RunId {
@@ -36,37 +47,34 @@ impl RunId {
     }
 }
 
-impl TryFrom<String> for RunId {
-    type Error = IdError;
-
-    fn try_from(text: String) -> Result<Self, IdError> {
-        let safe = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
-        let fits = (1..=MAX_RUN_ID).contains(&text.len());
-        if fits && text.bytes().all(safe) && !text.starts_with('-') {
-            Ok(Self(text))
-        } else {
-            Err(IdError::Run(text))
-        }
-    }
-}
-
 impl FromStr for RunId {
     type Err = IdError;
 
     fn from_str(text: &str) -> Result<Self, IdError> {
-        text.to_owned().try_into()
-    }
-}
-
-impl fmt::Display for RunId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
+        let safe = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
+        let fits = (1..=MAX_RUN_ID).contains(&text.len());
+        if fits && text.bytes().all(safe) && !text.starts_with('-') {
+            Ok(Self(text.to_owned()))
+        } else {
+            Err(IdError::Run(text.to_owned()))
+        }
     }
 }
 
 /// `{run_id}-a{n}`.
-#[derive(Clone, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(
+    Clone,
+    Debug,
+    DeserializeFromStr,
+    Display,
+    Eq,
+    Hash,
+    Ord,
+    PartialEq,
+    PartialOrd,
+    SerializeDisplay,
+)]
+#[display("{run}-a{number}")]
 pub struct AttemptId {
     pub run: RunId,
     pub number: NonZeroU32,
@@ -101,26 +109,6 @@ impl FromStr for AttemptId {
             Some(Self { run, number }).filter(|id| id.to_string() == text)
         };
         parse().ok_or_else(|| IdError::Attempt(text.to_owned()))
-    }
-}
-
-impl TryFrom<String> for AttemptId {
-    type Error = IdError;
-
-    fn try_from(text: String) -> Result<Self, IdError> {
-        text.parse()
-    }
-}
-
-impl From<AttemptId> for String {
-    fn from(id: AttemptId) -> Self {
-        id.to_string()
-    }
-}
-
-impl fmt::Display for AttemptId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{}-a{}", self.run, self.number))
     }
 }
 

@@ -1,12 +1,11 @@
 //! The record of an attempt. Its JSON is a public contract, and holds no host path or secret.
 
-use std::fmt;
-
+use derive_more::Display;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::event::Protocol;
+use super::event::{Protocol, place};
 use super::id::{AttemptId, RunId};
 
 const VERSION: u32 = 1;
@@ -66,7 +65,8 @@ impl Record {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Deserialize, Display, Eq, Hash, PartialEq, Serialize, JsonSchema)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Preparing,
@@ -84,13 +84,8 @@ impl Status {
     }
 }
 
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Deserialize, Display, Eq, PartialEq, Serialize, JsonSchema)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Merged,
@@ -98,28 +93,18 @@ pub enum Outcome {
     Discarded,
 }
 
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, Deserialize, Display, Eq, PartialEq, Serialize, JsonSchema,
+)]
+#[display("{files} file{} +{insertions} -{deletions}", if *files == 1 { "" } else { "s" })]
 pub struct Changes {
     pub files: u64,
     pub insertions: u64,
     pub deletions: u64,
 }
 
-impl fmt::Display for Changes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let noun = if self.files == 1 { "file" } else { "files" };
-        let (added, removed) = (self.insertions, self.deletions);
-        write!(f, "{} {noun} +{added} -{removed}", self.files)
-    }
-}
-
-#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Display, Eq, PartialEq, Serialize, JsonSchema)]
+#[display("{}", place(host, *port, *protocol))]
 pub struct Denied {
     pub host: String,
     pub port: Option<u16>,
@@ -129,35 +114,10 @@ pub struct Denied {
     pub count: u64,
 }
 
-impl fmt::Display for Denied {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = if self.protocol == Protocol::Udp {
-            "udp://"
-        } else {
-            ""
-        };
-        match self.port {
-            Some(port) if self.host.contains(':') => write!(f, "{scheme}[{}]:{port}", self.host),
-            Some(port) => write!(f, "{scheme}{}:{port}", self.host),
-            None => f.write_str(&self.host),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Display, Eq, PartialEq, Serialize, JsonSchema)]
+#[display("{object}: {change}{}", if *destructive { " (destructive)" } else { "" })]
 pub struct SchemaChange {
     pub object: String,
     pub change: String,
     pub destructive: bool,
-}
-
-impl fmt::Display for SchemaChange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mark = if self.destructive {
-            " (destructive)"
-        } else {
-            ""
-        };
-        write!(f, "{}: {}{mark}", self.object, self.change)
-    }
 }

@@ -28,12 +28,7 @@ impl Show {
             return Ok(print_text(&effective)?);
         }
         let mut shown = effective.settings();
-        shown["source"] = json!(
-            effective
-                .source
-                .as_ref()
-                .map(|path| path.display().to_string())
-        );
+        shown["source"] = json!(effective.source.as_ref().map(|path| path.to_string_lossy()));
         shown["digest"] = json!(effective.digest);
         shown["rules"] = json!(effective.listed);
         Ok(print_json(&shown)?)
@@ -42,11 +37,8 @@ impl Show {
 
 fn print_text(effective: &Effective) -> std::io::Result<()> {
     let mut settings = Table::default();
-    settings.row([
-        Cell::plain("policy"),
-        Cell::plain(name(effective.source.as_ref())),
-    ]);
-    settings.row([Cell::plain("digest"), Cell::plain(&effective.digest)]);
+    settings.row(["policy", &name(effective.source.as_ref())].map(Cell::plain));
+    settings.row(["digest", &effective.digest].map(Cell::plain));
     add_settings(&mut settings, "", &effective.settings());
     settings.print()?;
     if effective.listed.is_empty() {
@@ -71,20 +63,13 @@ fn print_text(effective: &Effective) -> std::io::Result<()> {
 
 /// One row for each value that is set, under its dotted key.
 fn add_settings(table: &mut Table, key: &str, value: &Value) {
-    let text = |value: &Value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), str::to_owned)
-    };
+    let text = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
     let shown = match value {
         Value::Null => return,
         Value::Object(map) => {
             for (name, value) in map {
-                add_settings(
-                    table,
-                    format!("{key}.{name}").trim_start_matches('.'),
-                    value,
-                );
+                let dotted = format!("{key}.{name}");
+                add_settings(table, dotted.trim_start_matches('.'), value);
             }
             return;
         }
@@ -116,21 +101,16 @@ impl Validate {
     pub fn run(self) -> anyhow::Result<()> {
         let loaded = Policy::load(self.file.or(self.policy).as_deref());
         let checked = loaded.and_then(|policy| policy.validate().map(|()| policy));
-        if self.json {
-            print_json(&match &checked {
-                Ok(policy) => {
-                    json!({"valid": true, "source": name(policy.source.as_ref()), "notices": policy.notices})
-                }
-                Err(error) => json!({"valid": false, "error": error.to_string()}),
-            })?;
+        if let (Err(error), true) = (&checked, self.json) {
+            print_json(&json!({"valid": false, "error": error.to_string()}))?;
         }
         let policy = checked?;
-        if !self.json {
+        let source = name(policy.source.as_ref());
+        if self.json {
+            print_json(&json!({"valid": true, "source": source, "notices": policy.notices}))?;
+        } else {
             policy.notices.iter().for_each(say);
-            print(format!(
-                "{} is valid\n",
-                inert(&name(policy.source.as_ref()))
-            ))?;
+            print(format!("{} is valid\n", inert(&source)))?;
         }
         Ok(())
     }

@@ -19,12 +19,11 @@ pub struct Suggest {
 
 impl Suggest {
     pub fn run(self) -> anyhow::Result<()> {
-        let state = StateDir::from_env()?;
-        let evidence = state.evidence(&self.id);
+        let (id, state) = (self.id, StateDir::from_env()?);
+        let evidence = state.evidence(&id);
         ensure!(
             evidence.root().is_dir(),
-            "this machine has no events of {}: `ams list` shows the attempts",
-            self.id
+            "this machine has no events of {id}: `ams list` shows the attempts"
         );
         let suggestion = suggest(evidence.read_events(), &state)?;
         if self.json {
@@ -34,13 +33,11 @@ impl Suggest {
             say(format_args!("left out {host}: {reason}"));
         }
         if suggestion.presets.is_empty() && suggestion.allow.is_empty() {
-            say(format_args!("{} needs no further rule", self.id));
+            say(format_args!("{id} needs no further rule"));
             return Ok(());
         }
-        let heading = format!(
-            "# What {} tried to reach. The attempt chose these, so read each one.\n",
-            self.id
-        );
+        let heading =
+            format!("# What {id} tried to reach. The attempt chose these, so read each one.\n");
         Ok(print(heading + &suggestion.to_yaml()?)?)
     }
 }

@@ -110,7 +110,7 @@ fn program(name: &'static str, version: i32, url: &Url) -> Result<Command, Error
         .envs(optional.filter_map(|(name, value)| Some((name, value?))))
         .envs([("PGHOST", &url.host), ("PGPORT", &url.port.to_string())])
         .envs([("PGUSER", &url.user), ("PGDATABASE", &url.database)])
-        .env("PGSSLMODE", url.ssl_mode.as_str())
+        .env("PGSSLMODE", url.ssl_mode.to_string())
         .env("PGCONNECT_TIMEOUT", timeout.to_string())
         .envs([("PGAPPNAME", "ams"), ("LC_ALL", "C")])
         .arg("--no-password")

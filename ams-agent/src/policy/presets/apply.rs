@@ -13,36 +13,25 @@ impl Preset {
         effective: &mut Effective,
         environment: &dyn Environment,
     ) {
-        let has_key = self
-            .credentials
-            .as_ref()
-            .is_some_and(|c| self.broker(c, name, effective));
+        let credentials = self.credentials.as_ref();
+        let has_key = credentials.is_some_and(|keys| self.broker(keys, name, effective));
         for host in self.hosts.iter().filter(|host| !(host.login && has_key)) {
             allow(effective, name, host.rules(name.read_only), host.risk);
         }
         if let Some(registry) = &self.registry {
             follow(registry, name, effective, environment);
         }
-        effective.env.pass.extend(self.pass.iter().cloned());
-        for (variable, value) in self
-            .set
-            .iter()
-            .filter(|(v, _)| !effective.env.pass.contains(*v))
-        {
-            effective
-                .env
-                .set
-                .entry(variable.clone())
-                .or_insert_with(|| value.clone());
+        let env = &mut effective.env;
+        env.pass.extend(self.pass.iter().cloned());
+        for (variable, value) in &self.set {
+            if !env.names(variable) {
+                env.set.insert(variable.clone(), value.clone());
+            }
         }
 
         // A tenant is not the caller, and gets none of the caller's settings.
         let personal = effective.tenant.is_none();
-        let home_files = self
-            .home_files
-            .iter()
-            .filter(|copy| !(copy.login && has_key));
-        for copy in home_files {
+        for copy in self.home_files.iter().filter(|c| !(c.login && has_key)) {
             effective.home_files.extend(copy.file(personal));
             effective.notices.extend(copy.notice(personal));
         }
@@ -62,23 +51,14 @@ impl Preset {
             let rule = endpoint.parse::<Rule>();
             // The gateway puts a key in only over TLS, and only on the way to a name.
             let tls = endpoint.trim().to_lowercase().starts_with("https://");
-            server = rule
-                .clone()
-                .ok()
-                .filter(|rule| tls && rule.ensure_inspectable().is_ok());
+            let takes_key = |rule: &Rule| tls && rule.ensure_inspectable().is_ok();
+            server = rule.clone().ok().filter(takes_key);
             allow(effective, name, rule.map(|rule| vec![rule]), Risk::Upload);
             effective.env.pass.insert(credentials.endpoint.clone());
         }
         let mut has_key = false;
         for (inside, candidates) in &credentials.variables {
-            let declared = effective
-                .secrets
-                .iter()
-                .any(|secret| secret.name == *inside);
-            if declared
-                || effective.env.pass.contains(inside)
-                || effective.env.set.contains_key(inside)
-            {
+            if effective.env.names(inside) || effective.secrets.iter().any(|s| s.name == *inside) {
                 has_key = true;
                 continue;
             }
@@ -111,23 +91,18 @@ fn follow(
     environment: &dyn Environment,
 ) {
     let followed = environment.follow(registry.client, effective.proxy.as_deref());
-    let indexes = followed.indexes.iter().map(|url| {
-        (
-            url.origin().ascii_serialization().parse(),
-            url.path(),
-            registry.risk,
-        )
-    });
-    let downloads = followed
-        .downloads
-        .into_iter()
-        .map(|host| (Ok(host), "", registry.risk.min(Risk::Signal)));
-    for (host, path, risk) in indexes.chain(downloads) {
-        let rules = host.and_then(|host: Rule| match name.read_only {
+    let mut open = |host: Result<Rule, RuleError>, path: &str, risk| {
+        let rules = host.and_then(|host| match name.read_only {
             true => ReadRule::rules(&registry.read, &host, path),
             false => Ok(vec![host]),
         });
         allow(effective, name, rules, risk);
+    };
+    for index in &followed.indexes {
+        open(Rule::for_origin(index), index.path(), registry.risk);
+    }
+    for host in followed.downloads {
+        open(Ok(host), "", registry.risk.min(Risk::Signal));
     }
     effective.home_files.extend(followed.home_files);
     effective.files.read.extend(followed.certificates);
@@ -141,18 +116,13 @@ fn allow(
     rules: Result<Vec<Rule>, RuleError>,
     risk: Risk,
 ) {
-    match rules {
-        Err(error) => effective
-            .notices
-            .push(format!("preset {name} leaves a host closed: {error}")),
-        Ok(rules) => {
-            for rule in rules {
-                let risk = Some(name.risk_of(risk));
-                effective.add(Sourced {
-                    risk,
-                    ..Sourced::allow(rule, format!("preset {name}"))
-                });
-            }
-        }
+    let source = format!("preset {name}");
+    let closed = |error| format!("{source} leaves a host closed: {error}");
+    effective.notices.extend(rules.as_ref().err().map(closed));
+    for rule in rules.into_iter().flatten() {
+        effective.add(Sourced {
+            risk: Some(name.risk_of(risk)),
+            ..Sourced::allow(rule, &source)
+        });
     }
 }

@@ -56,14 +56,11 @@ impl HomeFileCopy {
 
     pub fn file(&self, personal: bool) -> Option<HomeFile> {
         let text = self.original(personal);
+        let json = |text: String| serde_json::from_str(&text).ok();
+        let toml = |text: String| toml::from_str(&text).ok();
         let contents = match self.path.rsplit('.').next() {
-            Some("json") => self
-                .filter(text.and_then(|text| serde_json::from_str(&text).ok()))?
-                .to_string(),
-            Some("toml") => {
-                toml::to_string(&self.filter(text.and_then(|text| toml::from_str(&text).ok()))?)
-                    .ok()?
-            }
+            Some("json") => self.filter(text.and_then(json))?.to_string(),
+            Some("toml") => toml::to_string(&self.filter(text.and_then(toml))?).ok()?,
             _ => text?,
         };
         Some(HomeFile {
@@ -78,9 +75,7 @@ impl HomeFileCopy {
         for (key, json) in &self.set {
             kept.insert(key.clone(), serde_json::from_str(json).ok()?);
         }
-        let mut kept = Some(kept)
-            .filter(|kept| !kept.is_empty())
-            .map(Value::Object)?;
+        let mut kept = (!kept.is_empty()).then_some(Value::Object(kept))?;
         for pointer in &self.blank {
             if let Some(value) = kept.pointer_mut(pointer) {
                 *value = "".into();

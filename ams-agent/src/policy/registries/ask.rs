@@ -1,6 +1,6 @@
 //! Asks a package client about its own defaults, out of the repository's reach.
 
-use std::io::{Read, Seek};
+use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -30,26 +30,16 @@ impl Search<'_> {
         let trusted = |directory: &PathBuf| {
             !directory.ends_with("node_modules/.bin") && !self.checkout.controls(directory)
         };
-        let path: Vec<_> = env::split_paths(&env::var_os("PATH")?)
-            .filter(trusted)
-            .collect();
-        let program = path
-            .iter()
-            .map(|directory| directory.join(name))
-            .find(|file| file.is_file())?;
-        let changed = program
-            .metadata()
-            .and_then(|metadata| metadata.modified())
-            .ok();
+        let mut path: Vec<_> = env::split_paths(&env::var_os("PATH")?).collect();
+        path.retain(trusted);
+        let mut candidates = path.iter().map(|directory| directory.join(name));
+        let program = candidates.find(|file| file.is_file())?;
+        let changed = program.metadata().and_then(|file| file.modified()).ok();
         let question = format!("{program:?} {changed:?} {arguments:?} {settings}");
         let answer = Cache::new(self.state, &question)
             .get(|| Ok(extract(&run(&program, arguments, &path)?)));
-        let failed = |why| {
-            self.found.notices.push(format!(
-                "`{}` did not tell its registry: {why}",
-                command.join(" ")
-            ))
-        };
+        let command = command.join(" ");
+        let failed = |why| self.notice(format!("`{command}` did not tell its registry: {why}"));
         answer.map_err(failed).ok()
     }
 }
@@ -81,8 +71,6 @@ fn run(program: &Path, arguments: &[&str], path: &[PathBuf]) -> anyhow::Result<S
     child.kill()?;
     let status = child.wait()?;
     ensure!(status.success(), "it ended with {status}");
-    let mut text = String::new();
     output.rewind()?;
-    output.read_to_string(&mut text)?;
-    Ok(text)
+    Ok(io::read_to_string(output)?)
 }

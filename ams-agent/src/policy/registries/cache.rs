@@ -30,9 +30,8 @@ pub struct Cache<'a> {
 impl<'a> Cache<'a> {
     /// `question` holds everything on which the answer depends.
     pub fn new(state: &'a StateDir, question: &str) -> Self {
-        let path = state
-            .registries()
-            .join(hex::encode(Sha256::digest(question)));
+        let name = hex::encode(Sha256::digest(question));
+        let path = state.registries().join(name);
         Self { state, path }
     }
 

@@ -5,15 +5,14 @@ use serde_json::{Value, json};
 use super::search::{Search, public_url};
 use crate::policy::caller::{absolute_path_in, in_home, variable};
 
-pub fn follow(search: &mut Search) -> &'static str {
+pub const FIX: &str = "install conda or micromamba, and give it a channel";
+
+pub fn follow(search: &mut Search) {
     // The client would read such a file, wherever it lies.
-    if ["CONDARC", "MAMBARC", "CONDA_PREFIX"]
-        .into_iter()
-        .filter_map(absolute_path_in)
-        .any(|path| search.checkout.controls(&path))
-    {
-        search.found.notices.push("conda's settings lie in the repository, so they are not followed: run `conda deactivate`".to_owned());
-        return "conda";
+    let named = ["CONDARC", "MAMBARC", "CONDA_PREFIX"].map(absolute_path_in);
+    if named.iter().flatten().any(|p| search.checkout.controls(p)) {
+        search.notice("conda's settings lie in the repository, so they are not followed: run `conda deactivate`".to_owned());
+        return;
     }
     let condarc = search.read(in_home(".condarc"));
     let others = [in_home(".mambarc"), absolute_path_in("CONDARC")].map(|path| search.read(path));
@@ -21,29 +20,18 @@ pub fn follow(search: &mut Search) -> &'static str {
     let mut clients = ["conda", "micromamba", "mamba"].into_iter();
     let found =
         clients.find_map(|client| search.ask(&[client, "info", "--json"], &settings, channels));
-    let channels: Vec<_> = found
-        .iter()
-        .flatten()
-        .filter_map(|url| search.index(url))
-        .map(String::from)
-        .collect();
+    let channels = Vec::from_iter(found.iter().flatten().filter_map(|url| search.index(url)));
 
     let mut settings = json!({"channels": channels});
     let own: Value = serde_saphyr::from_str(&condarc).unwrap_or_default();
-    if let Some(alias) = own["channel_alias"]
-        .as_str()
-        .and_then(|url| search.index(&without_token(url)))
-    {
-        settings["channel_alias"] = alias.as_str().into();
+    let (alias, bundle) = (own["channel_alias"].as_str(), own["ssl_verify"].as_str());
+    if let Some(alias) = alias.and_then(|url| search.index(&without_token(url))) {
+        settings["channel_alias"] = alias.into();
     }
-    if let Some(path) = own["ssl_verify"]
-        .as_str()
-        .and_then(|path| search.certificate(path))
-    {
+    if let Some(path) = bundle.and_then(|path| search.certificate(path)) {
         settings["ssl_verify"] = path.into();
     }
     search.home_file(".condarc", settings.to_string());
-    "conda"
 }
 
 /// The client lists each channel once for each platform, and every channel has `noarch`.

@@ -15,16 +15,15 @@ const DEFAULT_SOURCE: &str = "crates-io";
 const MIRROR: &str = "ams-mirror";
 const MAX_REPLACEMENTS: usize = 8;
 
-pub fn follow(search: &mut Search) -> &'static str {
+pub const FIX: &str = "check the source replacement in ~/.cargo/config.toml";
+
+pub fn follow(search: &mut Search) {
     let home = absolute_path_in("CARGO_HOME").or_else(|| in_home(".cargo"));
     let text = ["config", "config.toml"]
         .map(|name| search.read(home.as_ref().map(|home| home.join(name))));
-    let text = text
-        .iter()
-        .find(|text| !text.is_empty())
-        .map_or("", String::as_str);
-    let Ok(config) = toml::from_str::<Config>(text) else {
-        return "crates";
+    let text = text.into_iter().find(|text| !text.is_empty());
+    let Ok(config) = toml::from_str::<Config>(&text.unwrap_or_default()) else {
+        return;
     };
 
     let mut copy = json!({});
@@ -49,7 +48,6 @@ pub fn follow(search: &mut Search) -> &'static str {
         }
     }
     search.toml_home_file(".cargo/config.toml", &copy);
-    "crates"
 }
 
 /// `None` if the default source is replaced by something that is not a registry.
@@ -64,10 +62,7 @@ fn default_index<'a>(config: &'a Config, default: &'a str) -> Option<&'a str> {
     if name == DEFAULT_SOURCE {
         return Some(default);
     }
-    let source = config
-        .source
-        .get(name)
-        .and_then(|source| source.registry.as_ref());
+    let source = config.source.get(name).and_then(|s| s.registry.as_ref());
     let index = source.or_else(|| config.registries.get(name)?.index.as_ref());
     index.map(|index| index.val.as_str())
 }
@@ -75,24 +70,18 @@ fn default_index<'a>(config: &'a Config, default: &'a str) -> Option<&'a str> {
 /// Allows an index and its download host, and returns it without credentials.
 fn allow(search: &mut Search, index: &str) -> Option<String> {
     let Some(sparse) = index.strip_prefix("sparse+") else {
-        return search.index(index).map(String::from);
+        return search.index(index);
     };
     let url = search.index(sparse)?;
-    search.learn(&url, download_link);
+    search.learn(&url.parse().ok()?, download_link);
     Some(format!("sparse+{url}"))
 }
 
 /// Only `dl`: the `api` beside it is where packages are published.
 async fn download_link(client: &Client, index: Url) -> anyhow::Result<Vec<Url>> {
-    let page = fetch(client, index.join("config.json")?)
-        .await?
-        .context("it has no config.json")?;
+    let page = fetch(client, index.join("config.json")?).await?;
+    let page = page.context("it has no config.json")?;
     let config: serde_json::Value = serde_json::from_str(&page.text)?;
-    Ok(vec![
-        config["dl"]
-            .as_str()
-            .context("its config.json has no `dl`")?
-            .parse()?,
-        page.url,
-    ])
+    let link = config["dl"].as_str().context("its config.json has no `dl`");
+    Ok(vec![link?.parse()?, page.url])
 }

@@ -79,10 +79,7 @@ impl Search<'_> {
         let host = index.host_str().unwrap_or_default();
         match learned {
             Ok(learned) => self.admit(learned, host),
-            Err(why) => self
-                .found
-                .notices
-                .push(format!("the download host of {host} is not known: {why}")),
+            Err(why) => self.notice(format!("the download host of {host} is not known: {why}")),
         }
     }
 
@@ -96,9 +93,8 @@ impl Search<'_> {
             match (reach, learned.private) {
                 (Reach::Public | Reach::Private, true) => self.found.downloads.push(rule),
                 (Reach::Public, false) => self.found.downloads.push(rule.public_only()),
-                _ => self.found.notices.push(format!(
-                    "{registry} sends downloads to the {} address {rule}, which stays closed: allow it yourself if you mean to",
-                    reach.describe()
+                _ => self.notice(format!(
+                    "{registry} sends downloads to the {reach} address {rule}, which stays closed: allow it yourself if you mean to"
                 )),
             }
         }
@@ -111,15 +107,14 @@ fn client(certificates: &[std::path::PathBuf], proxy: Option<&str>) -> anyhow::R
         .flat_map(|pem| Certificate::from_pem_bundle(&pem))
         .flatten();
     let mut builder = crate::util::http::client()
+        .user_agent(concat!("ams/", env!("CARGO_PKG_VERSION")))
         .https_only(true)
         .timeout(TIMEOUT)
         .tls_certs_merge(roots);
     if let Some(proxy) = proxy {
         builder = builder.proxy(Proxy::all(proxy)?.no_proxy(NoProxy::from_env()));
     }
-    Ok(builder
-        .user_agent(concat!("ams/", env!("CARGO_PKG_VERSION")))
-        .build()?)
+    Ok(builder.build()?)
 }
 
 fn ask(
@@ -129,21 +124,15 @@ fn ask(
 ) -> anyhow::Result<Learned> {
     let base = format!("{}/", index.as_str().trim_end_matches('/')).parse()?;
     let links = runtime()?.block_on(links(&client, base))?;
-    let others = links
-        .iter()
-        .filter_map(|link| public_url(link.as_str()))
-        .filter(|link| link.origin() != index.origin());
-    let hosts: BTreeSet<Rule> = others
-        .flat_map(|link| link.origin().ascii_serialization().parse())
-        .collect();
+    let links = links.iter().filter_map(|link| public_url(link.as_str()));
+    let others = links.filter(|link| link.origin() != index.origin());
+    let hosts: BTreeSet<_> = others.flat_map(|link| Rule::for_origin(&link)).collect();
     ensure!(
         hosts.len() <= MAX_HOSTS,
         "it names over {MAX_HOSTS} hosts: allow those that you need yourself"
     );
     let addresses = index.socket_addrs(|| None).unwrap_or_default();
-    let private = !addresses.is_empty()
-        && addresses
-            .iter()
-            .all(|address| Reach::of(address.ip()) != Reach::Public);
+    let private =
+        !addresses.is_empty() && addresses.iter().all(|a| Reach::of(a.ip()) != Reach::Public);
     Ok(Learned { hosts, private })
 }

@@ -9,32 +9,46 @@ mod npm;
 mod pypi;
 mod search;
 
-pub(super) use self::search::Search;
-use super::environment::{Followed, Registry};
+use std::collections::BTreeSet;
 
-pub(super) fn follow(registry: Registry, mut search: Search) -> Followed {
-    let (name, fix) = match registry {
-        Registry::Npm => (
-            npm::follow(&mut search),
-            "install npm, or set `registry` in ~/.npmrc",
-        ),
-        Registry::Pypi => (
-            pypi::follow(&mut search),
-            "install pip, or set `index-url` in ~/.config/pip/pip.conf",
-        ),
-        Registry::Crates => (
-            crates::follow(&mut search),
-            "check the source replacement in ~/.cargo/config.toml",
-        ),
-        Registry::Conda => (
-            conda::follow(&mut search),
-            "install conda or micromamba, and give it a channel",
-        ),
-    };
-    if search.found.indexes.is_empty() {
-        search.found.notices.push(format!(
-            "preset {name} found no registry on the network, so it allows nothing: {fix}"
-        ));
+use self::search::Search;
+use super::checkout::Checkout;
+use super::environment::{Environment, Followed, Registry};
+use super::options::Options;
+use crate::store::layout::StateDir;
+
+/// The caller's package clients and repository.
+pub(super) struct Machine<'a> {
+    pub options: &'a Options,
+    pub checkout: &'a Checkout,
+    pub state: &'a StateDir,
+}
+
+impl Environment for Machine<'_> {
+    fn follow(&self, registry: Registry, proxy: Option<&str>) -> Followed {
+        let mut search = Search {
+            checkout: self.checkout,
+            state: self.state,
+            offline: self.options.offline,
+            proxy,
+            found: Followed::default(),
+        };
+        let (follow, fix): (fn(&mut Search), _) = match registry {
+            Registry::Npm => (npm::follow, npm::FIX),
+            Registry::Pypi => (pypi::follow, pypi::FIX),
+            Registry::Crates => (crates::follow, crates::FIX),
+            Registry::Conda => (conda::follow, conda::FIX),
+        };
+        follow(&mut search);
+        if search.found.indexes.is_empty() {
+            search.notice(format!(
+                "preset {registry} found no registry on the network, so it allows nothing: {fix}"
+            ));
+        }
+        search.found
     }
-    search.found
+
+    fn file_names(&self) -> Option<BTreeSet<String>> {
+        self.checkout.file_names(self.options.base.as_deref())
+    }
 }

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use super::search::{Search, public_url};
 use crate::policy::caller::{absolute_path_in, config_home, in_home, variable};
 
-pub fn follow(search: &mut Search) -> &'static str {
+pub const FIX: &str = "install npm, or set `registry` in ~/.npmrc";
+
+pub fn follow(search: &mut Search) {
     // `npm run` exports the repository's settings, in lower case where nothing was set before.
-    let callers_own = variable("npm_lifecycle_event")
-        .or_else(|| variable("npm_command"))
-        .is_none();
+    let callers_own =
+        variable("npm_lifecycle_event").is_none() && variable("npm_command").is_none();
     let npmrc = absolute_path_in("NPM_CONFIG_USERCONFIG")
         .filter(|_| callers_own)
         .or_else(|| in_home(".npmrc"));
@@ -19,11 +20,8 @@ pub fn follow(search: &mut Search) -> &'static str {
         .map(|path| search.read(path))
         .join("\n");
     let mut settings: BTreeMap<_, _> = text.lines().filter_map(setting).collect();
-    settings.extend(
-        variable("NPM_CONFIG_REGISTRY")
-            .filter(|_| callers_own)
-            .map(|url| ("registry", url)),
-    );
+    let exported = variable("NPM_CONFIG_REGISTRY").filter(|_| callers_own);
+    settings.extend(exported.map(|url| ("registry", url)));
     if !settings.contains_key("registry") {
         let mut ask = |client| {
             search
@@ -49,7 +47,6 @@ pub fn follow(search: &mut Search) -> &'static str {
     search.home_file(".npmrc", npmrc);
     follow_yarn(search);
     follow_bun(search);
-    "npm"
 }
 
 /// Allows a registry, and returns its text for the attempt. A variable in the path may hold a
@@ -63,7 +60,7 @@ fn registry(search: &mut Search, value: &str) -> Option<String> {
             Some((_, path)) if path.contains("${") => (format!("{origin}{path}"), path),
             // Only a variable before the path can have made it differ.
             Some((_, path)) if !rest.contains("${") || path == url.path() => {
-                return search.index(url.as_str()).map(String::from);
+                return search.index(url.as_str());
             }
             _ => (
                 format!("{}://{}", url.scheme(), rest.rsplit('@').next()?),
@@ -73,7 +70,7 @@ fn registry(search: &mut Search, value: &str) -> Option<String> {
         None => (written.to_owned(), ""),
     };
     if url.path() == "/" {
-        return search.index(url.as_str()).map(String::from);
+        return search.index(url.as_str());
     }
     let fixed = path.split("${").next()?.rsplit_once('/');
     let fixed = fixed.map_or("", |(directory, _)| directory);
@@ -86,18 +83,13 @@ fn setting(line: &str) -> Option<(&str, String)> {
         .split_once('=')
         .filter(|_| !line.trim_start().starts_with(['#', ';']))?;
     let value = value.split(" ;").next()?.split(" #").next()?;
-    Some((
-        key.trim(),
-        value.trim().trim_matches(['"', '\'']).to_owned(),
-    ))
+    let value = value.trim().trim_matches(['"', '\'']);
+    Some((key.trim(), value.to_owned()))
 }
 
 fn urls(output: &str) -> Vec<String> {
-    output
-        .split_whitespace()
-        .filter_map(public_url)
-        .map(String::from)
-        .collect()
+    let urls = output.split_whitespace().filter_map(public_url);
+    urls.map(String::from).collect()
 }
 
 fn is_reference(value: &str) -> bool {
@@ -116,9 +108,7 @@ fn expand(value: &str) -> String {
 
 fn follow_yarn(search: &mut Search) {
     let classic = search.read(in_home(".yarnrc"));
-    let registry = classic
-        .lines()
-        .find_map(|line| line.strip_prefix("registry "));
+    let registry = classic.lines().find_map(|l| l.strip_prefix("registry "));
     if let Some(url) = registry.and_then(|url| search.index(url.trim().trim_matches('"'))) {
         search.home_file(".yarnrc", format!("registry \"{url}\"\n"));
     }
@@ -127,10 +117,9 @@ fn follow_yarn(search: &mut Search) {
         return;
     };
     let mut server = |holder: &Value| {
-        let url = holder["npmRegistryServer"]
-            .as_str()
-            .and_then(|url| search.index(url));
-        Value::from_iter(url.map(|url| ("npmRegistryServer", url.as_str().to_owned())))
+        const KEY: &str = "npmRegistryServer";
+        let url = holder[KEY].as_str().and_then(|url| search.index(url));
+        Value::from_iter(url.map(|url| (KEY, url)))
     };
     let mut copy = server(&own);
     let scopes = own["npmScopes"].as_object().into_iter().flatten();
@@ -140,11 +129,7 @@ fn follow_yarn(search: &mut Search) {
 
 fn follow_bun(search: &mut Search) {
     let own: Value = toml::from_str(&search.read(in_home(".bunfig.toml"))).unwrap_or_default();
-    let mut url = |registry: &Value| {
-        search
-            .index(registry.as_str().or(registry["url"].as_str())?)
-            .map(String::from)
-    };
+    let mut url = |registry: &Value| search.index(registry.as_str().or(registry["url"].as_str())?);
     let scopes = own["install"]["scopes"].as_object().into_iter().flatten();
     let mut install = json!({"scopes": Value::from_iter(scopes.filter_map(|(name, scope)| Some((name, url(scope)?))))});
     if let Some(url) = url(&own["install"]["registry"]) {

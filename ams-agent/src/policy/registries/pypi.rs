@@ -13,66 +13,49 @@ use super::search::{Search, public_url};
 use crate::policy::caller::{absolute_path_in, config_home, in_home, variable};
 
 const PIP_KEYS: [&str; 4] = ["index-url", "extra-index-url", "trusted-host", "cert"];
+const FILE_ENDINGS: [&str; 3] = [".whl", ".tar.gz", ".zip"];
 
-pub fn follow(search: &mut Search) -> &'static str {
+pub const FIX: &str = "install pip, or set `index-url` in ~/.config/pip/pip.conf";
+
+pub fn follow(search: &mut Search) {
     let pip = pip_settings(search);
     let (uv_main, uv_extra) = uv_indexes(search);
-    let main = pip
-        .get("index-url")
-        .cloned()
-        .or(uv_main.clone())
-        .or_else(|| {
-            let mut ask = |command: &[&str]| search.ask(command, "", index_in_help)?.pop();
-            ask(&["pip3", "install", "--help"])
-                .or_else(|| ask(&["pip", "install", "--help"]))
-                .or_else(|| ask(&["uv", "pip", "install", "--help"]))
-        });
-    let mut allow = |urls: &mut dyn Iterator<Item = &str>| -> Vec<String> {
-        urls.filter_map(|url| search.index(url))
-            .map(String::from)
-            .collect()
-    };
-    let pip_main = allow(&mut main.as_deref().into_iter());
-    let pip_extra = allow(
-        &mut pip
-            .get("extra-index-url")
-            .into_iter()
-            .flat_map(|urls| urls.split_whitespace()),
-    );
-    let uv_main = allow(&mut uv_main.or(main).as_deref().into_iter());
-    let uv_extra = allow(&mut uv_extra.iter().map(String::as_str));
+    let stated = pip.get("index-url").or(uv_main.as_ref());
+    let main = stated.cloned().or_else(|| default_index(search));
+    let own = |key: &str| pip.get(key).map_or("", String::as_str);
 
-    let trusted = pip.get("trusted-host").cloned();
-    let cert = pip
-        .get("cert")
-        .and_then(|path| search.certificate(path))
-        .map(str::to_owned);
+    let pip_main = main.as_ref().and_then(|url| search.index(url));
+    let pip_extra = own("extra-index-url").split_whitespace();
+    let pip_extra: Vec<_> = pip_extra.filter_map(|url| search.index(url)).collect();
     let values = [
-        Some(pip_main.join(" ")),
-        Some(pip_extra.join(" ")),
-        trusted,
-        cert,
+        &pip_main.unwrap_or_default(),
+        &pip_extra.join(" "),
+        own("trusted-host"),
+        search.certificate(own("cert")).unwrap_or_default(),
     ];
-    let lines = PIP_KEYS.iter().zip(values).filter_map(|(key, value)| {
-        value
-            .filter(|value| !value.is_empty())
-            .map(|value| format!("{key} = {value}\n"))
-    });
-    search.home_file(
-        ".config/pip/pip.conf",
-        format!("[global]\n{}", lines.collect::<String>()),
-    );
-    let extra = uv_extra.iter().map(|url| json!({"url": url}));
-    let main = uv_main
-        .iter()
-        .map(|url| json!({"url": url, "default": true}));
+    let mut conf = "[global]\n".to_owned();
+    for (key, value) in PIP_KEYS.iter().zip(values).filter(|(_, v)| !v.is_empty()) {
+        conf += &format!("{key} = {value}\n");
+    }
+    search.home_file(".config/pip/pip.conf", conf);
+
+    let uv_main = uv_main.or(main).and_then(|url| search.index(&url));
+    let extra = uv_extra.iter().filter_map(|url| search.index(url));
+    let extra = extra.map(|url| json!({"url": url}));
+    let main = uv_main.map(|url| json!({"url": url, "default": true}));
     let indexes: Value = extra.chain(main).collect();
     search.toml_home_file(".config/uv/uv.toml", &json!({"index": indexes}));
 
     for index in search.found.indexes.clone() {
         search.learn(&index, file_links);
     }
-    "pypi"
+}
+
+fn default_index(search: &mut Search) -> Option<String> {
+    let mut ask = |command: &[&str]| search.ask(command, "", index_in_help)?.pop();
+    ask(&["pip3", "install", "--help"])
+        .or_else(|| ask(&["pip", "install", "--help"]))
+        .or_else(|| ask(&["uv", "pip", "install", "--help"]))
 }
 
 /// From pip's files, the last first, and its variables. A virtualenv's file may be the repository's.
@@ -98,12 +81,9 @@ fn pip_settings(search: &mut Search) -> BTreeMap<String, String> {
 
 /// An indented line continues the value above it.
 fn ini_section(text: &str, section: &str) -> Vec<(String, String)> {
-    let lines = text
-        .lines()
-        .skip_while(|line| line.trim() != section)
-        .skip(1);
+    let lines = text.lines().skip_while(|line| line.trim() != section);
     let mut settings = Vec::<(String, String)>::new();
-    for line in lines.take_while(|line| !line.starts_with('[')) {
+    for line in lines.skip(1).take_while(|line| !line.starts_with('[')) {
         match (settings.last_mut(), line.split_once(['=', ':'])) {
             _ if line.trim_start().starts_with(['#', ';']) => {}
             (Some((_, value)), _) if line.starts_with([' ', '\t']) && !line.contains(" = ") => {
@@ -122,20 +102,13 @@ fn ini_section(text: &str, section: &str) -> Vec<(String, String)> {
 fn uv_indexes(search: &mut Search) -> (Option<String>, Vec<String>) {
     let (mut main, mut extra) = (None, Vec::new());
     let text = |value: &Value| value.as_str().map(str::to_owned);
-    for path in [
-        Some("/etc/uv/uv.toml".into()),
-        config_home().map(|home| home.join("uv/uv.toml")),
-    ] {
+    let own = config_home().map(|home| home.join("uv/uv.toml"));
+    for path in [Some("/etc/uv/uv.toml".into()), own] {
         let file: Value = toml::from_str(&search.read(path)).unwrap_or_default();
         for table in [&file, &file["pip"]] {
             main = text(&table["index-url"]).or(main);
-            extra.extend(
-                table["extra-index-url"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(text),
-            );
+            let urls = table["extra-index-url"].as_array().into_iter().flatten();
+            extra.extend(urls.filter_map(text));
         }
         for index in file["index"].as_array().into_iter().flatten() {
             match index["default"].as_bool() {
@@ -144,62 +117,36 @@ fn uv_indexes(search: &mut Search) -> (Option<String>, Vec<String>) {
             }
         }
     }
-    for urls in ["UV_INDEX", "UV_EXTRA_INDEX_URL"]
-        .into_iter()
-        .filter_map(variable)
-    {
-        // Each may be `name=URL`.
-        extra.extend(
-            urls.split_whitespace()
-                .map(|url| url[url.find("http").unwrap_or(0)..].to_owned()),
-        );
+    let listed = ["UV_INDEX", "UV_EXTRA_INDEX_URL"].map(variable);
+    for url in listed.iter().flatten().flat_map(|v| v.split_whitespace()) {
+        // It may be `name=URL`.
+        extra.push(url[url.find("http").unwrap_or(0)..].to_owned());
     }
-    (
-        variable("UV_DEFAULT_INDEX")
-            .or_else(|| variable("UV_INDEX_URL"))
-            .or(main),
-        extra,
-    )
+    let exported = variable("UV_DEFAULT_INDEX").or_else(|| variable("UV_INDEX_URL"));
+    (exported.or(main), extra)
 }
 
 /// pip and uv name their default index in their help.
 fn index_in_help(help: &str) -> Vec<String> {
     let mut words = help.split([' ', '\n', '(', ')', '<', '>']);
     let url = words.find(|word| word.starts_with("https://") && word.contains("/simple"));
-    url.and_then(public_url)
-        .map(String::from)
-        .into_iter()
-        .collect()
+    Vec::from_iter(url.and_then(public_url).map(String::from))
 }
 
 /// The links on one project's page: pip's own, else the first that the index lists.
 async fn file_links(client: &Client, index: Url) -> anyhow::Result<Vec<Url>> {
     let mut page = fetch(client, index.join("pip/")?).await?;
     if page.is_none() {
-        let listing = fetch(client, index.clone())
-            .await?
-            .context("it has no list of projects")?;
-        let below = |link: &Url| {
-            link.as_str()
-                .strip_prefix(index.as_str())
-                .is_some_and(|rest| !rest.is_empty())
-        };
-        page = fetch(
-            client,
-            links(&listing).find(below).context("it lists no project")?,
-        )
-        .await?;
+        let listing = fetch(client, index.clone()).await?;
+        let listing = listing.context("it has no list of projects")?;
+        let below = |link: &Url| *link != index && link.as_str().starts_with(index.as_str());
+        let first = links(&listing).find(below).context("it lists no project")?;
+        page = fetch(client, first).await?;
     }
     let page = page.context("it has no page for its first project")?;
-    let is_file = |link: &Url| {
-        [".whl", ".tar.gz", ".zip"]
-            .iter()
-            .any(|end| link.path().ends_with(end))
-    };
-    Ok(links(&page)
-        .filter(is_file)
-        .chain([page.url.clone()])
-        .collect())
+    let is_file = |link: &Url| FILE_ENDINGS.iter().any(|end| link.path().ends_with(end));
+    let files = links(&page).filter(is_file);
+    Ok(files.chain([page.url.clone()]).collect())
 }
 
 fn links(page: &Page) -> impl Iterator<Item = Url> {

@@ -22,14 +22,18 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
+    pub fn notice(&mut self, text: String) {
+        self.found.notices.push(text);
+    }
+
     /// Empty if the file is missing, or if the repository could have written it.
     pub fn read(&mut self, path: Option<PathBuf>) -> String {
         let Some(path) = path.filter(|path| !self.checkout.controls(path)) else {
             return String::new();
         };
-        let (name, notices) = (path.display(), &mut self.found.notices);
+        let name = path.display();
         let bytes = if_present(fs::read(&path)).unwrap_or_else(|error| {
-            notices.push(format!(
+            self.notice(format!(
                 "{name} cannot be read, so it is not followed: {error}"
             ));
             None
@@ -39,7 +43,7 @@ impl Search<'_> {
         let Some(index) = text.lines().position(garbled) else {
             return text;
         };
-        notices.push(format!(
+        self.notice(format!(
             "{name}:{}: this line is not UTF-8 text, so the file is not followed: save it as UTF-8",
             index + 1
         ));
@@ -47,12 +51,12 @@ impl Search<'_> {
     }
 
     /// Allows an index, and returns its URL without credentials.
-    pub fn index(&mut self, text: &str) -> Option<Url> {
+    pub fn index(&mut self, text: &str) -> Option<String> {
         let url = public_url(text)?;
         if !self.found.indexes.contains(&url) {
             self.found.indexes.push(url.clone());
         }
-        Some(url)
+        Some(url.into())
     }
 
     /// Makes a certificate bundle readable, and returns its path.
@@ -72,10 +76,7 @@ impl Search<'_> {
     pub fn toml_home_file(&mut self, path: &str, table: &Value) {
         match toml::to_string(table) {
             Ok(text) => self.home_file(path, text),
-            Err(error) => self
-                .found
-                .notices
-                .push(format!("the attempt gets no {path}: {error}")),
+            Err(error) => self.notice(format!("the attempt gets no {path}: {error}")),
         }
     }
 }

@@ -32,16 +32,11 @@ impl FromStr for Bytes {
         let unit = lower[number.len()..]
             .trim_end_matches('b')
             .trim_end_matches('i');
-        let power = ["", "k", "m", "g", "t"]
-            .iter()
-            .position(|known| *known == unit);
-        match (number.trim().parse::<f64>(), power) {
-            (Ok(number), Some(power)) => Some(number * (1_u64 << (10 * power)) as f64),
-            _ => None,
-        }
-        .filter(|bytes| (2_f64.powi(20)..2_f64.powi(60)).contains(bytes))
-        .map(|bytes| Self(bytes as u64))
-        .ok_or(format!(
+        let power = ["", "k", "m", "g", "t"].iter().position(|u| *u == unit);
+        let amount = number.trim().parse::<f64>().ok().zip(power);
+        let bytes = amount.map(|(number, power)| number * 1024_f64.powi(power as i32));
+        let bytes = bytes.filter(|bytes| (2_f64.powi(20)..2_f64.powi(60)).contains(bytes));
+        bytes.map(|bytes| Self(bytes as u64)).ok_or(format!(
             "{text:?} is not a size of 1M or more: give a number and a unit, as in 512M or 4G"
         ))
     }
@@ -58,11 +53,8 @@ impl FromStr for Cpus {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let cpus = text
-            .trim()
-            .parse()
-            .ok()
-            .filter(|cpus| (Self::LEAST..=4096.0).contains(cpus));
+        let cpus = text.trim().parse().ok();
+        let cpus = cpus.filter(|cpus| (Self::LEAST..=4096.0).contains(cpus));
         cpus.map(Self).ok_or(format!(
             "{text:?} is not a number of CPUs: write one such as 2 or 0.5"
         ))

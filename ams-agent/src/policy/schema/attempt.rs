@@ -29,6 +29,12 @@ pub struct Env {
     pub set: BTreeMap<String, String>,
 }
 
+impl Env {
+    pub(in crate::policy) fn names(&self, variable: &str) -> bool {
+        self.pass.contains(variable) || self.set.contains_key(variable)
+    }
+}
+
 /// Paths beyond the defaults. `~` is the caller's home; a relative path starts at the policy's directory.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, deny_unknown_fields)]

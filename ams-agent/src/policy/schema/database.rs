@@ -1,5 +1,6 @@
 //! The `database` section.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -96,7 +97,7 @@ impl Database {
     }
 
     pub fn secret_refs(&self) -> impl Iterator<Item = SecretRef<'_>> {
-        let token = self.hyperdrive.iter().map(|h| h.value.api_token());
+        let token = self.hyperdrive.iter().map(|h| h.api_token());
         [self.url(), self.direct_url(), self.api_key()]
             .into_iter()
             .chain(token)
@@ -124,28 +125,17 @@ impl Database {
             Provider::Neon => settings::Provider::Neon(self.neon(base, line)?),
         };
         for alias in &self.aliases {
-            alias
-                .value
-                .0
-                .parse::<Destination>()
-                .map_err(|error| alias.fault(error))?;
+            Destination::from_str(&alias.0).map_err(|error| alias.fault(error))?;
         }
-        let hyperdrive = self
-            .hyperdrive
-            .as_ref()
-            .map(|h| h.value.resolve(base, h.line));
+        let hyperdrive = self.hyperdrive.as_ref().map(|h| h.resolve(base, h.line));
         Ok(Some(settings::Database {
             provider,
             mode: self.mode.unwrap_or_default(),
             schema_changes: self.schema_changes.unwrap_or_default(),
             keep_until_merge: self.keep_until_merge.unwrap_or(false),
             hyperdrive: hyperdrive.transpose()?,
-            ready_timeout: self.ready_timeout.as_ref().map_or(HOUR / 60, |span| span.0),
-            aliases: self
-                .aliases
-                .iter()
-                .map(|a| a.value.0.trim().to_owned())
-                .collect(),
+            ready_timeout: self.ready_timeout.map_or(HOUR / 60, |span| span.0),
+            aliases: self.aliases.iter().map(|alias| alias.trimmed()).collect(),
         }))
     }
 
@@ -155,10 +145,7 @@ impl Database {
         Ok(settings::Postgres {
             url: self.url().required(base, line)?,
             direct_url: self.direct_url().source(base)?.filter(|_| is_current),
-            snapshot_max_age: self
-                .snapshot_max_age
-                .as_ref()
-                .map_or(24 * HOUR, |span| span.0),
+            snapshot_max_age: self.snapshot_max_age.map_or(24 * HOUR, |span| span.0),
         })
     }
 
@@ -166,30 +153,19 @@ impl Database {
         let Some(project) = &self.project_id else {
             return Err(Fault::at(line, "provider neon needs a project_id: add it"));
         };
-        if let Some(expiry) = self
-            .expires_after
-            .as_ref()
-            .filter(|e| e.value.0 > 30 * 24 * HOUR)
-        {
+        let expiry = self.expires_after.as_ref();
+        if let Some(expiry) = expiry.filter(|expiry| expiry.0 > 30 * 24 * HOUR) {
             return Err(expiry.fault("Neon keeps an expiring branch for 30d at most: lower this"));
         }
-        let text = |text: &Text| text.0.trim().to_owned();
         let default_key = || SecretSource::Env("NEON_API_KEY".to_owned());
         Ok(settings::Neon {
-            project_id: project.value.0.to_lowercase(),
-            parent_branch: self
-                .parent_branch
-                .as_ref()
-                .map(|branch| text(&branch.value)),
+            project_id: project.0.to_lowercase(),
+            parent_branch: self.parent_branch.as_deref().map(Text::trimmed),
             api_key: self.api_key().source(base)?.unwrap_or_else(default_key),
-            api_url: self
-                .api_url
-                .as_ref()
-                .map_or(NEON_API, |url| &url.0)
-                .to_owned(),
-            database: self.name.as_ref().map(text),
-            role: self.role.as_ref().map(text),
-            expires_after: self.expires_after.as_ref().map(|expiry| expiry.value.0),
+            api_url: self.api_url.as_ref().map_or(NEON_API, |url| &url.0).into(),
+            database: self.name.as_ref().map(Text::trimmed),
+            role: self.role.as_ref().map(Text::trimmed),
+            expires_after: expiry.map(|expiry| expiry.0),
         })
     }
 }
@@ -216,6 +192,7 @@ impl Hyperdrive {
     }
 
     fn resolve(&self, base: &BaseDir, line: usize) -> Result<settings::Hyperdrive, Fault> {
+        let api_url = self.api_url.as_ref().map_or(CLOUDFLARE_API, |url| &url.0);
         let account = match (&self.account_id, self.api_token().layer()) {
             (None, None) => None,
             (None, Some(_)) => {
@@ -224,18 +201,11 @@ impl Hyperdrive {
             (Some(account), _) => Some(settings::Cloudflare {
                 account_id: account.0.clone(),
                 api_token: self.api_token().required(base, line)?,
-                api_url: self
-                    .api_url
-                    .as_ref()
-                    .map_or(CLOUDFLARE_API, |url| &url.0)
-                    .to_owned(),
+                api_url: api_url.to_owned(),
             }),
         };
-        let binding = self
-            .binding
-            .as_ref()
-            .map_or("HYPERDRIVE", |name| &name.0)
-            .to_owned();
+        let binding = self.binding.as_ref().map_or("HYPERDRIVE", |name| &name.0);
+        let binding = binding.to_owned();
         Ok(settings::Hyperdrive { binding, account })
     }
 }

@@ -19,6 +19,7 @@ pub struct Denied(#[schemars(with = "Entry")] pub Rule);
 
 #[derive(JsonSchema)]
 #[schemars(untagged, rename = "Rule", deny_unknown_fields)]
+#[expect(dead_code, reason = "only its shape is used")]
 enum Entry {
     /// HOST, *.DOMAIN, ADDRESS or RANGE, with an optional :PORT or :*, and udp:// before it for UDP.
     Text(String),
@@ -32,88 +33,62 @@ enum Entry {
     },
 }
 
-impl Entry {
-    fn rule(self, parse: fn(&str) -> Result<Rule, RuleError>) -> Result<Rule, RuleError> {
-        match self {
-            Self::Text(text) => parse(&text),
-            Self::Requests {
-                host,
-                methods,
-                paths,
-            } => {
-                let requests =
-                    Requests::new(methods.unwrap_or_default(), paths.unwrap_or_default());
-                parse(&host)?.narrowed(requests?)
-            }
-        }
-    }
-}
-
 impl<'de> Deserialize<'de> for Allowed {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let rule = from.deserialize_any(EntryVisitor)?.rule(str::parse);
-        rule.map(Self).map_err(de::Error::custom)
+        from.deserialize_any(EntryVisitor(str::parse)).map(Self)
     }
 }
 
 impl<'de> Deserialize<'de> for Denied {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let rule = from.deserialize_any(EntryVisitor)?.rule(Rule::denial);
-        rule.map(Self).map_err(de::Error::custom)
+        from.deserialize_any(EntryVisitor(Rule::denial)).map(Self)
     }
 }
 
-struct EntryVisitor;
+/// Holds the function that reads a rule's text.
+struct EntryVisitor(fn(&str) -> Result<Rule, RuleError>);
 
 impl<'de> Visitor<'de> for EntryVisitor {
-    type Value = Entry;
+    type Value = Rule;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a rule, such as api.example.com")
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<Entry, E> {
-        Ok(Entry::Text(text.to_owned()))
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Rule, E> {
+        self.0(text).map_err(E::custom)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Entry, A::Error> {
-        let (mut host, mut methods, mut paths) = (None, None, None);
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Rule, A::Error> {
+        let (mut host, mut methods, mut paths) = (None::<String>, Vec::new(), Vec::new());
+        let refuse = |problem: String| Err(de::Error::custom(problem));
         while let Some(key) = map.next_key::<String>()? {
-            let problem = match key.to_lowercase().as_str() {
+            let name = key.to_lowercase();
+            let list: &mut Vec<String> = match name.as_str() {
+                "methods" => &mut methods,
+                "paths" => &mut paths,
                 "host" if host.is_none() => {
                     host = Some(map.next_value()?);
                     continue;
                 }
-                name @ ("methods" | "paths") => {
-                    let list: Vec<String> = map.next_value()?;
-                    let slot = if name == "paths" {
-                        &mut paths
-                    } else {
-                        &mut methods
-                    };
-                    // Read as "any", an empty list would open more than was meant.
-                    if !list.is_empty() && slot.replace(list).is_none() {
-                        continue;
-                    }
-                    format!(
-                        "`{name}` is empty or repeated: give it once with an entry, or remove it"
-                    )
-                }
                 _ if key.contains('.') || key == "localhost" => {
-                    format!("YAML reads `{key}: ` as a key: write {key}:PORT without a space")
+                    let fix = format!("write {key}:PORT without a space");
+                    return refuse(format!("YAML reads `{key}: ` as a key: {fix}"));
                 }
-                _ => format!(
-                    "unknown key `{key}`: {}",
-                    choices(&key, &["host", "methods", "paths"])
-                ),
+                _ => {
+                    let fix = choices(&key, &["host", "methods", "paths"]);
+                    return refuse(format!("unknown key `{key}`: {fix}"));
+                }
             };
-            return Err(de::Error::custom(problem));
+            let earlier = std::mem::replace(list, map.next_value()?);
+            // Read as "any", an empty list would open more than was meant.
+            if list.is_empty() || !earlier.is_empty() {
+                let fix = "give it once with an entry, or remove it";
+                return refuse(format!("`{name}` is empty or repeated: {fix}"));
+            }
         }
         let host = host.ok_or_else(|| de::Error::missing_field("host"))?;
-        Ok(Entry::Requests {
-            host,
-            methods,
-            paths,
-        })
+        let rule = self.0(&host).and_then(|rule| rule.narrowed(Requests::new(methods, paths)?));
+        rule.map_err(de::Error::custom)
     }
 }

@@ -27,9 +27,8 @@ impl<'a> SecretRef<'a> {
     }
 
     pub fn layer(self) -> Option<usize> {
-        self.env
-            .map(|env| env.layer)
-            .max(self.file.map(|file| file.layer))
+        let env = self.env.map(|env| env.layer);
+        env.max(self.file.map(|file| file.layer))
     }
 
     /// The key of a later layer replaces the other.
@@ -41,20 +40,15 @@ impl<'a> SecretRef<'a> {
             (Some(_), Some(file)) => Err(file.fault(format!(
                 "{stem}_env and {stem}_file are both given: keep one"
             ))),
-            (Some(env), None) => Ok(Some(SecretSource::Env(env.value.0.clone()))),
-            (None, file) => Ok(file.map(|file| SecretSource::File(base.join(&file.value.0)))),
+            (Some(env), None) => Ok(Some(SecretSource::Env(env.0.clone()))),
+            (None, file) => Ok(file.map(|file| SecretSource::File(base.join(&file.0)))),
         }
     }
 
     /// `line` is where the key is missing.
     pub fn required(self, base: &BaseDir, line: usize) -> Result<SecretSource, Fault> {
         let stem = self.stem;
-        let missing = || {
-            Fault::at(
-                line,
-                format!("{stem}_env or {stem}_file is missing here: add one"),
-            )
-        };
-        self.source(base)?.ok_or_else(missing)
+        let problem = format!("{stem}_env or {stem}_file is missing here: add one");
+        self.source(base)?.ok_or(Fault::at(line, problem))
     }
 }

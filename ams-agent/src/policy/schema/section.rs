@@ -34,17 +34,13 @@ impl Section {
     pub fn secrets_read_by_name(&self) -> impl Iterator<Item = String> {
         let secrets = self.secrets.iter();
         secrets
-            .filter(|(_, secret)| secret.value.source().layer().is_none())
+            .filter(|(_, secret)| secret.source().layer().is_none())
             .map(|(name, _)| name.0.clone())
     }
 
     pub fn secret_refs(&self) -> impl Iterator<Item = SecretRef<'_>> {
-        let secrets = self.secrets.values().map(|secret| secret.value.source());
-        secrets.chain(
-            self.database
-                .iter()
-                .flat_map(|database| database.value.secret_refs()),
-        )
+        let secrets = self.secrets.values().map(|secret| secret.source());
+        secrets.chain(self.database.iter().flat_map(|keys| keys.secret_refs()))
     }
 }
 

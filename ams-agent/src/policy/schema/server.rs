@@ -57,29 +57,19 @@ impl Server {
         let tls = match (&self.tls_cert, &self.tls_key) {
             (None, None) => None,
             (Some(cert), Some(key)) => Some(settings::Tls {
-                cert: base.join(&cert.value.0),
-                key: base.join(&key.value.0),
+                cert: base.join(&cert.0),
+                key: base.join(&key.0),
             }),
             (Some(one), None) | (None, Some(one)) => {
                 return Err(one.fault("tls_cert and tls_key go together: add the other"));
             }
         };
         let mut tenants = BTreeMap::new();
-        for (
-            name,
-            Located {
-                line,
-                value: tenant,
-                ..
-            },
-        ) in &self.tenants
-        {
-            let repos = tenant
-                .repos
-                .iter()
-                .map(|(name, path)| (name.0.clone(), base.join(&path.0)));
+        for (name, tenant) in &self.tenants {
+            let repos = tenant.repos.iter();
+            let repos = repos.map(|(name, path)| (name.0.clone(), base.join(&path.0)));
             let resolved = settings::Tenant {
-                token: tenant.token().required(base, *line)?,
+                token: tenant.token().required(base, tenant.line)?,
                 repos: repos.collect(),
                 concurrent_attempts: tenant.concurrent_attempts,
             };

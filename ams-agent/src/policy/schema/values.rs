@@ -73,6 +73,12 @@ impl FromStr for Version {
 #[derive(Default)]
 pub struct Text(pub String);
 
+impl Text {
+    pub fn trimmed(&self) -> String {
+        self.0.trim().to_owned()
+    }
+}
+
 impl FromStr for Text {
     type Err = &'static str;
 
@@ -222,12 +228,11 @@ impl FromStr for SecretHost {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let rule = text
-            .parse::<Rule>()
-            .and_then(|rule| rule.ensure_inspectable().map(|()| rule));
-        match rule.map_err(|error| error.to_string())? {
-            rule if rule.requests().is_none() => Ok(Self(rule)),
-            rule => Err(format!(
+        let rule = Rule::from_str(text).map_err(|error| error.to_string())?;
+        rule.ensure_inspectable().map_err(|e| e.to_string())?;
+        match rule.requests() {
+            None => Ok(Self(rule)),
+            Some(_) => Err(format!(
                 "\"{rule}\" is more than a host: put methods and paths in network.allow"
             )),
         }
