@@ -14,6 +14,15 @@ fn with_setup(setup: &str) -> Lab {
     lab
 }
 
+fn on_terminal(lab: &Lab, line: &str) -> lab::Output {
+    let mut python = lab.cmd("python3");
+    python = python.args(["-ISc", "import pty, sys; pty.spawn(sys.argv[1:])"]);
+    // With its input left open, the terminal sends no end of file.
+    let running = python.words(line).spawn();
+    running.wait_for_stdout("succeeded");
+    running.wait().ok()
+}
+
 /// Whether `text` is anywhere in the writable memory of a process.
 fn remembers(pid: u32, text: &str) -> bool {
     let memory = File::open(format!("/proc/{pid}/mem")).unwrap();
@@ -94,15 +103,12 @@ fn an_attack_on_init_changes_no_exit_status_and_hangs_nothing() {
 #[test]
 fn setup_gets_no_terminal_to_wait_on() {
     let lab = with_setup("(: < /dev/tty) 2> /dev/null || echo setup has none");
-    let on_terminal = "import pty, sys; pty.spawn(sys.argv[1:])";
-    let run = lab
-        .cmd("python3")
-        .args(["-ISc", on_terminal])
-        .words("ams run -- sh -c 'echo the command has one > /dev/tty'");
-    run.run()
-        .ok()
-        .prints("setup has none")
-        .prints("the command has one");
+    on_terminal(
+        &lab,
+        "ams run -- sh -c 'echo the command has one > /dev/tty'",
+    )
+    .prints("setup has none")
+    .prints("the command has one");
 }
 
 #[test]
@@ -126,4 +132,15 @@ fn a_directory_on_path_that_cannot_be_searched_hides_no_program() {
         .run()
         .ok()
         .prints("without a first line");
+}
+
+#[test]
+fn git_gets_no_terminal_to_wait_on_while_it_prepares_the_workspace() {
+    let lab = with_setup("true");
+    let git = lab.sh("command -v git").run().ok().text();
+    let asked = lab.path("work/asked").display().to_string();
+    let wrapper = format!("#!/bin/sh\nhead -1 /dev/tty 2> {asked}\nexec {git} \"$@\"\n");
+    lab.add_to_path(lab.write("asking/git", wrapper).parent().unwrap());
+    on_terminal(&lab, "ams run -- true");
+    assert!(lab.read("work/asked").contains("/dev/tty"));
 }

@@ -12,7 +12,7 @@ use crate::approvals::Grants;
 use crate::enforcer::client::Link;
 use crate::policy::{self, Effective, asker};
 use crate::sandbox::dirs::{Dirs, name_scratch, remove_scratch};
-use crate::sandbox::{Contents, ReportMode, script, warn_of};
+use crate::sandbox::{Contents, ReportMode, script};
 use crate::store::manifest::MergeGates;
 use crate::types::settings::SchemaGate;
 use crate::util::progress::with_progress;
@@ -171,8 +171,7 @@ impl<'a> Checks<'a> {
             )
             .await
         })?;
-        warn_of(&ran.weaknesses);
-        if !ran.closed.cgroup_removed {
+        if ran.closed.cgroup_is_left {
             self.attempt.end_processes(link)?;
         }
         with_progress("clearing the workspace", || {

@@ -29,7 +29,7 @@ impl Attempt {
     pub fn finish(
         &self,
         end: End,
-        cgroup_removed: bool,
+        cgroup_is_left: bool,
         workspace: Result<Option<&Workspace>>,
     ) -> Finished {
         let (live, evidence) = (self.state.live_dir(&self.id), self.state.evidence(&self.id));
@@ -39,7 +39,7 @@ impl Attempt {
         let removed = scratch.map_or(Ok(()), |scratch| remove_scratch(&live, &scratch));
         failures.extend(removed.context("the scratch directories stay").err());
         // Only a tidy ending is trusted to have left a tree that is worth reusing.
-        let reuse = cgroup_removed && end.status != Status::Interrupted;
+        let reuse = !cgroup_is_left && end.status != Status::Interrupted;
         // A failure is no reason not to save, and the next update writes this too.
         let _ = self.manifest.update(|manifest| manifest.end = Some(end));
         failpoint::reached("ending-noted");
@@ -82,7 +82,7 @@ impl Attempt {
                 .err(),
         );
         failpoint::reached("recorded");
-        if failures.is_empty() && cgroup_removed {
+        if failures.is_empty() && !cgroup_is_left {
             failures.extend(remove_tree(&live).err().map(Into::into));
         }
 

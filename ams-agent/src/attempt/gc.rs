@@ -99,9 +99,8 @@ impl Collector<'_> {
             self.chore(Some(id), "record it as interrupted", || {
                 let record = ledger.lock().record(id)?;
                 if !record.status.is_final() {
-                    let mut manifest = Manifest::new(record);
-                    manifest.end = Some(End::now(Status::Interrupted, None, Vec::new()));
-                    ledger.lock().update(&manifest.record())?;
+                    let end = End::now(Status::Interrupted, None, Vec::new());
+                    ledger.lock().update(&Manifest::unstarted(record, end))?;
                 }
                 remove_tree(&state.attempt_draft(id))?;
                 Ok(remove_tree(&state.live_dir(id))?)

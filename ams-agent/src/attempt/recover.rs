@@ -55,8 +55,8 @@ impl Attempt {
         };
         drop(manifest);
         let finished = match workspace {
-            Ok(workspace) => self.finish(end, true, Ok(workspace.as_ref())),
-            Err(error) => self.finish(end, true, Err(error.into())),
+            Ok(workspace) => self.finish(end, false, Ok(workspace.as_ref())),
+            Err(error) => self.finish(end, false, Err(error.into())),
         };
         ensure!(finished.is_complete, "{}", finished.warnings.join("\n"));
         Ok(Some(finished))

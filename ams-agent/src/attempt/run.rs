@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail, ensure};
 use tokio::task::spawn_blocking;
 
 use super::result::ResultFile;
@@ -16,9 +16,7 @@ use crate::database::fork::Fork;
 use crate::enforcer::client::{Client, Link};
 use crate::policy::asker;
 use crate::sandbox::terminal::{Console, Front, Role, split};
-use crate::sandbox::{
-    Closed, Contents, Exit, FAILED, Recorder, ReportMode, Sandbox, Watcher, shell, warn_of,
-};
+use crate::sandbox::{Closed, Contents, Exit, FAILED, Recorder, Sandbox, Watcher, shell, warn_of};
 use crate::store::events::EventFile;
 use crate::store::ledger::LedgerError;
 use crate::store::manifest::End;
@@ -88,223 +86,160 @@ fn supervise(
     };
     let begun = begin(spec);
     caller.tell(begun.as_ref());
-    let (begun, console, fork) = (begun?, None, None);
+    let begun = begun?;
     link.run(async |enforcer| {
-        let watcher = Watcher::new(Some(front()?))?;
-        let mut run = Run {
-            spec,
-            begun,
-            watcher,
-            console,
-            fork,
-        };
-        let (exit, closed) = match run.live(enforcer, caller).await {
-            Ok(ended) => ended,
-            Err(error) => (
-                Err(error),
-                Closed {
-                    cgroup_removed: true,
-                    ..Closed::default()
-                },
-            ),
-        };
-        run.end(exit, closed, result).await
+        let (mut watcher, mut parts) = (Watcher::new(Some(front()?))?, Parts::default());
+        let exit = live(spec, &begun, caller, enforcer, &mut parts, &mut watcher).await;
+        end(begun, exit, parts, result, &mut watcher).await
     })
 }
 
-struct Run<'a> {
-    spec: &'a RunSpec,
-    begun: Begun,
-    watcher: Watcher,
-    /// These two outlive the sandbox.
+/// What has been set up so far, and outlives the sandbox.
+#[derive(Default)]
+struct Parts {
     console: Option<Console>,
     fork: Option<Fork>,
+    closed: Closed,
 }
 
-impl Run<'_> {
-    /// Fails if no sandbox was opened. Otherwise it has been closed, however its commands ended.
-    async fn live(
-        &mut self,
-        enforcer: Arc<Client>,
-        caller: Caller<'_>,
-    ) -> Result<(Result<Exit>, Closed)> {
-        let Self {
-            spec,
-            begun,
-            watcher,
-            console,
-            fork,
-        } = self;
-        let Begun {
-            attempt, policy, ..
-        } = &*begun;
-        policy
-            .notices
-            .iter()
-            .for_each(|notice| log::warn!("{notice}"));
-        let evidence = attempt.state.evidence(&attempt.id);
-        let events = EventFile::create(&evidence.events()).at(evidence.root())?;
-        let output = OutputLog::create(&evidence.output()).at(evidence.root())?;
-        let console = console.insert(match caller {
-            Caller::Shell { .. } => Console::like_callers(output)?,
-            Caller::Server(_) => Console::on_record(output)?,
-        });
-        let mode = match console.shares_screen_with_messages() {
-            true => ReportMode::AtExit,
-            false => ReportMode::AtOnce,
-        };
-        let recorder = Recorder::start(Some(events), mode);
-        let grants = Grants::new(attempt.ledger.clone(), asker(policy, Some(&attempt.id)));
-        let _control =
-            attempt.serve_control(grants.clone(), watcher.stop.clone(), recorder.so_far())?;
-        let mut sandbox = Sandbox::open(enforcer, begun.cgroup, policy, console, recorder).await?;
-
-        let work = async {
-            // Side by side. The workspace is never abandoned half-way, and the fork saves its lease.
-            let forking = async {
-                tokio::select! {
-                    forked = fork_database(spec, begun) => forked.map(Ok),
-                    exit = watcher.cancelled() => Ok(Err(exit)),
-                }
-            };
-            let (forked, prepared) = tokio::join!(forking, prepare_workspace(begun));
-            *fork = match forked? {
-                Ok(fork) => fork,
-                Err(exit) => return Ok(exit),
-            };
-            prepared?;
-            let mut variables = attempt.id.variables();
-            variables.push(("AMS_ARTIFACTS", evidence.files().into()));
-            let contents = Contents {
-                state: &attempt.state,
-                dirs: &begun.dirs,
-                program: spec.program(),
-                variables,
-                grants: Some(grants),
-                fork: fork.as_mut(),
-            };
-            let weaknesses = sandbox.start(contents, watcher).await?;
-            if let Some(exit) = watcher.already_cancelled().await {
-                return Ok(exit);
-            }
-            warn_of(&weaknesses);
-            let (attempt, names) = (
-                attempt.clone(),
-                weaknesses.iter().map(|w| w.name().into()).collect(),
-            );
-            spawn_blocking(move || attempt.file(|manifest| manifest.confinement = Some(names)))
-                .await??;
-            failpoint::reached("marked-running");
-            watcher.limit(spec.timeout.or(policy.limits.timeout));
-            if let Some(exit) = set_up(begun, &mut sandbox, watcher).await? {
-                return Ok(exit);
-            }
-            let exit = sandbox.run_all(&spec.commands, watcher).await?;
-            failpoint::reached("command-ended");
-            Ok(exit)
-        };
-        let exit = work.await;
-        Ok((exit, sandbox.close().await))
+/// A sandbox that it opens, it also closes, however its commands end.
+async fn live(
+    spec: &RunSpec,
+    begun: &Begun,
+    caller: Caller<'_>,
+    enforcer: Arc<Client>,
+    parts: &mut Parts,
+    watcher: &mut Watcher,
+) -> Result<Exit> {
+    let (attempt, policy) = (&begun.attempt, &begun.policy);
+    for notice in &policy.notices {
+        log::warn!("{notice}");
     }
+    let evidence = attempt.state.evidence(&attempt.id);
+    let events = EventFile::create(&evidence.events()).at(evidence.root())?;
+    let output = OutputLog::create(&evidence.output()).at(evidence.root())?;
+    let console = parts.console.insert(match caller {
+        Caller::Shell { .. } => Console::like_callers(output)?,
+        Caller::Server(_) => Console::on_record(output)?,
+    });
+    let recorder = Recorder::start(Some(events), console.report_mode());
+    let grants = Grants::new(attempt.ledger.clone(), asker(policy, Some(&attempt.id)));
+    let _control =
+        attempt.serve_control(grants.clone(), watcher.stop.clone(), recorder.so_far())?;
+    let mut sandbox =
+        Sandbox::open(enforcer, begun.cgroup, policy, console, recorder, watcher).await?;
 
-    /// Compares the schema, discards the fork, and saves the work.
-    async fn end(
-        mut self,
-        exit: Result<Exit>,
-        closed: Closed,
-        result: Option<ResultFile>,
-    ) -> Result<u8> {
-        failpoint::reached("cgroup-removed");
-        if let Some(console) = &mut self.console {
-            let _ = tokio::time::timeout(DRAIN_BEFORE_SAVING, console.output.drain()).await;
-            console
-                .terminal
-                .iter_mut()
-                .for_each(|terminal| terminal.give_back_keyboard());
+    let work = async {
+        // Side by side. The workspace is never abandoned half-way, and the fork saves its lease.
+        let forking = async {
+            tokio::select! {
+                forked = fork_database(spec, begun) => forked.map(Ok),
+                exit = watcher.cancelled() => Ok(Err(exit)),
+            }
+        };
+        let (forked, prepared) = tokio::join!(forking, prepare_workspace(begun));
+        parts.fork = match forked? {
+            Ok(fork) => fork,
+            Err(exit) => return Ok(exit),
+        };
+        prepared?;
+        let mut variables = attempt.id.variables();
+        variables.push(("AMS_ARTIFACTS", evidence.files().into()));
+        let contents = Contents {
+            state: &attempt.state,
+            dirs: &begun.dirs,
+            program: spec.program(),
+            variables,
+            grants: Some(grants),
+            fork: parts.fork.as_mut(),
+        };
+        let weaknesses = sandbox.start(contents, watcher).await?;
+        if let Some(exit) = watcher.already_cancelled().await {
+            return Ok(exit);
         }
-        let exit = exit.unwrap_or_else(|error| {
-            log::error!("{error:#}");
-            Exit::with_code(FAILED)
-        });
-        let Begun {
-            attempt, workspace, ..
-        } = self.begun;
-        if let Some(fork) = self.fork {
-            fork.finish(&|lease| attempt.save_lease(lease)).await;
+        warn_of(&weaknesses);
+        let names = Some(weaknesses.iter().map(|w| w.name().into()).collect());
+        let attempt = attempt.clone();
+        spawn_blocking(move || attempt.file(|manifest| manifest.confinement = names)).await??;
+        failpoint::reached("marked-running");
+        watcher.limit(spec.timeout.or(policy.limits.timeout));
+        if let Some(exit) = set_up(begun, &mut sandbox, watcher).await? {
+            return Ok(exit);
         }
-        let end = End::now(exit.status, Some(exit.code.into()), closed.denied);
-        let (finished, written) = spawn_blocking(move || {
-            let own = workspace.as_deref().map(|(workspace, _)| workspace);
-            // The worktree that it started in may have been removed meanwhile.
-            let is_gone = own.is_some_and(|own| {
-                !own.repository().root().exists() || !own.repository().git_dir().exists()
-            });
-            let reopened = is_gone
-                .then(|| {
-                    attempt
-                        .manifest
-                        .read()
-                        .reopen_workspace(&attempt.state)
-                        .ok()?
-                })
-                .flatten();
-            let finished =
-                attempt.finish(end, closed.cgroup_removed, Ok(reopened.as_ref().or(own)));
-            let written = result.map_or(Ok(()), |file| file.write(&finished.record));
-            // What follows may wait for a reader, and `ams stop` must not.
-            attempt.manifest.lock.release();
-            (finished, written)
-        })
-        .await?;
-        if let Some(console) = &self.console {
-            tokio::select! { () = console.output.drain() => {}, _ = self.watcher.cancelled() => {} }
-        }
-        closed
-            .lines
-            .iter()
-            .chain(&finished.summary)
-            .for_each(|line| log::info!("{line}"));
-        finished
-            .warnings
-            .iter()
-            .for_each(|line| log::warn!("{line}"));
-        if let Some(error) = self
-            .console
-            .as_ref()
-            .and_then(|console| console.output.failure.get())
-        {
-            bail!("some of the command's output could not be written: {error}; `ams log` has it");
-        }
-        written.map(|()| if finished.is_saved { exit.code } else { FAILED })
+        let exit = sandbox.run_all(&spec.commands, watcher).await?;
+        failpoint::reached("command-ended");
+        Ok(exit)
+    };
+    let exit = work.await;
+    parts.closed = sandbox.close().await;
+    failpoint::reached("cgroup-removed");
+    exit
+}
+
+/// Compares the schema, discards the fork, and saves the work.
+async fn end(
+    Begun { attempt, copy, .. }: Begun,
+    exit: Result<Exit>,
+    mut parts: Parts,
+    result: Option<ResultFile>,
+    watcher: &mut Watcher,
+) -> Result<u8> {
+    if let Some(console) = &mut parts.console {
+        let _ = tokio::time::timeout(DRAIN_BEFORE_SAVING, console.output.drain()).await;
+        console.give_back_keyboard();
     }
+    let exit = exit.unwrap_or_else(|error| {
+        log::error!("{error:#}");
+        Exit::with_code(FAILED)
+    });
+    if let Some(fork) = parts.fork {
+        fork.finish(&|lease| attempt.save_lease(lease)).await;
+    }
+    let end = End::now(exit.status, Some(exit.code.into()), parts.closed.denied);
+    let finish = move || {
+        let own = copy.as_ref().map(|copy| &copy.workspace);
+        // The worktree that it started in may have been removed meanwhile.
+        let reopen = |_| attempt.manifest.read().reopen_workspace(&attempt.state);
+        let reopened = own.filter(|own| !own.repository().exists()).map(reopen);
+        let reopened = reopened.and_then(Result::ok).flatten();
+        let workspace = Ok(reopened.as_ref().or(own));
+        let finished = attempt.finish(end, parts.closed.cgroup_is_left, workspace);
+        let written = result.map_or(Ok(()), |file| file.write(&finished.record));
+        // What follows may wait for a reader, and `ams stop` must not.
+        attempt.manifest.lock.release();
+        (finished, written)
+    };
+    let (finished, written) = spawn_blocking(finish).await?;
+    let output = parts.console.as_ref().map(|console| &console.output);
+    if let Some(output) = output {
+        tokio::select! { () = output.drain() => {}, _ = watcher.cancelled() => {} }
+    }
+    for line in parts.closed.lines.iter().chain(&finished.summary) {
+        log::info!("{line}");
+    }
+    for line in &finished.warnings {
+        log::warn!("{line}");
+    }
+    if let Some(error) = output.and_then(|output| output.failure.get()) {
+        bail!("some of the command's output could not be written: {error}; `ams log` has it");
+    }
+    written.map(|()| if finished.is_saved { exit.code } else { FAILED })
 }
 
 async fn fork_database(spec: &RunSpec, begun: &Begun) -> Result<Option<Fork>> {
-    let Begun {
-        attempt, policy, ..
-    } = begun;
-    let Some(database) = policy.database.as_ref().filter(|_| !spec.no_db) else {
+    let (attempt, database) = (&begun.attempt, begun.policy.database.as_ref());
+    let Some(database) = database.filter(|_| !spec.no_db) else {
         return Ok(None);
     };
     let save = |lease| attempt.save_lease(lease);
-    Fork::create(database, &attempt.id, attempt.state.root(), &save)
-        .await
-        .map(Some)
+    let fork = Fork::create(database, &attempt.id, attempt.state.root(), &save);
+    Ok(Some(fork.await?))
 }
 
 async fn prepare_workspace(begun: &Begun) -> Result<()> {
-    if let Some(workspace) = begun.workspace.clone() {
-        let base = begun
-            .attempt
-            .manifest
-            .read()
-            .base_commit()
-            .map(str::to_owned);
-        let (base, branch) = (
-            base.context("the attempt has no base")?,
-            begun.attempt.id.branch(),
-        );
-        let prepare = move || workspace.0.prepare(&base, &branch, &workspace.1);
+    if let Some(copy) = begun.copy.clone() {
+        let branch = begun.attempt.id.branch();
+        let prepare = move || copy.workspace.prepare(&copy.base, &branch, &copy.extras);
         spawn_blocking(|| with_progress("preparing the workspace", prepare)).await??;
         failpoint::reached("workspace-ready");
     }
@@ -317,25 +252,19 @@ async fn set_up(
     sandbox: &mut Sandbox<'_>,
     watcher: &mut Watcher,
 ) -> Result<Option<Exit>> {
-    let (Some(script), Some(workspace)) = (&begun.policy.workspace.setup, begun.workspace.clone())
-    else {
+    let (Some(script), Some(copy)) = (&begun.policy.workspace.setup, begun.copy.clone()) else {
         return Ok(None);
     };
     let streams = sandbox.console.side_streams()?;
     let exit = sandbox.run(&shell(script), Some(&streams), watcher).await;
     // What it made is not the attempt's work, even if it failed.
-    let look = move || workspace.0.set_baseline();
+    let look = move || copy.workspace.set_baseline();
     spawn_blocking(|| with_progress("looking at what set-up made", look)).await??;
     failpoint::reached("set-up");
-    match exit? {
-        Exit {
-            status: Status::Succeeded,
-            ..
-        } => Ok(None),
-        Exit {
-            status: Status::Failed,
-            code,
-        } => bail!("workspace.setup failed with status {code}, so the command did not run"),
-        ended => Ok(Some(ended)),
-    }
+    let exit @ Exit { status, code } = exit?;
+    ensure!(
+        status != Status::Failed,
+        "workspace.setup failed with status {code}, so the command did not run"
+    );
+    Ok((status != Status::Succeeded).then_some(exit))
 }

@@ -29,8 +29,15 @@ pub struct Begun {
     pub policy: Effective,
     pub cgroup: Token,
     pub dirs: Dirs,
-    /// Named, and not yet prepared. `None` for an attempt that works in place.
-    pub workspace: Option<Arc<(Workspace, Extras)>>,
+    /// `None` for an attempt that works in place.
+    pub copy: Option<Arc<WorkingCopy>>,
+}
+
+/// A workspace that is yet to be prepared, and what goes into it.
+pub struct WorkingCopy {
+    pub workspace: Workspace,
+    pub base: String,
+    pub extras: Extras,
 }
 
 /// Writes the ledger's row, and then the manifest, before anything that they name exists.
@@ -59,20 +66,18 @@ pub fn begin(spec: &RunSpec) -> Result<Begun> {
     let (record, starting) = mint(spec, &policy, &state, &ledger, repository)?;
     failpoint::reached("minted");
 
-    let id = record.attempt_id.clone();
+    let (id, base) = (record.attempt_id.clone(), record.base_commit.clone());
     let failed = || End::now(Status::Failed, Some(FAILED.into()), Vec::new());
-    let mut manifest = describe(record.clone(), spec, &policy, &scratch);
+    let unstarted = Manifest::unstarted(record.clone(), failed());
+    let mut manifest = describe(record, spec, &policy, &scratch);
     match copied {
         Some(repository) => manifest.repository = Some(RepositoryPaths::of(repository)),
         None => manifest.hooks = Some(HookWatch::start(&cwd, repository)),
     }
     let pool = manifest.pool(&state);
-    let manifest = ManifestFile::create(&state, manifest).inspect_err(|_| {
-        let mut unwritten = Manifest::new(record);
-        unwritten.end = Some(failed());
-        // If this fails too, recovery closes the row.
-        let _ = ledger.update(&unwritten.record());
-    })?;
+    // If the ledger fails too, recovery closes the row.
+    let manifest =
+        ManifestFile::create(&state, manifest).inspect_err(|_| drop(ledger.update(&unstarted)))?;
     drop(starting);
     let attempt = Attempt {
         id,
@@ -82,30 +87,24 @@ pub fn begin(spec: &RunSpec) -> Result<Begun> {
     };
 
     let tenant = spec.policy.tenant.as_deref();
-    let dirs = make_dirs(
-        &attempt,
-        &scratch,
-        repository.map_or(&cwd, Repository::common_dir),
-        tenant,
-    );
-    let mut dirs = dirs.inspect_err(|_| drop(attempt.finish(failed(), true, Ok(None))))?;
-    let workspace = copied.map(|repository| {
-        let inside = cwd
-            .strip_prefix(repository.root())
-            .ok()
-            .filter(|_| !cwd.starts_with(repository.git_dir()));
-        let extras = Extras {
-            dirty: spec.dirty,
-            copy: policy.workspace.copy.clone(),
-            directory: inside.map(Path::to_owned).unwrap_or_default(),
-        };
-        Arc::new((
-            pool.workspace(&attempt.id.workspace_id(), repository.clone(), tenant),
-            extras,
-        ))
+    let place = repository.map_or(&*cwd, Repository::common_dir);
+    let dirs = make_dirs(&attempt, &scratch, place, tenant);
+    let mut dirs = dirs.inspect_err(|_| drop(attempt.finish(failed(), false, Ok(None))))?;
+    let copy = copied.zip(base).map(|(repository, base)| {
+        let inside = cwd.strip_prefix(repository.root()).ok();
+        let inside = inside.filter(|_| !cwd.starts_with(repository.git_dir()));
+        Arc::new(WorkingCopy {
+            workspace: pool.workspace(&attempt.id.workspace_id(), repository.clone(), tenant),
+            base,
+            extras: Extras {
+                dirty: spec.dirty,
+                copy: policy.workspace.copy.clone(),
+                directory: inside.map(Path::to_owned).unwrap_or_default(),
+            },
+        })
     });
-    match workspace.as_deref() {
-        Some((workspace, extras)) => dirs.work_in(workspace, &extras.directory),
+    match &copy {
+        Some(copy) => dirs.work_in(&copy.workspace, &copy.extras.directory),
         None => dirs.work_in_place(&cwd, repository),
     }
     failpoint::reached("begun");
@@ -114,7 +113,7 @@ pub fn begin(spec: &RunSpec) -> Result<Begun> {
         policy,
         cgroup: scratch.cgroup,
         dirs,
-        workspace,
+        copy,
     })
 }
 

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
+use super::confine::access::Access;
 use super::confine::{Plan, Weakness};
 use super::dirs::Dirs;
 use super::environment::Environment;
@@ -63,8 +64,8 @@ pub struct Sandbox<'a> {
 
 #[derive(Default)]
 pub struct Closed {
-    /// If not, its filter still holds, and recovery has it to reclaim.
-    pub cgroup_removed: bool,
+    /// Its filter then still holds, and recovery has it to reclaim.
+    pub cgroup_is_left: bool,
     pub denied: Vec<Denied>,
     /// What was held back until the commands had ended.
     pub lines: Vec<String>,
@@ -78,34 +79,26 @@ impl<'a> Sandbox<'a> {
         policy: &'a Effective,
         console: &'a mut Console,
         recorder: Recorder,
+        watcher: &Watcher,
     ) -> Result<Self> {
-        let init = Init::start()?;
+        let init = Init::start(watcher.has_front())?;
         // A relayed connection takes several descriptors.
-        let limit = getrlimit(Resource::Nofile);
-        let _ = setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: limit.maximum,
-                ..limit
-            },
-        );
+        let mut files = getrlimit(Resource::Nofile);
+        files.current = files.maximum;
+        let _ = setrlimit(Resource::Nofile, files);
         let sockets = Gateway::bind()?;
-        let limits = Limits {
-            memory_bytes: policy.limits.memory,
-            // Init is none of the command's.
-            processes: policy.limits.processes.map(|n| u64::from(n.get()) + 1),
-            millicpus: policy.limits.cpus.map(|cpus| (cpus * 1000.0) as u64),
-        };
-        let (tcp_port, udp_port) = (sockets.tcp_port(), sockets.udp_port());
-        let (asking, open) = (
-            enforcer.clone(),
-            Open {
-                token,
-                limits,
-                tcp_port,
-                udp_port,
+        let open = Open {
+            token,
+            limits: Limits {
+                memory_bytes: policy.limits.memory,
+                // Init is none of the command's.
+                processes: policy.limits.processes.map(|n| u64::from(n.get()) + 1),
+                millicpus: policy.limits.cpus.map(|cpus| (cpus * 1000.0) as u64),
             },
-        );
+            tcp_port: sockets.tcp_port(),
+            udp_port: sockets.udp_port(),
+        };
+        let asking = enforcer.clone();
         let opening = tokio::spawn(async move { asking.open(open).await });
         tokio::task::yield_now().await;
         Ok(Self {
@@ -128,16 +121,9 @@ impl<'a> Sandbox<'a> {
         contents: Contents<'_>,
         watcher: &Watcher,
     ) -> Result<Vec<Weakness>> {
-        let Contents {
-            state,
-            dirs,
-            program,
-            variables,
-            grants,
-            fork,
-        } = contents;
-        let mut environment = Environment::build(self.policy, state, dirs, program)?;
-        let weaknesses = self.confine(&environment, dirs, watcher).await?;
+        let (state, dirs) = (contents.state, contents.dirs);
+        let mut environment = Environment::build(self.policy, state, dirs, contents.program)?;
+        let weaknesses = self.confine(&environment.access, dirs, watcher).await?;
         let (sockets, opening) = self.opening.take().context("it was started twice")?;
         let cgroup = self.cgroup.insert(opening.await??);
         failpoint::reached("cgroup");
@@ -147,14 +133,14 @@ impl<'a> Sandbox<'a> {
             sockets,
             events,
             recorder: &self.recorder,
-            grants,
-            fork,
+            grants: contents.grants,
+            fork: contents.fork,
         };
         let (entered, network) = tokio::join!(
             self.init.enter(cgroup.directory.as_ref().map(AsFd::as_fd)),
             Network::start(self.policy, parts, &mut environment),
         );
-        environment.set(variables);
+        environment.set(contents.variables);
         self.started = Some((environment, network?));
         entered?;
         failpoint::reached("gateway");
@@ -163,33 +149,26 @@ impl<'a> Sandbox<'a> {
 
     async fn confine(
         &mut self,
-        environment: &Environment,
+        access: &Access,
         dirs: &Dirs,
         watcher: &Watcher,
     ) -> Result<Vec<Weakness>> {
-        let terminal = self.console.terminal_path()?;
-        let spared = watcher.own_processes(self.enforcer.forked);
-        for has_view in [true, false] {
-            let plan = Plan::new(&environment.access, has_view, terminal.as_deref(), &spared)?;
-            let (weaknesses, streams) = (plan.weaknesses(), self.console.streams.fds());
-            if !self
-                .init
-                .confine(plan, &dirs.cwd, watcher.has_front(), &streams)
-                .await?
-            {
-                continue;
-            }
-            if weaknesses.contains(&Weakness::UnixSocketsRefused)
-                && environment.access.lists_sockets()
-            {
-                log::warn!(
-                    "files.unix_sockets has no effect here: without a mount namespace this kernel cannot tell \
-                     sockets apart, so all are refused. `files.any_unix_socket: true` opens all of them"
-                );
-            }
-            return Ok(weaknesses);
+        if let Some(terminal) = &self.console.terminal {
+            // Only now, or git could have waited there for a password. Init must inherit it.
+            terminal.make_controlling()?;
+            self.init.restart()?;
         }
-        anyhow::bail!("the sandbox cannot be confined: `ams doctor` checks this machine")
+        let (terminal, streams) = (self.console.terminal_path()?, self.console.streams.fds());
+        let spared = watcher.own_processes(self.enforcer.forked);
+        let plan = |has_view| Plan::new(access, has_view, terminal.as_deref(), &spared);
+        let weaknesses = self.init.confine(plan, &dirs.cwd, &streams).await?;
+        if weaknesses.contains(&Weakness::UnixSocketsRefused) && access.lists_sockets() {
+            log::warn!(
+                "files.unix_sockets has no effect here: without a mount namespace this kernel cannot tell \
+                 sockets apart, so all are refused. `files.any_unix_socket: true` opens all of them"
+            );
+        }
+        Ok(weaknesses)
     }
 
     /// Runs `command` until it ends, on `streams` or else on the console's own. What it leaves
@@ -246,30 +225,23 @@ impl<'a> Sandbox<'a> {
         if let Some((_, opening)) = self.opening.take() {
             self.cgroup = opening.await.ok().and_then(Result::ok);
         }
-        let cgroup_removed = match (&self.cgroup, self.enforcer.close().await) {
-            (_, Ok(())) => true,
-            // An enforcer may have died after making it.
-            (None, Err(_)) => is_surely_gone(self.token),
-            (Some(cgroup), Err(error)) => {
-                cgroup.kill.all();
-                log::warn!("the attempt's cgroup is left for `ams gc`: {error:#}");
-                false
-            }
-        };
+        let closed = self.enforcer.close().await;
+        if let (Err(error), Some(cgroup)) = (&closed, &self.cgroup) {
+            cgroup.kill.all();
+            log::warn!("the attempt's cgroup is left for `ams gc`: {error:#}");
+        }
+        // Also an enforcer that died before it answered may have made one.
+        let cgroup_is_left =
+            closed.is_err() && (self.cgroup.is_some() || !is_surely_gone(self.token));
         drop(self.init);
         // Nothing else tells when the processes are gone, and they must be before the work is saved.
-        process::reap_all(if cgroup_removed {
-            Duration::ZERO
-        } else {
-            GRACE
-        })
-        .await;
+        process::reap_all(GRACE * u32::from(cgroup_is_left)).await;
         if let Some((_, network)) = self.started {
             network.close().await;
         }
         let (denied, lines) = self.recorder.close().await;
         Closed {
-            cgroup_removed,
+            cgroup_is_left,
             denied,
             lines,
         }
@@ -280,18 +252,13 @@ impl<'a> Sandbox<'a> {
 pub fn warn_of(weaknesses: &[Weakness]) {
     if !weaknesses.is_empty() {
         let all: Vec<_> = weaknesses.iter().map(Weakness::to_string).collect();
+        let all = all.join("; ");
+        let line = format!("confinement is weaker here (`ams doctor` has the fixes): {all}");
         // What the kernel's age alone decides is the same for every run, and `--quiet` leaves it out.
-        let is_grave = weaknesses.contains(&Weakness::NoPrivateView);
-        let level = if is_grave {
-            log::Level::Warn
-        } else {
-            log::Level::Info
-        };
-        log::log!(
-            level,
-            "confinement is weaker here (`ams doctor` has the fixes): {}",
-            all.join("; ")
-        );
+        match weaknesses.contains(&Weakness::NoPrivateView) {
+            true => log::warn!("{line}"),
+            false => log::info!("{line}"),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::builder::{Closed, Contents, Sandbox, shell};
+use super::builder::{Closed, Contents, Sandbox, shell, warn_of};
 use super::confine::Weakness;
 use super::process::{Exit, Watcher};
 use super::recorder::{Recorder, ReportMode};
@@ -33,9 +33,13 @@ pub async fn run(
 ) -> Result<Ran> {
     let (mut console, mut watcher) = (Console::on_stderr()?, Watcher::new(None)?);
     let recorder = Recorder::start(None, mode);
-    let mut sandbox = Sandbox::open(enforcer, token, policy, &mut console, recorder).await?;
+    let mut sandbox =
+        Sandbox::open(enforcer, token, policy, &mut console, recorder, &watcher).await?;
     let run = async {
         let weaknesses = sandbox.start(contents, &watcher).await?;
+        if mode == ReportMode::AtOnce {
+            warn_of(&weaknesses);
+        }
         watcher.limit(policy.limits.timeout);
         let commands: Vec<_> = scripts.iter().map(|script| shell(script)).collect();
         anyhow::Ok((sandbox.run_all(&commands, &mut watcher).await?, weaknesses))

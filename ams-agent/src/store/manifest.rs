@@ -162,6 +162,13 @@ impl Manifest {
         record
     }
 
+    /// The final record of an attempt that got a row, and no manifest.
+    pub fn unstarted(first_record: Record, end: End) -> Record {
+        let mut manifest = Self::new(first_record);
+        manifest.end = Some(end);
+        manifest.record()
+    }
+
     /// Takes the word of a record that knows more than this does.
     pub fn adopt(&mut self, record: Record) {
         self.end = record.finished_at.map(|at| End {

@@ -56,6 +56,11 @@ impl Repository {
         }
     }
 
+    /// False once its worktree has been moved or removed.
+    pub fn exists(&self) -> bool {
+        self.root.exists() && self.git_dir.exists()
+    }
+
     /// The repository whose root is exactly `root`.
     pub fn open(root: &Path) -> Result<Self> {
         let found = root.is_dir().then(|| Self::discover(root)).transpose()?;

@@ -19,7 +19,7 @@ use tokio::io::unix::AsyncFd;
 use super::protocol::{Answer, NAME, Order, send};
 use crate::enforcer::client::receive;
 use crate::enforcer::protocol::socket_pair;
-use crate::sandbox::confine::Plan;
+use crate::sandbox::confine::{Plan, Weakness};
 use crate::util::sys;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
@@ -40,13 +40,15 @@ pub enum SpawnError {
 pub struct Init {
     socket: AsyncFd<OwnedFd>,
     pub pidfd: OwnedFd,
+    shares_session: bool,
     /// The caller's limit, which the supervisor raises for itself. Old programs use `select`.
     open_files: Option<u64>,
 }
 
 impl Init {
     /// Call it on the main thread: commands become children of the thread that started init.
-    pub fn start() -> Result<Self> {
+    /// Unless it `shares_session`, init leaves this process's session and terminal.
+    pub fn start(shares_session: bool) -> Result<Self> {
         let (ours, theirs) = socket_pair()?;
         // The same program even if its file has been replaced since.
         let mut init = Command::new("/proc/self/exe");
@@ -55,35 +57,46 @@ impl Init {
             .stdin(theirs)
             .stdout(Stdio::null())
             .stderr(Stdio::null());
+        if shares_session {
+            init.process_group(0);
+        }
         let pid = Pid::from_child(&init.spawn().context("cannot start the sandbox's init")?);
         Ok(Self {
             socket: sys::watch(ours)?,
             pidfd: pidfd_open(pid, PidfdFlags::empty())?,
+            shares_session,
             open_files: getrlimit(Resource::Nofile).current,
         })
     }
 
-    /// False if the plan has a view and namespaces are not permitted. It then takes another plan.
+    pub fn restart(&mut self) -> Result<()> {
+        let open_files = self.open_files;
+        *self = Self::start(self.shares_session)?;
+        self.open_files = open_files;
+        Ok(())
+    }
+
+    /// Applies the `plan` with a view, or where namespaces are not permitted, the one without.
     pub async fn confine(
         &mut self,
-        plan: Plan,
+        plan: impl Fn(bool) -> Result<Plan>,
         directory: &Path,
-        share_session: bool,
         streams: &[BorrowedFd<'_>],
-    ) -> Result<bool> {
-        let (directory, open_files) = (directory.into(), self.open_files);
-        let order = Order::Confine {
-            plan,
-            directory,
-            share_session,
-            open_files,
-        };
-        let is_confined = matches!(self.ask(&order, streams).await?, Answer::Confined);
-        if !is_confined {
-            *self = Self::start()?;
-            self.open_files = open_files;
+    ) -> Result<Vec<Weakness>> {
+        for has_view in [true, false] {
+            let (plan, directory) = (plan(has_view)?, directory.into());
+            let weaknesses = plan.weaknesses();
+            let order = Order::Confine {
+                plan,
+                directory,
+                open_files: self.open_files,
+            };
+            if let Answer::Confined = self.ask(&order, streams).await? {
+                return Ok(weaknesses);
+            }
+            self.restart()?;
         }
-        Ok(is_confined)
+        bail!("the sandbox cannot be confined: `ams doctor` checks this machine")
     }
 
     /// Afterwards [`Self::pidfd`] is ready for the enforcer to admit.

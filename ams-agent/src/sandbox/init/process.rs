@@ -41,7 +41,6 @@ fn serve() -> Result<()> {
         Order::Confine {
             plan,
             directory,
-            share_session,
             open_files,
         },
         streams,
@@ -49,9 +48,9 @@ fn serve() -> Result<()> {
     else {
         bail!("the orders are out of sequence");
     };
-    match share_session {
-        true => process::setpgid(None, None)?,
-        false => drop(process::setsid()?),
+    // An init that is to stay in the supervisor's session was given a group of its own.
+    if nix::unistd::getpgrp() != nix::unistd::getpid() {
+        process::setsid()?;
     }
     if !plan.enter_view()? {
         return Ok(answer(&Answer::NoNamespaces)?);

@@ -23,8 +23,6 @@ pub enum Order {
     Confine {
         plan: Plan,
         directory: OsString,
-        /// Without it, init leaves the caller's session and terminal.
-        share_session: bool,
         open_files: Option<u64>,
     },
     /// May come with the attempt's cgroup, which spares the enforcer a slow move.

@@ -19,6 +19,7 @@ pub use front::{Front, Notice, Role, own_group, split};
 pub use output::Output;
 pub use pty::Terminal;
 
+use super::recorder::ReportMode;
 use crate::store::output::OutputLog;
 
 /// A command's stdin, stdout and stderr.
@@ -46,8 +47,7 @@ pub struct Console {
 }
 
 impl Console {
-    /// A stream that is a terminal stays one, and a stream that is not stays not one. The
-    /// supervisor must lead a session, and have no controlling terminal yet.
+    /// A stream that is a terminal stays one, and a stream that is not stays not one.
     pub fn like_callers(log: OutputLog) -> io::Result<Self> {
         let mut output = Output::new(Some(log))?;
         let screen = [stdout(), stderr()]
@@ -112,9 +112,18 @@ impl Console {
             .transpose()
     }
 
-    /// Whether a line from ams now could garble a full-screen program.
-    pub fn shares_screen_with_messages(&self) -> bool {
-        self.is_attended && stderr().is_terminal()
+    /// A line from ams could garble a full-screen program.
+    pub fn report_mode(&self) -> ReportMode {
+        match self.is_attended && stderr().is_terminal() {
+            true => ReportMode::AtExit,
+            false => ReportMode::AtOnce,
+        }
+    }
+
+    pub fn give_back_keyboard(&mut self) {
+        if let Some(terminal) = &mut self.terminal {
+            terminal.give_back_keyboard();
+        }
     }
 }
 

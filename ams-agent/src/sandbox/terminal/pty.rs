@@ -50,8 +50,6 @@ impl Terminal {
             modes.local_modes.remove(LocalModes::ECHO);
         }
         tcsetattr(&inner, OptionalActions::Now, &modes)?;
-        // With the supervisor leading the session, the command's group is no orphan, and can stop.
-        rustix::process::ioctl_tiocsctty(&inner)?;
         output.copy(master.try_clone()?, real)?;
         let terminal = Self {
             real,
@@ -62,6 +60,11 @@ impl Terminal {
         };
         terminal.follow_size();
         Ok(terminal)
+    }
+
+    /// With the supervisor leading the session, the command's group is no orphan, and can stop.
+    pub fn make_controlling(&self) -> io::Result<()> {
+        Ok(rustix::process::ioctl_tiocsctty(&self.inner)?)
     }
 
     pub fn inner(&self) -> BorrowedFd<'_> {
