@@ -139,7 +139,12 @@ impl Client {
                 waiting.push_back(sender);
                 Ok(reply)
             };
-            match shared.socket.async_io(Interest::WRITABLE, send).await {
+            // Tried at once: on a new runtime, waiting to be told that there is room takes a turn.
+            let sent = match send(shared.socket.get_ref()) {
+                Err(_) => shared.socket.async_io(Interest::WRITABLE, send).await,
+                sent => sent,
+            };
+            match sent {
                 Ok(reply) => reply.await.ok(),
                 // The reader is about to find out why.
                 Err(_) => std::future::pending().await,

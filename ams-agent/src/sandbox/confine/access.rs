@@ -226,7 +226,9 @@ pub fn resolve(path: &Path) -> Option<Resolved> {
             continue;
         }
         real.push(part);
-        if let Ok(target) = fs::read_link(&real) {
+        if real.parent().is_some()
+            && let Ok(target) = fs::read_link(&real)
+        {
             rest.extend(parts(&target));
             links.push((real.clone(), target));
             real.pop();
