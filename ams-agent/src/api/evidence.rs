@@ -22,7 +22,7 @@ use super::error::{Code, Result};
 use super::input::{Paging, Query, path_part};
 use super::service::blocking;
 use crate::store::lock::is_live;
-use crate::util::follow::{Followed, Follower};
+use crate::util::follow::{Follower, Growth};
 
 pub const JSON_LINES: &str = "application/x-ndjson";
 pub const EVENT_STREAM: &str = "text/event-stream";
@@ -57,13 +57,13 @@ async fn next_line(attempt: &OwnAttempt, file: &mut Follower) -> io::Result<Opti
     let OwnAttempt { record, service } = attempt;
     loop {
         match file.read(|| is_live(&service.state, &record.attempt_id))? {
-            Followed::Line(line) => return Ok(line.ends_with(b"\n").then_some(line)),
-            Followed::End => return Ok(None),
+            Growth::Line(line) => return Ok(line.ends_with(b"\n").then_some(line)),
+            Growth::End => return Ok(None),
             // An error breaks the stream off. A clean end would say that the attempt is over.
-            Followed::NothingYet if service.closing.is_cancelled() => {
+            Growth::NothingYet if service.closing.is_cancelled() => {
                 return Err(io::ErrorKind::ConnectionAborted.into());
             }
-            Followed::NothingYet => tokio::time::sleep(LOOK_AGAIN).await,
+            Growth::NothingYet => tokio::time::sleep(LOOK_AGAIN).await,
         }
     }
 }

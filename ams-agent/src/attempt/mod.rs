@@ -19,6 +19,6 @@ pub use catalog::{Catalog, Latest};
 pub use discard::discard;
 pub use gc::collect;
 pub use merge::{MergeOptions, merge};
-pub use run::{Caller, run};
+pub use run::{Audience, run};
 pub use spec::{RunSpec, Started};
 pub use stop::stop;

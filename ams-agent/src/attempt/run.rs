@@ -29,15 +29,16 @@ use crate::workspace::At;
 /// How long the saving of the work waits for a slow reader to take the last of the output.
 const DRAIN_BEFORE_SAVING: Duration = Duration::from_millis(500);
 
+/// Who started the attempt, and hears of it.
 #[derive(Clone, Copy)]
-pub enum Caller<'a> {
+pub enum Audience<'a> {
     /// Shares its streams with the command, and may name a file for the record.
     Shell { result: Option<&'a Path> },
     /// Hears of the start, and reads the rest from the record.
     Server(&'a dyn Fn(Started)),
 }
 
-impl Caller<'_> {
+impl Audience<'_> {
     fn tell(self, begun: Result<&Begun, &anyhow::Error>) {
         let Self::Server(tell) = self else { return };
         tell(match begun {
@@ -51,9 +52,9 @@ impl Caller<'_> {
 }
 
 /// Returns the exit code of `ams run`.
-pub fn run(spec: &RunSpec, caller: Caller, link: &mut Link) -> Result<u8> {
+pub fn run(spec: &RunSpec, audience: Audience, link: &mut Link) -> Result<u8> {
     link.connect()
-        .inspect_err(|error| caller.tell(Err(error)))?;
+        .inspect_err(|error| audience.tell(Err(error)))?;
     match split()? {
         Role::Front(relay) => {
             // The connection must close when the supervisor dies.
@@ -61,7 +62,7 @@ pub fn run(spec: &RunSpec, caller: Caller, link: &mut Link) -> Result<u8> {
             relay.wait()
         }
         Role::Supervisor(front) => {
-            let code = supervise(spec, caller, link, front).unwrap_or_else(|error| {
+            let code = supervise(spec, audience, link, front).unwrap_or_else(|error| {
                 log::error!("{error:#}");
                 FAILED
             });
@@ -74,22 +75,22 @@ pub fn run(spec: &RunSpec, caller: Caller, link: &mut Link) -> Result<u8> {
 
 fn supervise(
     spec: &RunSpec,
-    caller: Caller,
+    audience: Audience,
     link: &mut Link,
     front: impl FnOnce() -> io::Result<Front>,
 ) -> Result<u8> {
     // Its memory holds secrets, and the caller's other processes need not read them.
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
-    let result = match caller {
-        Caller::Shell { result } => result.map(ResultFile::prepare).transpose()?,
-        Caller::Server(_) => None,
+    let result = match audience {
+        Audience::Shell { result } => result.map(ResultFile::prepare).transpose()?,
+        Audience::Server(_) => None,
     };
     let begun = begin(spec);
-    caller.tell(begun.as_ref());
+    audience.tell(begun.as_ref());
     let begun = begun?;
     link.run(async |enforcer| {
         let (mut watcher, mut parts) = (Watcher::new(Some(front()?))?, Parts::default());
-        let exit = live(spec, &begun, caller, enforcer, &mut parts, &mut watcher).await;
+        let exit = live(spec, &begun, audience, enforcer, &mut parts, &mut watcher).await;
         end(begun, exit, parts, result, &mut watcher).await
     })
 }
@@ -106,7 +107,7 @@ struct Parts {
 async fn live(
     spec: &RunSpec,
     begun: &Begun,
-    caller: Caller<'_>,
+    audience: Audience<'_>,
     enforcer: Arc<Client>,
     parts: &mut Parts,
     watcher: &mut Watcher,
@@ -118,9 +119,9 @@ async fn live(
     let evidence = attempt.state.evidence(&attempt.id);
     let events = EventFile::create(&evidence.events()).at(evidence.root())?;
     let output = OutputLog::create(&evidence.output()).at(evidence.root())?;
-    let console = parts.console.insert(match caller {
-        Caller::Shell { .. } => Console::like_callers(output)?,
-        Caller::Server(_) => Console::on_record(output)?,
+    let console = parts.console.insert(match audience {
+        Audience::Shell { .. } => Console::like_callers(output)?,
+        Audience::Server(_) => Console::on_record(output)?,
     });
     let recorder = Recorder::start(Some(events), console.report_mode());
     let grants = Grants::new(attempt.ledger.clone(), asker(policy, Some(&attempt.id)));

@@ -12,7 +12,7 @@ use super::table::{inert_json, print_json, unless_closed};
 use crate::attempt::Latest;
 use crate::store::lock::is_live;
 use crate::types::event::{Event, Verdict};
-use crate::util::follow::{Followed, Follower};
+use crate::util::follow::{Follower, Growth};
 use crate::util::text::{inert, tame};
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
@@ -80,9 +80,9 @@ pub fn each_line(
     let mut file = Follower::new(path);
     loop {
         match file.read(&is_growing)? {
-            Followed::Line(line) => take(&line)?,
-            Followed::NothingYet => sleep(FOLLOW_PAUSE),
-            Followed::End => return Ok(()),
+            Growth::Line(line) => take(&line)?,
+            Growth::NothingYet => sleep(FOLLOW_PAUSE),
+            Growth::End => return Ok(()),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::messages::be_quiet;
-use crate::attempt::{self, Caller, RunSpec};
+use crate::attempt::{self, Audience, RunSpec};
 use crate::enforcer::client::Link;
 use crate::policy::{Options, Span};
 use crate::types::id::RunId;
@@ -86,6 +86,6 @@ impl Args {
             no_db: self.no_db,
         };
         let result = self.result.as_deref();
-        attempt::run(&spec, Caller::Shell { result }, link)
+        attempt::run(&spec, Audience::Shell { result }, link)
     }
 }

@@ -6,7 +6,7 @@ use std::io::{Write, stdin, stdout};
 use anyhow::Context;
 
 use super::messages::be_quiet;
-use crate::attempt::{self, Caller};
+use crate::attempt::{self, Audience};
 use crate::enforcer::client::Link;
 
 pub fn run(link: &mut Link) -> anyhow::Result<u8> {
@@ -15,5 +15,5 @@ pub fn run(link: &mut Link) -> anyhow::Result<u8> {
     // If this fails, the server sees the end of the pipe, and knows as much.
     let tell =
         |started| drop(serde_json::to_string(&started).map(|line| writeln!(stdout(), "{line}")));
-    attempt::run(&spec, Caller::Server(&tell), link)
+    attempt::run(&spec, Audience::Server(&tell), link)
 }

@@ -41,7 +41,8 @@ pub enum Call {
     },
     /// Cuts the open connections that the map no longer allows.
     Cut,
-    Origin(FlowKey),
+    /// Where a flow to the gateway was headed. Each is answered once.
+    Flow(FlowKey),
     /// Kills and removes the cgroup. Another may be opened afterwards.
     Close,
     /// Kills and removes a cgroup whose enforcer is gone.
@@ -70,7 +71,7 @@ pub enum Reply {
     /// After `Open` it brings descriptors: the event socket, `cgroup.kill` and, from an enforcer
     /// that the caller forked, the cgroup's directory.
     Done,
-    Origin(Option<Origin>),
+    Flow(Option<Origin>),
     Reclaimed(bool),
 }
 

@@ -15,13 +15,13 @@ use super::confine::{Plan, Weakness};
 use super::dirs::Dirs;
 use super::environment::Environment;
 use super::init::{Init, SpawnError};
-use super::network::{self, Network};
+use super::network::{Network, NetworkInputs};
 use super::process::{self, Exit, GRACE, Watcher};
 use super::recorder::Recorder;
 use super::terminal::{Console, Streams};
 use crate::approvals::Grants;
 use crate::database::fork::Fork;
-use crate::enforcer::client::{Cgroup, Client};
+use crate::enforcer::client::{Client, OpenCgroup};
 use crate::enforcer::protocol::{Limits, Open, Token};
 use crate::enforcer::root::is_surely_gone;
 use crate::gateway::{Gateway, Sockets};
@@ -55,8 +55,8 @@ pub struct Sandbox<'a> {
     init: Init,
     pub console: &'a mut Console,
     recorder: Recorder,
-    opening: Option<(Sockets, JoinHandle<Result<Cgroup>>)>,
-    cgroup: Option<Cgroup>,
+    opening: Option<(Sockets, JoinHandle<Result<OpenCgroup>>)>,
+    cgroup: Option<OpenCgroup>,
     started: Option<(Environment, Network)>,
     /// Whether the enforcer has init in the cgroup, and keeps the deadline.
     is_admitted: bool,
@@ -128,7 +128,7 @@ impl<'a> Sandbox<'a> {
         let cgroup = self.cgroup.insert(opening.await??);
         failpoint::reached("cgroup");
         let events = cgroup.events.take().context("it was started twice")?;
-        let parts = network::Parts {
+        let inputs = NetworkInputs {
             enforcer: &self.enforcer,
             sockets,
             events,
@@ -138,7 +138,7 @@ impl<'a> Sandbox<'a> {
         };
         let (entered, network) = tokio::join!(
             self.init.enter(cgroup.directory.as_ref().map(AsFd::as_fd)),
-            Network::start(self.policy, parts, &mut environment),
+            Network::start(self.policy, inputs, &mut environment),
         );
         environment.set(contents.variables);
         self.started = Some((environment, network?));

@@ -16,7 +16,7 @@ use crate::enforcer::client::{Client, EventStream, Filter};
 use crate::gateway::{self, Gateway, Sockets};
 use crate::policy::Effective;
 
-pub struct Parts<'a> {
+pub struct NetworkInputs<'a> {
     pub enforcer: &'a Arc<Client>,
     pub sockets: Sockets,
     pub events: EventStream,
@@ -35,17 +35,17 @@ impl Network {
     /// Until now the network was closed entirely.
     pub async fn start(
         policy: &Effective,
-        parts: Parts<'_>,
+        inputs: NetworkInputs<'_>,
         environment: &mut Environment,
     ) -> Result<Self> {
-        let Parts {
+        let NetworkInputs {
             enforcer,
             sockets,
             mut events,
             recorder,
             grants,
             fork,
-        } = parts;
+        } = inputs;
         let mut rules = policy.rules.clone();
         for database in &policy.other_databases {
             fork::protect_offline(database, &mut rules);

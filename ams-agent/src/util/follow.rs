@@ -14,7 +14,7 @@ pub struct Follower {
     is_complete: bool,
 }
 
-pub enum Followed {
+pub enum Growth {
     /// With its ending, which only the last line can lack.
     Line(Vec<u8>),
     NothingYet,
@@ -31,7 +31,7 @@ impl Follower {
         }
     }
 
-    pub fn read(&mut self, is_growing: impl Fn() -> io::Result<bool>) -> io::Result<Followed> {
+    pub fn read(&mut self, is_growing: impl Fn() -> io::Result<bool>) -> io::Result<Growth> {
         loop {
             if self.file.is_none() {
                 self.file = if_present(File::open(&self.path))?.map(BufReader::new);
@@ -40,11 +40,11 @@ impl Follower {
                 file.read_until(b'\n', &mut self.line)?;
             }
             if self.line.ends_with(b"\n") || self.is_complete && !self.line.is_empty() {
-                return Ok(Followed::Line(std::mem::take(&mut self.line)));
+                return Ok(Growth::Line(std::mem::take(&mut self.line)));
             } else if self.is_complete {
-                return Ok(Followed::End);
+                return Ok(Growth::End);
             } else if is_growing()? {
-                return Ok(Followed::NothingYet);
+                return Ok(Growth::NothingYet);
             }
             // One more read follows, for what was written just before the end.
             self.is_complete = true;

@@ -47,7 +47,7 @@ pub struct Client {
 }
 
 /// What an open cgroup gives its supervisor.
-pub struct Cgroup {
+pub struct OpenCgroup {
     pub events: Option<EventStream>,
     pub kill: Kill,
     pub directory: Option<OwnedFd>,
@@ -89,10 +89,10 @@ impl Client {
         })
     }
 
-    pub async fn open(&self, open: Open) -> Result<Cgroup> {
+    pub async fn open(&self, open: Open) -> Result<OpenCgroup> {
         let mut fds = self.ask(&Call::Open(open), &[]).await?.fds.into_iter();
         let mut next = || fds.next().context("the enforcer sent too few descriptors");
-        Ok(Cgroup {
+        Ok(OpenCgroup {
             events: Some(EventStream(
                 crate::util::sys::watch(next()?)?,
                 vec![0; MAX_MESSAGE],
@@ -196,8 +196,8 @@ impl Filter for Client {
 
     fn take_flow(&self, flow: FlowKey) -> BoxFuture<'_, Option<Origin>> {
         Box::pin(async move {
-            match self.ask(&Call::Origin(flow), &[]).await.ok()?.message {
-                Reply::Origin(origin) => origin,
+            match self.ask(&Call::Flow(flow), &[]).await.ok()?.message {
+                Reply::Flow(origin) => origin,
                 _ => None,
             }
         })

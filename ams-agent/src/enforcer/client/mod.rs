@@ -4,6 +4,6 @@ mod connection;
 mod filter;
 mod link;
 
-pub use connection::{Cgroup, Client, EventStream, Kill, receive};
+pub use connection::{Client, EventStream, Kill, OpenCgroup, receive};
 pub use filter::{Filter, PrivateListener};
 pub use link::{Link, socket_path};

@@ -108,7 +108,7 @@ impl Programs {
         self.publish()
     }
 
-    pub fn take_origin(&mut self, flow: FlowKey) -> Option<Origin> {
+    pub fn take_flow(&mut self, flow: FlowKey) -> Option<Origin> {
         let mut origin: Origin = cast(self.flows.get(&cast(flow), 0).ok()?);
         self.flows.remove(&cast(flow)).ok()?;
         events::name_by_process(&mut origin.process);

@@ -163,8 +163,8 @@ impl Session<'_> {
                 attempt.programs.update(&set, &remove)?
             }
             (Call::Cut, Some(attempt)) => attempt.cut()?,
-            (Call::Origin(flow), Some(attempt)) => {
-                reply = Reply::Origin(attempt.programs.take_origin(flow));
+            (Call::Flow(flow), Some(attempt)) => {
+                reply = Reply::Flow(attempt.programs.take_flow(flow));
             }
             (Call::Close, _) => self.close()?,
             (Call::Reclaim(token), _) => {
@@ -176,7 +176,7 @@ impl Session<'_> {
                 reply = Reply::Reclaimed(orphan.is_some());
             }
             // An answer to a flow or a name may still be on its way when the attempt is closed.
-            (Call::Origin(_), None) => reply = Reply::Origin(None),
+            (Call::Flow(_), None) => reply = Reply::Flow(None),
             (Call::Update { .. } | Call::Cut, None) => {}
             _ => return Err(EnforcerError::Malformed),
         }

@@ -67,9 +67,9 @@ const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Right {
-    /// Not even under a directory that is granted. Something deeper may be granted again.
+    /// Not even under a directory that is allowed. Something deeper may be allowed again.
     Hidden,
-    /// A directory that exists and is empty but for what is granted in it.
+    /// A directory that exists and is empty but for what is allowed in it.
     Enter,
     Read,
     /// A unix socket of the host, or a directory of them.
@@ -95,11 +95,11 @@ impl Access {
     pub fn system() -> Self {
         let mut access = Self::default();
         for path in SYSTEM {
-            access.grant(path, Right::Read);
+            access.add(path, Right::Read);
         }
         for path in SYSTEM_SECRETS {
             if rustix::fs::access(*path, rustix::fs::Access::READ_OK).is_ok() {
-                access.grant(path, Right::Hidden);
+                access.add(path, Right::Hidden);
             }
         }
         access
@@ -107,7 +107,7 @@ impl Access {
 
     /// Does nothing for a path that does not exist. For one path, hiding beats any other right,
     /// and otherwise the widest stands.
-    pub fn grant(&mut self, path: impl AsRef<Path>, right: Right) {
+    pub fn add(&mut self, path: impl AsRef<Path>, right: Right) {
         let path = path.as_ref();
         let Some((metadata, found)) = fs::metadata(path)
             .ok()
@@ -125,7 +125,7 @@ impl Access {
                     .canonicalize()
                     .is_ok_and(|real| real == found.path)
                 {
-                    self.grant(entry.path(), right);
+                    self.add(entry.path(), right);
                 }
             }
             return;
@@ -192,7 +192,7 @@ impl Access {
                 .get(&path)
                 .is_none_or(|(right, _)| *right == Right::Enter)
             {
-                self.grant(path, Right::Hidden);
+                self.add(path, Right::Hidden);
             }
         }
     }
@@ -266,7 +266,7 @@ mod tests {
             ("elsewhere", Right::Hidden),
             ("dangling", Right::Read),
         ] {
-            access.grant(root.join(path), right);
+            access.add(root.join(path), right);
         }
         let needed = access.needed();
         let needed = needed.map(|(path, right, _)| (path.strip_prefix(&root).unwrap(), right));

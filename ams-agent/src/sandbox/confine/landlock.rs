@@ -124,7 +124,7 @@ impl FileRules {
         Ok(())
     }
 
-    /// Landlock cannot make exceptions, so a directory with something hidden in it is granted
+    /// Landlock cannot make exceptions, so a directory with something hidden in it is allowed
     /// entry by entry.
     fn allow_around_hidden(&mut self, access: &Access, path: &Path, rights: Rights) -> Result<()> {
         let beneath = access.rights.range(path.to_owned()..);

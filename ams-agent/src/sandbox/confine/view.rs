@@ -1,4 +1,4 @@
-//! The attempt's own root directory, which holds only what it was granted, at the usual paths.
+//! The attempt's own root directory, which holds only what it was allowed, at the usual paths.
 //!
 //! This does what Landlock cannot: it hides the host's unix sockets on kernels before Landlock's
 //! ABI 9, and its read-only mounts stop `chmod`. Tools also cope better with a file that is absent
@@ -160,7 +160,7 @@ impl View {
         for directory in directories.into_iter().rev() {
             if self.directories.insert(directory.to_owned()) {
                 self.steps.push(Step::Directory(relative(directory)?));
-                // Or a write beside something granted in /tmp would seem to work, and be lost.
+                // Or a write beside something allowed in /tmp would seem to work, and be lost.
                 if directory != path
                     && directory
                         .parent()

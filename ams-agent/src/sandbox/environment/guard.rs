@@ -79,7 +79,7 @@ impl Guard {
         self.held_by(path) == Some(HOME) || path.parent().is_none()
     }
 
-    /// A link there could point at anything, so nothing is granted on its word.
+    /// A link there could point at anything, so nothing is allowed on its word.
     pub fn is_untrusted(&self, path: &Path) -> bool {
         let within = |path: PathBuf| self.untrusted.iter().any(|root| path.starts_with(root));
         within(path.to_owned()) || way_to(path).any(within)
@@ -93,9 +93,14 @@ impl Guard {
             .any(|(at, _)| self.untrusted.iter().any(|root| at.starts_with(root)))
     }
 
-    /// Grants less, and says why, if `path` holds something protected. `own` are the attempt's own
+    /// Allows less, and says why, if `path` holds something protected. `own` are the attempt's own
     /// directories, which may lie in the state directory.
-    pub fn grant_write(&self, access: &mut Access, path: &Path, own: &[PathBuf]) -> Option<String> {
+    pub fn add_writable(
+        &self,
+        access: &mut Access,
+        path: &Path,
+        own: &[PathBuf],
+    ) -> Option<String> {
         let in_state = real(path).starts_with(&self.state) && !own.iter().any(|own| own == path);
         // Before ABI 9, a socket that can be seen can be reached.
         let has_sockets = own.iter().any(|own| own == path)
@@ -113,14 +118,14 @@ impl Guard {
                 ));
             }
             None => {
-                access.grant(path, Right::Write);
+                access.add(path, Right::Write);
                 return None;
             }
         };
         let mut but = "";
         if has_sockets || self.holds_home(path) {
             // Keys and other projects lie in its directories and dot files.
-            access.grant(path, Right::Enter);
+            access.add(path, Right::Enter);
             let entries = fs::read_dir(path).into_iter().flatten().flatten();
             let plain = entries.filter(|entry| {
                 entry.file_type().is_ok_and(|kind| kind.is_file())
@@ -128,10 +133,10 @@ impl Guard {
             });
             plain
                 .take(256)
-                .for_each(|entry| access.grant(entry.path(), Right::Read));
+                .for_each(|entry| access.add(entry.path(), Right::Read));
             but = ", and can read only its plain files";
         } else {
-            access.grant(path, Right::Read);
+            access.add(path, Right::Read);
         }
         Some(format!(
             "the attempt cannot write to {}{but}: {reason}. Move that, or work in another directory",

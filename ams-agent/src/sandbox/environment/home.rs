@@ -43,12 +43,12 @@ impl<'a> Home<'a> {
         }
     }
 
-    /// Of what is `granted`, the part in the caller's home appears here under the same name.
+    /// Of what is `allowed`, the part in the caller's home appears here under the same name.
     /// Returns a directory for `PATH` that holds `ams`.
     pub fn furnish<'p>(
         mut self,
         files: &[HomeFile],
-        granted: impl Iterator<Item = &'p PathBuf>,
+        allowed: impl Iterator<Item = &'p PathBuf>,
         ams: &Path,
     ) -> io::Result<PathBuf> {
         for file in files {
@@ -59,21 +59,21 @@ impl<'a> Home<'a> {
         }
         let home = caller_home();
         let named =
-            granted.filter_map(|path| Some((path.strip_prefix(home.as_ref()?).ok()?, path)));
-        let granted: BTreeMap<_, _> = named.collect();
+            allowed.filter_map(|path| Some((path.strip_prefix(home.as_ref()?).ok()?, path)));
+        let allowed: BTreeMap<_, _> = named.collect();
         let beside_tools = TOOL_CACHES
             .iter()
-            .filter(|(name, _)| granted.keys().any(|tool| Path::new(name).starts_with(tool)));
+            .filter(|(name, _)| allowed.keys().any(|tool| Path::new(name).starts_with(tool)));
         for (name, kept) in CACHES.iter().chain(beside_tools) {
-            // A link has no room for a grant beneath it, and the grant is what was asked for.
-            if !granted.keys().any(|granted| granted.starts_with(name)) {
+            // A link has no room for a listed path beneath it, and that path is what was asked for.
+            if !allowed.keys().any(|allowed| allowed.starts_with(name)) {
                 // An earlier attempt may have put anything there; `mkdir` follows no link.
                 unless_taken(fs::create_dir(self.cache.join(kept)))?;
                 self.link(name.as_ref(), &self.cache.join(kept))?;
             }
         }
         self.link(".ams/ams".as_ref(), ams)?;
-        for (name, path) in granted {
+        for (name, path) in allowed {
             self.link(name, path)?;
         }
         Ok(self.root.join(".ams"))

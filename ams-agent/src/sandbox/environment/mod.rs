@@ -41,11 +41,11 @@ impl Environment {
         access.any_unix_socket = policy.files.any_unix_socket;
         access.shared_scratch = guard.shareable_scratch();
         for path in guard.hidden() {
-            access.grant(path, Right::Hidden);
+            access.add(path, Right::Hidden);
         }
         create_private(&dirs.cache).context("cannot make the attempt's cache")?;
         for path in [&dirs.home, &dirs.tmp, &dirs.cache] {
-            access.grant(path, Right::Write);
+            access.add(path, Right::Write);
         }
         let mut listed = |paths: &'a [PathBuf]| -> Vec<&'a PathBuf> {
             let (redirected, plain): (Vec<_>, _) =
@@ -62,14 +62,14 @@ impl Environment {
             listed(&files.unix_sockets),
         );
         for path in dirs.writable.iter().chain(write.iter().copied()) {
-            notices.extend(guard.grant_write(&mut access, path, &dirs.writable));
+            notices.extend(guard.add_writable(&mut access, path, &dirs.writable));
         }
-        access.grant(&dirs.cwd, Right::Enter);
+        access.add(&dirs.cwd, Right::Enter);
         for path in dirs.readable.iter().chain(read.iter().copied()) {
-            access.grant(path, Right::Read);
+            access.add(path, Right::Read);
         }
         for path in sockets {
-            access.grant(path, Right::Connect);
+            access.add(path, Right::Connect);
         }
 
         let mut tools = toolchains::find(&variables, program, |path| guard.is_untrusted(path));
@@ -78,15 +78,15 @@ impl Environment {
         tools.retain(|path| !guard.holds_home(path) && !guard.is_redirected(path));
         let ams = std::env::current_exe().context("cannot find ams's own file")?;
         for path in tools.iter().chain([&ams]) {
-            access.grant(path, Right::Read);
+            access.add(path, Right::Read);
         }
 
         for path in caller_home().iter().chain(&dirs.real_repository) {
             access.hide_from_system(path);
         }
 
-        let granted = tools.iter().chain(read).chain(write);
-        let bin = Home::new(dirs).furnish(&policy.home_files, granted, &ams);
+        let allowed = tools.iter().chain(read).chain(write);
+        let bin = Home::new(dirs).furnish(&policy.home_files, allowed, &ams);
         let bin = bin.context("cannot furnish the attempt's home directory")?;
         access.passwd = home::passwd_with_caller(&bin);
         variables::add_own(&mut variables, policy, dirs, &bin);

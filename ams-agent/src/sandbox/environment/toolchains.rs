@@ -235,7 +235,7 @@ mod tests {
         let readable = |file: &str| {
             found
                 .iter()
-                .any(|granted| root.join(file).starts_with(granted))
+                .any(|allowed| root.join(file).starts_with(allowed))
         };
         for file in [
             ".cargo/config.toml",

@@ -16,7 +16,7 @@ use rustix::process::{
 };
 use tokio::io::unix::AsyncFd;
 
-use super::protocol::{Answer, NAME, Order, send};
+use super::protocol::{InitReply, Instruction, NAME, send};
 use crate::enforcer::client::receive;
 use crate::enforcer::protocol::socket_pair;
 use crate::sandbox::confine::{Plan, Weakness};
@@ -86,12 +86,12 @@ impl Init {
         for has_view in [true, false] {
             let (plan, directory) = (plan(has_view)?, directory.into());
             let weaknesses = plan.weaknesses();
-            let order = Order::Confine {
+            let instruction = Instruction::Confine {
                 plan,
                 directory,
                 open_files: self.open_files,
             };
-            if let Answer::Confined = self.ask(&order, streams).await? {
+            if let InitReply::Confined = self.ask(&instruction, streams).await? {
                 return Ok(weaknesses);
             }
             self.restart()?;
@@ -101,7 +101,7 @@ impl Init {
 
     /// Afterwards [`Self::pidfd`] is ready for the enforcer to admit.
     pub async fn enter(&mut self, cgroup: Option<BorrowedFd<'_>>) -> Result<()> {
-        let pid = own_child(&self.ask(&Order::Enter, cgroup.as_slice()).await?)?;
+        let pid = own_child(&self.ask(&Instruction::Enter, cgroup.as_slice()).await?)?;
         self.pidfd = pidfd_open(pid, PidfdFlags::empty())?;
         Ok(())
     }
@@ -122,11 +122,11 @@ impl Init {
         let _ = pidfd_send_signal(&self.pidfd, Signal::CONT);
         let (command, variables) = (command.to_vec(), variables.clone());
         match self
-            .ask(&Order::Spawn { command, variables }, streams)
+            .ask(&Instruction::Spawn { command, variables }, streams)
             .await?
         {
-            Answer::NotRun(libc::ENOENT | libc::ENOTDIR) => Err(SpawnError::NotFound(program)),
-            Answer::NotRun(number) => Err(SpawnError::NotRunnable(
+            InitReply::NotRun(libc::ENOENT | libc::ENOTDIR) => Err(SpawnError::NotFound(program)),
+            InitReply::NotRun(number) => Err(SpawnError::NotRunnable(
                 program,
                 io::Error::from_raw_os_error(number),
             )),
@@ -134,14 +134,14 @@ impl Init {
         }
     }
 
-    async fn ask(&self, order: &Order, fds: &[BorrowedFd<'_>]) -> Result<Answer> {
+    async fn ask(&self, instruction: &Instruction, fds: &[BorrowedFd<'_>]) -> Result<InitReply> {
         let exchange = async {
-            send(self.socket.as_fd(), order, fds)?;
+            send(self.socket.as_fd(), instruction, fds)?;
             receive(&self.socket, &mut [0; 8192]).await
         };
         match tokio::time::timeout(ANSWER_WITHIN, exchange).await {
             Ok(Ok(received)) => match received.message {
-                Answer::Failed(why) => {
+                InitReply::Failed(why) => {
                     bail!("the sandbox failed: {why}; `ams doctor` checks this machine")
                 }
                 answer => Ok(answer),
@@ -155,11 +155,11 @@ impl Init {
 }
 
 /// The supervisor will signal this process, so it must be a child of this very thread.
-fn own_child(answer: &Answer) -> Result<Pid> {
+fn own_child(answer: &InitReply) -> Result<Pid> {
     let own_thread = WaitIdOptions::from_bits_retain(libc::__WNOTHREAD.cast_unsigned());
     let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT | own_thread;
     let pid = match answer {
-        Answer::Started(pid @ 1..) => Pid::from_raw(*pid),
+        InitReply::Started(pid @ 1..) => Pid::from_raw(*pid),
         _ => None,
     };
     let pid = pid.filter(|pid| waitid(WaitId::Pid(*pid), look).is_ok());
@@ -181,7 +181,7 @@ mod tests {
     #[test]
     fn init_is_believed_only_about_a_child_of_this_thread() {
         let start = || Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
-        let believed = |pid: u32| own_child(&Answer::Started(pid.cast_signed())).is_ok();
+        let believed = |pid: u32| own_child(&InitReply::Started(pid.cast_signed())).is_ok();
         let mut own = start();
         assert!(believed(own.id()));
         std::thread::scope(|scope| assert!(!scope.spawn(|| believed(own.id())).join().unwrap()));

@@ -16,7 +16,7 @@ use nix::sys::signal::SigSet;
 use rustix::process::{self, DumpableBehavior, Resource, Rlimit, Signal};
 use rustix::stdio::stdin;
 
-use super::protocol::{Answer, NAME, Order, receive};
+use super::protocol::{InitReply, Instruction, NAME, receive};
 use crate::enforcer::protocol::send;
 use crate::util::sys;
 
@@ -24,12 +24,12 @@ use crate::util::sys;
 pub fn main() -> ! {
     sys::live_on_with(stdin(), || {
         if let Err(error) = serve() {
-            let _ = answer(&Answer::Failed(format!("{error:#}")));
+            let _ = answer(&InitReply::Failed(format!("{error:#}")));
         }
     })
 }
 
-fn answer(answer: &Answer) -> io::Result<()> {
+fn answer(answer: &InitReply) -> io::Result<()> {
     send(stdin(), answer, &[])
 }
 
@@ -38,7 +38,7 @@ fn serve() -> Result<()> {
     SigSet::all().thread_block()?;
     rustix::thread::set_name(&CString::new(NAME)?)?;
     let (
-        Order::Confine {
+        Instruction::Confine {
             plan,
             directory,
             open_files,
@@ -46,18 +46,18 @@ fn serve() -> Result<()> {
         streams,
     ) = receive(stdin())?
     else {
-        bail!("the orders are out of sequence");
+        bail!("the instructions are out of sequence");
     };
     // An init that is to stay in the supervisor's session was given a group of its own.
     if nix::unistd::getpgrp() != nix::unistd::getpid() {
         process::setsid()?;
     }
     if !plan.enter_view()? {
-        return Ok(answer(&Answer::NoNamespaces)?);
+        return Ok(answer(&InitReply::NoNamespaces)?);
     }
     let cannot_enter = || format!("cannot enter {}", directory.display());
     process::chdir(&directory).with_context(cannot_enter)?;
-    answer(&Answer::Confined)?;
+    answer(&InitReply::Confined)?;
 
     // Without the right to the cgroup, this process stays and the enforcer moves it.
     if let Some(cgroup) = receive(stdin())?.1.pop()
@@ -78,9 +78,9 @@ fn serve() -> Result<()> {
     // The attempt has the same uid and Landlock domain. Only this keeps it from tracing init, or
     // taking its channel. It comes last, since a change of credentials resets it.
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    answer(&Answer::Started(process::getpid().as_raw_pid()))?;
+    answer(&InitReply::Started(process::getpid().as_raw_pid()))?;
 
-    while let (Order::Spawn { command, variables }, streams) = receive(stdin())? {
+    while let (Instruction::Spawn { command, variables }, streams) = receive(stdin())? {
         // An earlier command may have replaced the directory. Root may have lost the way to it.
         match process::chdir(&directory) {
             Err(rustix::io::Errno::ACCESS) => {}
@@ -88,14 +88,14 @@ fn serve() -> Result<()> {
         }
         answer(&spawn(&command, &variables, streams).context("cannot fork")?)?;
     }
-    bail!("the orders are out of sequence")
+    bail!("the instructions are out of sequence")
 }
 
 fn spawn(
     command: &[OsString],
     variables: &BTreeMap<OsString, OsString>,
     streams: Vec<OwnedFd>,
-) -> io::Result<Answer> {
+) -> io::Result<InitReply> {
     let (mut failure, mut tell) = io::pipe()?;
     let pid = clone_beside(None)?;
     if pid == 0 {
@@ -106,9 +106,9 @@ fn spawn(
     drop(tell);
     let mut number = [0; 4];
     Ok(match failure.read_exact(&mut number) {
-        Ok(()) => Answer::NotRun(i32::from_ne_bytes(number)),
+        Ok(()) => InitReply::NotRun(i32::from_ne_bytes(number)),
         // exec has closed the pipe.
-        Err(_) => Answer::Started(pid),
+        Err(_) => InitReply::Started(pid),
     })
 }
 

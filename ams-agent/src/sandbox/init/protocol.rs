@@ -18,7 +18,7 @@ pub const NAME: &str = "ams-init";
 
 /// They come in this order, and `Spawn` repeats.
 #[derive(Deserialize, Serialize)]
-pub enum Order {
+pub enum Instruction {
     /// Comes with the three streams of the caller's commands.
     Confine {
         plan: Plan,
@@ -35,7 +35,7 @@ pub enum Order {
 }
 
 #[derive(Deserialize, Serialize)]
-pub enum Answer {
+pub enum InitReply {
     Confined,
     NoNamespaces,
     /// The id of a new child of the supervisor's.
@@ -45,16 +45,16 @@ pub enum Answer {
     Failed(String),
 }
 
-/// An order travels in a file, since a command line can be longer than a packet.
-pub fn send(socket: BorrowedFd, order: &Order, fds: &[BorrowedFd]) -> io::Result<()> {
+/// An instruction travels in a file, since a command line can be longer than a packet.
+pub fn send(socket: BorrowedFd, instruction: &Instruction, fds: &[BorrowedFd]) -> io::Result<()> {
     let mut file = File::from(memfd_create(NAME, MemfdFlags::CLOEXEC)?);
-    file.write_all(&postcard::to_stdvec(order).map_err(io::Error::other)?)?;
+    file.write_all(&postcard::to_stdvec(instruction).map_err(io::Error::other)?)?;
     file.rewind()?;
     protocol::send(socket, &true, &[&[file.as_fd()], fds].concat())
 }
 
-/// Waits for an order.
-pub fn receive(socket: BorrowedFd) -> io::Result<(Order, Vec<OwnedFd>)> {
+/// Waits for an instruction.
+pub fn receive(socket: BorrowedFd) -> io::Result<(Instruction, Vec<OwnedFd>)> {
     while poll(&mut [PollFd::new(&socket, PollFlags::IN)], None) == Err(rustix::io::Errno::INTR) {}
     let mut fds = protocol::receive::<bool>(socket, &mut [0])?.fds.into_iter();
     let mut bytes = Vec::new();
