@@ -74,6 +74,15 @@ pub fn default_action(signal: libc::c_int) {
     unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
+/// Returns freed memory to the kernel. glibc otherwise keeps it for reuse.
+pub fn trim_heap() {
+    // SAFETY: `malloc_trim` has no preconditions.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 /// Hands a descriptor to the runtime that is current.
 pub fn watch(fd: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an `OwnedFd` keeps its one descriptor open for as long as it lives.
