@@ -14,6 +14,7 @@ pub mod gateway;
 pub mod host;
 pub mod policy;
 pub mod postgres;
+pub mod profiles;
 pub mod report;
 pub mod rules;
 pub mod sandbox;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use ams::policy::{
     Context, Effect, Effective, Environment, Followed, Options, Policy, PolicyError, Registry,
+    Remote, SshAlias,
 };
 use ams::rules::Rule;
 
@@ -14,6 +15,10 @@ struct Bare;
 impl Environment for Bare {
     fn follow(&self, _: Registry, _: Option<&str>) -> Followed {
         Followed::default()
+    }
+
+    fn ssh_alias(&self, _: &Remote) -> Option<SshAlias> {
+        None
     }
 
     fn file_names(&self) -> Option<BTreeSet<String>> {

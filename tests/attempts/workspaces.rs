@@ -15,7 +15,7 @@ fn the_checkout_is_untouched_and_the_work_is_on_a_branch() {
         .says("ams merge fix-a1");
     assert_edit_saved(&lab, "fix-a1");
     assert_eq!(lab.git(["status", "--porcelain"]), "");
-    assert!(!lab.path(run.text()).exists());
+    assert_eq!(lab.path(run.text()), lab.work());
     let record = run.record();
     assert_eq!(record["base_commit"], lab.git(["rev-parse", "HEAD"]));
     assert_eq!(record["workspace_id"], "workspace-fix-a1");
@@ -164,7 +164,7 @@ fn a_forged_git_file_opens_no_other_repository() {
     let lab = lab_with_repo();
     sh(
         &lab,
-        "git worktree add -q ../linked; git config my.secret hunter2",
+        "git worktree add -q ../linked; git config my.word hunter2",
     );
     let (real, forged) = (
         lab.work().join(".git").display().to_string(),

@@ -30,10 +30,9 @@ fn a_chain_runs_to_its_first_failure_and_leaves_a_branch_and_evidence() {
     assert_eq!(lab.read("work/README.md"), "hello\n");
 
     let beneath = |rest: &str| acme.get(&format!("{attempt}/{rest}"));
-    let workspace = lab.path(format!("workspaces/workspace-{id}/work"));
     assert_eq!(
         beneath("output").body,
-        format!("{}\n1000\ntwo\n", workspace.display())
+        format!("{}\n1000\ntwo\n", lab.work().display())
     );
     assert!(beneath("diff").body.contains("\n+one\n"));
     assert_eq!(

@@ -32,7 +32,8 @@ impl Lab {
         bare
     }
 
-    pub(crate) fn forge_locations(&self) -> String {
+    /// What makes a site of nginx the forge.
+    pub fn forge_locations(&self) -> String {
         format!(
             r"location ~ \.git/ {{
                 include /etc/nginx/fastcgi_params;

@@ -24,11 +24,15 @@ impl Lab {
         }
         let tarball = format!("{name}/-/package-1.0.0.tgz");
         let tar = self.daemon(Side::Server, "tar").dir(source).arg("czf");
-        tar.arg(self.publish("npm.test", &tarball, ""))
-            .arg("package")
-            .run()
-            .ok();
-        manifest["dist"] = json!({"tarball": format!("https://npm.test/{tarball}")});
+        let file = self.publish("npm.test", &tarball, "");
+        tar.arg(&file).arg("package").run().ok();
+        // Clients keep in their caches only what has a hash.
+        let hash = self
+            .sh(r#"openssl dgst -sha512 -binary "$0" | base64 -w0"#)
+            .arg(file);
+        let integrity = format!("sha512-{}", hash.run().ok().text());
+        manifest["dist"] =
+            json!({"tarball": format!("https://npm.test/{tarball}"), "integrity": integrity});
         let index = json!({"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": manifest}});
         self.publish("npm.test", &format!("{name}/index.json"), index.to_string());
     }

@@ -48,6 +48,11 @@ pub const DRIZZLE: Tool = tool(
     &["drizzle-kit@0.31.11", "drizzle-orm@0.45.4", "pg@8.23.1"],
 );
 pub const PLAYWRIGHT: Tool = tool("playwright", Source::Npm, &["playwright-core@1.66.1"]);
+pub const PNPM: Tool = tool("pnpm", Source::Npm, &["pnpm@12.31.0"]);
+pub const PNPM_10: Tool = tool("pnpm-10", Source::Npm, &["pnpm@10.34.10"]);
+pub const YARN: Tool = tool("yarn", Source::Npm, &["yarn@1.22.22"]);
+pub const MISE: Tool = tool("mise", Source::Npm, &["mise@2026.9.15"]);
+pub const UV: Tool = tool("uv", Source::Pip, &["uv==0.13.15"]);
 pub const DJANGO: Tool = tool("django", Source::Pip, &["django", "psycopg[binary]"]);
 pub const SCHEMATHESIS: Tool = tool("schemathesis", Source::Pip, &["schemathesis"]);
 pub const PYTEST_WHEELS: Tool = tool("pytest-wheels", Source::Wheels, &["pytest"]);
@@ -58,6 +63,11 @@ pub const FOR_TESTS: &[Tool] = &[
     CODEX,
     DRIZZLE,
     PLAYWRIGHT,
+    PNPM,
+    PNPM_10,
+    YARN,
+    MISE,
+    UV,
     DJANGO,
     SCHEMATHESIS,
     PYTEST_WHEELS,

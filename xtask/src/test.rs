@@ -12,6 +12,7 @@ const PROGRAMS: &[Need] = &[
     needs::BINUTILS,
     needs::STATIC_BUSYBOX,
     need("apparmor", "apparmor_parser", "apparmor_parser --version"),
+    need("ccache", "ccache", "ccache --version").at_least(&[4]),
     need("chromium", "Chromium", "chromium --version"),
     need(
         "gcc",
@@ -25,11 +26,13 @@ const PROGRAMS: &[Need] = &[
         "Go with its compiler and library",
         r#"go tool compile -V; test -d "$(go env GOROOT)/src/net""#,
     ),
+    need("gradle", "Gradle", "command -v gradle"),
     need(
         "libc6-dev",
         "a static glibc to link against",
         "echo 'int main(void) {}' > main.c; cc -static main.c",
     ),
+    need("maven", "Maven", "command -v mvn"),
     need(
         "musl-tools",
         "musl-gcc with a static musl",
@@ -45,8 +48,10 @@ const PROGRAMS: &[Need] = &[
     ),
     // The first that logs in to a server with SCRAM.
     need("pgbouncer", "PgBouncer", "pgbouncer --version").at_least(&[1, 11]),
+    need("ruby-bundler", "Ruby with Bundler", "bundle --version"),
     // The first with full support for cgroup v2.
     need("runc", "runc", "runc --version").at_least(&[1, 0]),
+    need("sccache", "sccache", "sccache --version"),
     need(
         "squid",
         "squid with basic authentication",

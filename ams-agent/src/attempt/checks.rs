@@ -142,6 +142,7 @@ impl<'a> Checks<'a> {
         );
         let extras = Extras {
             copy: gates.copy.clone(),
+            dependencies: gates.dependencies,
             ..Extras::default()
         };
         with_progress("preparing a workspace", || {
@@ -180,7 +181,7 @@ impl<'a> Checks<'a> {
         with_progress("clearing the workspace", || {
             // A tree that cannot be looked at is removed, and not pooled.
             workspace.release(workspace.look().ok())?;
-            remove_scratch(&live, &scratch)
+            remove_scratch(state, &live, &scratch)
         })?;
         remove_tree(&live)?;
         Ok(ran.code)

@@ -8,7 +8,7 @@ use crate::sandbox::dirs::remove_scratch;
 use crate::store::manifest::End;
 use crate::types::record::{Record, Status};
 use crate::util::failpoint;
-use crate::workspace::{Saved, Workspace, WorkspaceError, remove_tree};
+use crate::workspace::{HookWatch, Saved, Workspace, WorkspaceError, remove_tree};
 
 #[derive(Clone, Copy, Default)]
 pub struct Finishing {
@@ -40,9 +40,9 @@ impl Attempt {
         let (mut failures, mut warnings) = (Vec::new(), Vec::new());
         let scratch = self.manifest.read().scratch.clone();
         let clear_scratch = || {
-            let removed = scratch
-                .as_ref()
-                .map_or(Ok(()), |scratch| remove_scratch(&live, scratch));
+            let removed = scratch.as_ref().map_or(Ok(()), |scratch| {
+                remove_scratch(&self.state, &live, scratch)
+            });
             removed.context("the scratch directories stay").err()
         };
         // On a full disk this may free the room that the rest needs, but a worktree may lie there.
@@ -74,6 +74,13 @@ impl Attempt {
         }
         let noted = self.note(&saved, &mut warnings);
         failures.extend(noted.err());
+        let redirected = self
+            .manifest
+            .read()
+            .hooks
+            .as_ref()
+            .map(HookWatch::remove_redirection);
+        failures.extend(redirected.and_then(Result::err).map(Into::into));
         let record = self.record();
         let filed = self.file_record(&record, saved.as_ref().map_or(true, Saved::holds_work));
         failures.extend(

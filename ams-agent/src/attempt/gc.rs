@@ -56,6 +56,8 @@ pub fn collect(
         may_rebase: true,
         ..Finishing::default()
     };
+    // First, since a save may need the room.
+    collector.empty_trash();
     for id in &collector.open_attempts()? {
         collector.recover(id, how, link);
     }
@@ -64,6 +66,9 @@ pub fn collect(
         collector.chores.report(Some(&id), "look at it", looked);
     }
     collector.reclaim_space();
+    if !dry_run {
+        collector.empty_trash();
+    }
     let databases = policy.database.iter().chain(&policy.other_databases);
     for database in databases.filter(|_| !dry_run) {
         let swept = collector.sweep(database);
@@ -86,6 +91,11 @@ impl Collector<'_> {
     pub fn recover(&mut self, id: &AttemptId, how: Finishing, link: &mut Link) {
         let looked = self.try_recover(id, how, link);
         self.chores.report(Some(id), "finish it", looked);
+    }
+
+    pub fn empty_trash(&mut self) {
+        let root = self.policy.server.workspace_root.as_deref();
+        space::empty_trash(&self.catalog.state, root, &mut self.chores);
     }
 
     pub fn reclaim_space(&mut self) {

@@ -4,6 +4,7 @@ mod catalog;
 mod checks;
 mod chores;
 mod discard;
+mod files;
 mod finish;
 mod gc;
 mod handle;
@@ -22,6 +23,7 @@ mod upkeep;
 
 pub use catalog::{Catalog, Latest, Remarks};
 pub use discard::discard;
+pub use files::check_file;
 pub use gc::collect;
 pub use merge::{MergeOptions, merge};
 pub use review::Review;

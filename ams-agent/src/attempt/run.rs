@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use tokio::task::spawn_blocking;
 
+use super::files::{LeftOut, hints};
 use super::finish::Finishing;
 use super::result::ResultFile;
 use super::spec::{RunSpec, Started};
@@ -19,7 +20,7 @@ use crate::enforcer::client::{Client, Link};
 use crate::policy::asker;
 use crate::sandbox::terminal::{Console, Front, Role, split};
 use crate::sandbox::{
-    Closed, Contents, Exit, FAILED, Recorder, Sandbox, Watcher, secrets, shell, warn_of,
+    Closed, Confined, Contents, Exit, FAILED, Recorder, Sandbox, Watcher, secrets, shell, warn_of,
 };
 use crate::store::events::EventFile;
 use crate::store::ledger::LedgerError;
@@ -106,6 +107,7 @@ struct Parts {
     fork: Option<Fork>,
     closed: Closed,
     upkeep: Option<Upkeep>,
+    left_out: Option<LeftOut>,
     /// What has gone wrong if ams fails now. The record gets this, and not the error with its paths.
     failure: &'static str,
 }
@@ -190,17 +192,21 @@ async fn live(
             grants: Some(grants),
             fork: parts.fork.as_mut(),
         };
-        let weaknesses = sandbox.start(contents, secrets, watcher).await?;
+        let confined = sandbox.start(contents, secrets, watcher).await?;
         if let Some(exit) = watcher.already_cancelled().await {
             return Ok(exit);
         }
-        warn_of(&weaknesses);
-        let names = Some(weaknesses.iter().map(|w| w.name().into()).collect());
-        let attempt = attempt.clone();
-        spawn_blocking(move || attempt.file(|manifest| manifest.confinement = names)).await??;
+        warn_of(&confined.weaknesses);
+        let mounted = confined.mounted.clone();
+        mark_running(begun, confined).await?;
         failpoint::reached("marked-running");
         // A server has its own janitor.
         if let Audience::Shell { .. } = audience {
+            let copy = begun
+                .copy
+                .clone()
+                .filter(|_| log::log_enabled!(log::Level::Info));
+            parts.left_out = copy.map(|copy| LeftOut::start(copy, mounted)).transpose()?;
             let started = Upkeep::start(begun, enforcer);
             parts.upkeep = started
                 .inspect_err(|error| log::warn!("earlier attempts wait for `ams gc`: {error}"))
@@ -224,7 +230,7 @@ async fn live(
 
 /// Compares the schema, discards the fork, and saves the work.
 async fn end(
-    Begun { attempt, copy, .. }: Begun,
+    begun: Begun,
     exit: Result<Exit>,
     mut parts: Parts,
     result: Option<ResultFile>,
@@ -240,7 +246,7 @@ async fn end(
         Exit::with_code(FAILED)
     });
     if let Some(fork) = parts.fork {
-        fork.finish(&|lease| attempt.save_lease(lease)).await;
+        fork.finish(&|lease| begun.attempt.save_lease(lease)).await;
     }
     let end = End {
         failure,
@@ -250,6 +256,9 @@ async fn end(
         cgroup_is_left: parts.closed.cgroup_is_left,
         ..Finishing::default()
     };
+    let environment = parts.closed.environment.take();
+    let environment = environment.filter(|_| exit.status == Status::Failed);
+    let (attempt, copy) = (begun.attempt.clone(), begun.copy.clone());
     let finish = move || {
         let own = copy.as_ref().map(|copy| &copy.workspace);
         // The worktree that it started in may have been removed meanwhile.
@@ -275,7 +284,20 @@ async fn end(
             _ = watcher.cancelled() => {}
         }
     }
-    for line in parts.closed.lines.iter().chain(&finished.summary) {
+    let advise = move || {
+        let hints = environment.map(|environment| hints(&begun, &environment));
+        // They are only advice, and the command's own complaint stands without them.
+        let hints = hints.into_iter().flatten().flatten();
+        Vec::from_iter(hints.chain(parts.left_out.and_then(LeftOut::line)))
+    };
+    let advice = spawn_blocking(advise).await?;
+    for line in parts
+        .closed
+        .lines
+        .iter()
+        .chain(&advice)
+        .chain(&finished.summary)
+    {
         log::info!("{line}");
     }
     for line in &finished.warnings {
@@ -291,6 +313,30 @@ async fn end(
             exit.code
         }
     })
+}
+
+async fn mark_running(begun: &Begun, confined: Confined) -> Result<()> {
+    let (attempt, copy) = (begun.attempt.clone(), begun.copy.clone());
+    let mark = move || {
+        if let Some(copy) = copy {
+            copy.workspace.leave_out(&confined.mounted)?;
+        }
+        let places = confined
+            .places
+            .iter()
+            .map(|(at, source)| ((&**at).into(), (&**source).into()));
+        attempt.file(|manifest| {
+            manifest.confinement = Some(
+                confined
+                    .weaknesses
+                    .iter()
+                    .map(|w| w.name().into())
+                    .collect(),
+            );
+            manifest.places = places.collect();
+        })
+    };
+    spawn_blocking(mark).await?
 }
 
 async fn fork_database(spec: &RunSpec, begun: &Begun) -> Result<Option<Fork>> {

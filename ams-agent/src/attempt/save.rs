@@ -31,7 +31,9 @@ impl Attempt {
                 scratch,
             )
         };
+        let places = self.manifest.read().places.clone();
         let to = SaveTo {
+            places: &places,
             id: &self.id,
             aside: &self.state.evidence(&self.id).aside(),
             base: base.as_deref(),

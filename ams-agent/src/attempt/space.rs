@@ -15,6 +15,21 @@ use crate::workspace::{Pool, remove_tree};
 /// No command that makes a scratch directory runs for so long.
 const SCRATCH_LIFE: Duration = Duration::from_secs(24 * 3600);
 
+fn pools(state: &StateDir, workspace_root: Option<&Path>) -> impl Iterator<Item = Pool> {
+    let roots = [None].into_iter().chain(workspace_root.map(Some));
+    roots.map(|root| Pool::new(state.root(), root))
+}
+
+pub fn empty_trash(state: &StateDir, workspace_root: Option<&Path>, chores: &mut Chores) {
+    for Pool { trash, .. } in pools(state, workspace_root).filter(|pool| !pool.trash.is_empty()) {
+        chores.run(
+            None,
+            "remove the ignored and temporary files that attempts left",
+            || Ok(trash.empty()?),
+        );
+    }
+}
+
 /// Removes what nobody has used for `age`. It may be cut off at any point.
 pub fn reclaim(
     state: &StateDir,
@@ -22,8 +37,7 @@ pub fn reclaim(
     age: Duration,
     chores: &mut Chores,
 ) -> Result<()> {
-    let roots = [None].into_iter().chain(workspace_root.map(Some));
-    for pool in roots.map(|root| Pool::new(state.root(), root)) {
+    for pool in pools(state, workspace_root) {
         for idle in pool.idle(age) {
             chores.run(None, "remove an idle workspace from the pool", || {
                 Ok(pool.evict(&idle)?)

@@ -105,6 +105,7 @@ pub fn begin(spec: &RunSpec) -> Result<Begun> {
             base,
             extras: Extras {
                 dirty: spec.dirty,
+                dependencies: policy.workspace.brings_dependencies(),
                 copy: policy.workspace.copy.clone(),
                 directory: inside.map(Path::to_owned).unwrap_or_default(),
             },
@@ -207,6 +208,7 @@ fn describe(record: Record, spec: &RunSpec, policy: &Effective, scratch: &Scratc
 pub fn gates_of(policy: &Effective) -> MergeGates {
     let workspace = policy.workspace.clone();
     MergeGates {
+        dependencies: workspace.brings_dependencies(),
         copy: workspace.copy,
         setup: workspace.setup,
         validate: workspace.validate,

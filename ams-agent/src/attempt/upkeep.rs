@@ -57,6 +57,8 @@ impl Upkeep {
             // Nothing is lost if this fails, and `ams gc` would say why.
             collector.reclaim_space();
             let _ = done.send(());
+            // Nobody waits for this: the next run goes on where it is cut off.
+            collector.empty_trash();
         })?;
         Ok(Self {
             deadline,

@@ -1,11 +1,13 @@
 //! `ams check`.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::json;
 
 use super::options::Selection;
 use super::table::{BAD, GOOD, print, print_json};
+use crate::attempt::check_file;
 use crate::database::fork::protect_offline;
 use crate::policy::Effect;
 use crate::rules::{Decision, Destination, Host, Rules};
@@ -15,7 +17,11 @@ use crate::util::text::inert;
 #[derive(clap::Args)]
 pub struct Args {
     /// HOST[:PORT] (default 443), a URL, udp://HOST:PORT, or "METHOD URL"
-    destination: String,
+    #[arg(required_unless_present = "file")]
+    destination: Option<String>,
+    /// Ask about a file or directory instead; exit 0 if an attempt can read it
+    #[arg(long, value_name = "PATH", conflicts_with = "destination")]
+    file: Option<PathBuf>,
     #[command(flatten)]
     selection: Selection,
     /// Print JSON
@@ -25,7 +31,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let to: Destination = self.destination.parse()?;
+        if let Some(path) = self.file.clone() {
+            return self.check_file(&path);
+        }
+        let to: Destination = self.destination.unwrap_or_default().parse()?;
         let mut effective = self.selection.effective()?;
         for database in effective.database.iter().chain(&effective.other_databases) {
             protect_offline(database, &mut effective.rules);
@@ -64,6 +73,29 @@ impl Args {
             print(format!("{style}{word}{style:#} {}\n", inert(&answer)))?;
         }
         Ok(ExitCode::from(u8::from(!allowed)))
+    }
+
+    fn check_file(self, path: &Path) -> anyhow::Result<ExitCode> {
+        let repo = self.selection.repo.clone();
+        let answer = check_file(&self.selection.effective()?, repo.as_deref(), path)?;
+        if self.json {
+            let mut shown = json!(answer);
+            shown["path"] = std::path::absolute(path)?.to_string_lossy().into();
+            print_json(&shown)?;
+        } else {
+            let (style, word) = match (answer.read, answer.write) {
+                (_, true) => (GOOD, "writable"),
+                (true, _) => (GOOD, "readable"),
+                _ => (BAD, "refused"),
+            };
+            let remedy = answer
+                .remedy
+                .map(|remedy| format!("; {remedy}"))
+                .unwrap_or_default();
+            let why = format!("{}: {}{remedy}", path.display(), answer.reason);
+            print(format!("{style}{word}{style:#} {}\n", inert(&why)))?;
+        }
+        Ok(ExitCode::from(u8::from(!answer.read)))
     }
 }
 

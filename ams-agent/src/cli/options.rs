@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::messages::say;
 use super::table::print_json;
@@ -60,6 +60,32 @@ impl Chosen {
     }
 }
 
+#[derive(clap::Args)]
+pub struct Paths {
+    /// Let the attempt read this file or directory (repeats)
+    #[arg(long, value_name = "PATH")]
+    read: Vec<PathBuf>,
+    /// Let the attempt change this file or directory of yours (repeats)
+    #[arg(long, value_name = "PATH")]
+    write: Vec<PathBuf>,
+}
+
+impl Paths {
+    /// Those to read, and those to write.
+    pub fn absolute(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let list = |option: &str, paths: &[PathBuf]| {
+            let absolute = |path: &PathBuf| {
+                let found = path.metadata().and_then(|_| std::path::absolute(path));
+                found.with_context(|| {
+                    format!("{option} {}: it takes a path that exists", path.display())
+                })
+            };
+            paths.iter().map(absolute).collect::<Result<_>>()
+        };
+        Ok((list("--read", &self.read)?, list("--write", &self.write)?))
+    }
+}
+
 /// The options that choose the policy in force, as `ams run` has them.
 #[derive(clap::Args)]
 pub struct Selection {
@@ -72,9 +98,11 @@ pub struct Selection {
     /// Also use this preset (repeats)
     #[arg(long = "preset", value_name = "NAME")]
     presets: Vec<String>,
+    #[command(flatten)]
+    paths: Paths,
     /// The repository; default: the current directory's
     #[arg(long, value_name = "DIR")]
-    repo: Option<PathBuf>,
+    pub repo: Option<PathBuf>,
     /// Apply this tenant's section and grants too
     #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
@@ -87,7 +115,10 @@ impl Selection {
                 "an attempt cannot see the policy that it runs under, so this answer is not about that one",
             );
         }
+        let (read, write) = self.paths.absolute()?;
         let options = Options {
+            read,
+            write,
             policy: self.policy,
             allow: self.allow,
             presets: self.presets,

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::messages::be_quiet;
+use super::options::Paths;
 use crate::attempt::{self, Audience, RunSpec};
 use crate::enforcer::client::Link;
 use crate::policy::{Options, Span};
@@ -24,6 +25,8 @@ pub struct Args {
     /// Pass a variable to the command, or set one
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
+    #[command(flatten)]
+    paths: Paths,
     /// The policy file
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
@@ -67,6 +70,7 @@ impl Args {
         if self.quiet {
             be_quiet();
         }
+        let (read, write) = self.paths.absolute()?;
         let spec = RunSpec {
             commands: vec![self.command],
             policy: Options {
@@ -74,6 +78,8 @@ impl Args {
                 allow: self.allow,
                 presets: self.preset,
                 env: self.env,
+                read,
+                write,
                 permissive: self.permissive,
                 base: self.base,
                 ..Options::default()

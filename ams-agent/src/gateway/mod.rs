@@ -48,12 +48,15 @@ pub struct Settings {
     /// For the CA's certificate; made only if a host is inspected. The attempt must be able to
     /// read it.
     pub directory: PathBuf,
+    /// The bundles that the caller's package clients trust.
+    pub certificates: Vec<PathBuf>,
 }
 
 /// Serves one attempt until it is dropped.
 pub struct Gateway {
     network: Arc<Network>,
     variables: Vec<(String, String)>,
+    certificates: &'static [(&'static str, &'static str)],
     notices: Vec<String>,
     _tasks: DropGuard,
 }
@@ -89,7 +92,12 @@ impl Gateway {
         filter: Arc<dyn Filter>,
         sink: EventSink,
     ) -> Result<Self, GatewayError> {
-        let (inspector, variables) = Inspector::new(&rules, settings.secrets, &settings.directory)?;
+        let (inspector, variables) = Inspector::new(
+            &rules,
+            settings.secrets,
+            &settings.directory,
+            settings.certificates,
+        )?;
         let notices = [proxies.notices.clone(), proxies.locate(&resolver).await].concat();
         let (tasks, addresses) = (Tasks::default(), Addresses::new(filter.clone()));
         addresses.note_hosts(&resolver.system.hosts);
@@ -107,6 +115,7 @@ impl Gateway {
                 tasks,
             }),
             variables,
+            certificates: inspector.published(),
             notices,
         };
         gateway.network.apply_rules().await?;
@@ -120,7 +129,12 @@ impl Gateway {
         Ok(self.network.set_rules(rules).await?)
     }
 
-    /// The placeholders of secrets, and what makes clients trust the attempt's CA.
+    /// The files that hold the attempt's CA, each with the placeholder that profiles know it by.
+    pub fn certificates(&self) -> &[(&str, &str)] {
+        self.certificates
+    }
+
+    /// The placeholders of secrets.
     pub fn variables(&self) -> Vec<(String, String)> {
         self.variables.clone()
     }

@@ -10,6 +10,7 @@ use url::Url;
 
 use super::entry::Effect;
 use super::presets::Labels;
+use super::remote::{Remote, SshAlias};
 use super::risk::Risk;
 use super::schema::{Env, Files, Limits, PortMode, Workspace};
 use crate::rules::{BrokeredSecret, Rule, Rules, SecretValue};
@@ -60,6 +61,14 @@ pub struct Effective {
     /// They may hold the caller's login.
     #[serde(skip)]
     pub home_files: Vec<HomeFile>,
+    /// The bundles that the caller's package clients trust.
+    #[serde(skip)]
+    pub certificates: Vec<PathBuf>,
+    /// The origin that the operator has accepted.
+    #[serde(skip)]
+    pub origin: Option<Remote>,
+    #[serde(skip)]
+    pub ssh_alias: Option<SshAlias>,
     /// The directory by which grants know the repository.
     #[serde(skip)]
     pub place: Option<PathBuf>,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use url::Url;
 
+use super::remote::{Remote, SshAlias};
 use crate::rules::Rule;
 use crate::types::settings::HomeFile;
 
@@ -13,6 +14,8 @@ use crate::types::settings::HomeFile;
 pub trait Environment {
     /// `proxy` is the policy's own, if it has one.
     fn follow(&self, registry: Registry, proxy: Option<&str>) -> Followed;
+    /// Where the caller's ssh goes for `remote`, if that is not where it says.
+    fn ssh_alias(&self, remote: &Remote) -> Option<SshAlias>;
     /// The names of the base commit's files; `None` where there is no commit to read.
     fn file_names(&self) -> Option<BTreeSet<String>>;
 }
@@ -39,4 +42,7 @@ pub enum Registry {
     Pypi,
     Crates,
     Conda,
+    Go,
+    Maven,
+    Rustup,
 }

@@ -54,6 +54,13 @@ impl Policy {
                 }
             }
         }
+        effective.files.read.extend_from_slice(&options.read);
+        effective.files.write.extend_from_slice(&options.write);
+        effective.origin.clone_from(&context.remote);
+        effective.ssh_alias = context
+            .remote
+            .as_ref()
+            .and_then(|remote| environment.ssh_alias(remote));
         network::add_rules(&mut effective, &merged, &flags, context, environment)?;
         let (secrets, hidden) = (&effective.secrets, &mut effective.secret_variables);
         hidden.extend(secrets.iter().map(|secret| secret.name.clone()));
@@ -91,6 +98,9 @@ impl Policy {
             env: section.env.clone(),
             files: section.files.clone().resolve(&self.base),
             home_files: Vec::new(),
+            certificates: Vec::new(),
+            origin: None,
+            ssh_alias: None,
             limits: section.limits.clone(),
             proxy: section.network.proxy.as_ref().map(|url| url.0.clone()),
             ports: section.network.ports.unwrap_or_default(),

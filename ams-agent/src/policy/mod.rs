@@ -40,7 +40,7 @@ pub use load::{add_grants, asker, labels, load, load_for, suggest};
 pub use options::{Context, Options};
 pub use origin::unused_origins;
 pub use presets::{Labels, PresetName, agents};
-pub use remote::Remote;
+pub use remote::{Remote, SshAlias};
 pub use risk::Risk;
 pub use schema::{Env, Files, Limits, PortMode, Span, Workspace, json_schema};
 pub use starter::starter;

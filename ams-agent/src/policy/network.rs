@@ -57,6 +57,7 @@ pub(super) fn add_rules(
         add_mirrors(effective);
     }
     if let Some(remote) = &context.remote {
+        let remote = &remote.behind(effective.ssh_alias.as_ref());
         let default = match is_narrowed(effective, &remote.rule()) {
             _ if !merged.defaults => GitRemote::Closed,
             true => GitRemote::Read,

@@ -13,6 +13,9 @@ pub struct Options {
     pub presets: Vec<String>,
     /// `NAME` or `NAME=VALUE`.
     pub env: Vec<String>,
+    /// Absolute paths, as in `files`.
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
     pub permissive: bool,
     pub tenant: Option<String>,
     /// The revision whose manifests count. Default: `HEAD`.

@@ -13,6 +13,32 @@ pub struct Remote {
     path: String,
 }
 
+/// A `Host` of the caller's ssh configuration.
+#[derive(Clone, Debug)]
+pub struct SshAlias {
+    pub name: Host,
+    pub host: Host,
+    pub port: u16,
+    pub user: Option<String>,
+}
+
+impl SshAlias {
+    /// For the attempt's ssh.
+    pub fn config(&self) -> String {
+        let Self {
+            name,
+            host,
+            port,
+            user,
+        } = self;
+        let user = user
+            .as_ref()
+            .map(|user| format!("  User {user}\n"))
+            .unwrap_or_default();
+        format!("Host {name}\n  HostName {host}\n  Port {port}\n{user}")
+    }
+}
+
 impl Remote {
     /// `None` for a local path, and for anything else that is not a remote on the network.
     pub fn parse(text: &str) -> Option<Self> {
@@ -51,6 +77,29 @@ impl Remote {
             port,
             path: path.strip_suffix(".git").unwrap_or(path).to_owned(),
         })
+    }
+
+    /// What a URL for ssh has before its path.
+    pub fn start_of(url: &str) -> Option<&str> {
+        let end = match url.find("://") {
+            Some(scheme) => scheme + 3 + url[scheme + 3..].find('/')?,
+            None => url.rfind(':')?,
+        };
+        url.get(..=end)
+    }
+
+    /// The same repository, where it really is.
+    pub fn behind(&self, alias: Option<&SshAlias>) -> Self {
+        let (host, port) = alias.map_or((&self.host, self.port), |alias| (&alias.host, alias.port));
+        Self {
+            host: host.clone(),
+            port,
+            ..self.clone()
+        }
+    }
+
+    pub fn scheme(&self) -> &str {
+        self.scheme
     }
 
     pub fn host(&self) -> &Host {

@@ -20,6 +20,10 @@ impl Environment for Nowhere {
         Followed::default()
     }
 
+    fn ssh_alias(&self, _: &Remote) -> Option<SshAlias> {
+        None
+    }
+
     fn file_names(&self) -> Option<BTreeSet<String>> {
         None
     }

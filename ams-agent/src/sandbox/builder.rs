@@ -2,15 +2,15 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
 use super::confine::Weakness::NoPrivateView;
-use super::confine::access::Access;
 use super::confine::{Plan, Weakness};
 use super::dirs::Dirs;
 use super::environment::Environment;
@@ -63,6 +63,15 @@ pub struct Sandbox<'a> {
     is_admitted: bool,
 }
 
+pub struct Confined {
+    /// What is weaker than it could be.
+    pub weaknesses: Vec<Weakness>,
+    /// The directories that commands can write, by their paths inside and outside.
+    pub places: Vec<(PathBuf, PathBuf)>,
+    /// What the view has put into the workspace, relative to its top.
+    pub mounted: Vec<PathBuf>,
+}
+
 #[derive(Default)]
 pub struct Closed {
     /// Its filter then still holds, and recovery has it to reclaim.
@@ -70,6 +79,7 @@ pub struct Closed {
     pub denied: Vec<Denied>,
     /// What was held back until the commands had ended.
     pub lines: Vec<String>,
+    pub environment: Option<Environment>,
 }
 
 impl<'a> Sandbox<'a> {
@@ -114,16 +124,23 @@ impl<'a> Sandbox<'a> {
         })
     }
 
-    /// Confines init and serves the network. Returns what is weaker than it could be.
+    /// Confines init and serves the network.
     pub async fn start(
         &mut self,
         contents: Contents<'_>,
         secrets: Secrets,
         watcher: &Watcher,
-    ) -> Result<Vec<Weakness>> {
-        let (state, dirs) = (contents.state, contents.dirs);
-        let mut environment = Environment::build(self.policy, state, dirs, contents.program)?;
-        let weaknesses = self.confine(&environment.access, dirs, watcher).await?;
+    ) -> Result<Confined> {
+        let (mut environment, weaknesses) = self.confine(&contents, watcher).await?;
+        let (access, workspace) = (&environment.access, &environment.layout.workspace_at);
+        let confined = Confined {
+            weaknesses,
+            places: access.writable(),
+            mounted: workspace
+                .iter()
+                .flat_map(|root| access.placed_in(root))
+                .collect(),
+        };
         let (sockets, opening) = self.opening.take().context("it was started twice")?;
         let cgroup = self.cgroup.insert(opening.await??);
         failpoint::reached("cgroup");
@@ -145,36 +162,46 @@ impl<'a> Sandbox<'a> {
         self.started = Some((environment, network?));
         entered?;
         failpoint::reached("gateway");
-        Ok(weaknesses)
+        Ok(confined)
     }
 
     async fn confine(
         &mut self,
-        access: &Access,
-        dirs: &Dirs,
+        contents: &Contents<'_>,
         watcher: &Watcher,
-    ) -> Result<Vec<Weakness>> {
+    ) -> Result<(Environment, Vec<Weakness>)> {
         if let Some(terminal) = &self.console.terminal {
             // Only now, or git could have waited there for a password. Init must inherit it.
             terminal.make_controlling()?;
             self.init.restart()?;
         }
+        let (has_view, dirs) = (self.init.unshare().await?, contents.dirs);
+        dirs.create_rest(has_view)?;
+        let mut environment = Environment::plan(
+            self.policy,
+            contents.state,
+            dirs,
+            contents.program,
+            has_view,
+        )?;
+        environment.furnish(dirs)?;
         let (terminal, streams) = (self.console.terminal_path()?, self.console.streams.fds());
-        let spared = watcher.own_processes(self.enforcer.forked);
-        let plan = |has_view| Plan::new(access, has_view, terminal.as_deref(), &spared);
-        let weaknesses = self.init.confine(plan, &dirs.cwd, &streams).await?;
-        ensure!(
-            !(self.policy.files.require_private_view && weaknesses.contains(&NoPrivateView)),
-            "files.require_private_view is set, and no mount namespace can be had here: {}",
-            NoPrivateView.fix()
+        let (access, spared) = (
+            &environment.access,
+            watcher.own_processes(self.enforcer.forked),
         );
+        let plan = Plan::new(access, has_view, terminal.as_deref(), &spared)?;
+        let weaknesses = plan.weaknesses();
+        self.init
+            .confine(plan, &environment.layout.cwd, &streams)
+            .await?;
         if weaknesses.contains(&Weakness::UnixSocketsRefused) && access.lists_sockets() {
             log::warn!(
                 "files.unix_sockets has no effect here: without a mount namespace this kernel cannot tell \
                  sockets apart, so all are refused. `files.any_unix_socket: true` opens all of them"
             );
         }
-        Ok(weaknesses)
+        Ok((environment, weaknesses))
     }
 
     /// Runs `command` until it ends, on `streams` or else on the console's own. What it leaves
@@ -242,7 +269,8 @@ impl<'a> Sandbox<'a> {
         drop(self.init);
         // Nothing else tells when the processes are gone, and they must be before the work is saved.
         process::reap_all(GRACE * u32::from(cgroup_is_left)).await;
-        if let Some((_, network)) = self.started {
+        let (environment, network) = self.started.unzip();
+        if let Some(network) = network {
             network.close().await;
         }
         let (denied, lines) = self.recorder.close().await;
@@ -250,6 +278,7 @@ impl<'a> Sandbox<'a> {
             cgroup_is_left,
             denied,
             lines,
+            environment,
         }
     }
 }

@@ -1,23 +1,25 @@
 //! The directories of one sandbox.
 
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
 
 use crate::enforcer::protocol::Token;
+use crate::profiles::Cache;
 use crate::store::layout::StateDir;
 use crate::store::manifest::Scratch;
 use crate::util::fs::create_private;
 use crate::util::random::random_hex;
-use crate::workspace::{At, Repository, Workspace, path_key, remove_tree};
+use crate::workspace::{At, Detour, Pool, Repository, Workspace, path_key, remove_tree};
 
 /// The path of a unix socket has 107 bytes at most, and programs add some 55 to `TMPDIR`.
 const TMP_BYTES: usize = 48;
 const HOME: &str = "home";
 const CACHE: &str = "cache";
+const SCRATCH: [&str; 2] = ["tmp", "var-tmp"];
 
 pub struct Dirs {
     /// Where commands start.
@@ -25,13 +27,22 @@ pub struct Dirs {
     /// Besides `home`, `tmp` and `cache`.
     pub writable: Vec<PathBuf>,
     pub readable: Vec<PathBuf>,
-    /// The caller's checkout, when the attempt works on a copy.
-    pub real_repository: Option<PathBuf>,
+    pub repository: Option<Repository>,
+    /// `None` for an attempt that works in place.
+    pub copy: Option<Copy>,
     pub home: PathBuf,
+    /// `TMPDIR`, without a view.
     pub tmp: PathBuf,
+    /// /tmp and /var/tmp, in a view.
+    pub scratch: [PathBuf; 2],
     pub cache: PathBuf,
     /// Keeps `ams gc` away from a cache that outlives the sandbox.
     cache_lock: Option<File>,
+}
+
+pub struct Copy {
+    pub tree: PathBuf,
+    pub detour: Detour,
 }
 
 /// Names a cgroup and a `TMPDIR`. Store them before either is made, so that recovery finds them.
@@ -48,27 +59,100 @@ pub fn name_scratch(state: &StateDir) -> Result<Scratch> {
 }
 
 /// Empties `live`, which stays as the sign that something else may be left to do.
-pub fn remove_scratch(live: &Path, scratch: &Scratch) -> Result<()> {
-    let all = [scratch.tmp.to_path_buf(), live.join(HOME), live.join(CACHE)];
-    Ok(all.iter().try_for_each(|path| remove_tree(path))?)
+pub fn remove_scratch(state: &StateDir, live: &Path, scratch: &Scratch) -> Result<()> {
+    let trash = Pool::new(state.root(), None).trash;
+    let own = [HOME, CACHE]
+        .into_iter()
+        .chain(SCRATCH)
+        .map(|name| live.join(name));
+    Ok(own
+        .chain([scratch.tmp.to_path_buf()])
+        .try_for_each(|path| trash.put(&path))?)
 }
 
 impl Dirs {
-    /// An empty home and an empty cache beneath `live`, and `TMPDIR`. Commands start in the home.
+    /// With an empty home and an empty cache beneath `live`. Commands start in the home.
     pub fn create(live: &Path, scratch: &Scratch) -> Result<Self> {
-        let (home, tmp) = (live.join(HOME), scratch.tmp.to_path_buf());
-        create_private(&home).at(&home)?;
-        DirBuilder::new().mode(0o700).create(&tmp).at(&tmp)?;
-        Ok(Self {
-            cwd: home.clone(),
+        let dirs = Self::named(live, &scratch.tmp);
+        create_private(&dirs.home).at(&dirs.home)?;
+        Ok(dirs)
+    }
+
+    /// Makes nothing.
+    pub fn named(live: &Path, tmp: &Path) -> Self {
+        Self {
+            cwd: live.join(HOME),
             writable: Vec::new(),
             readable: Vec::new(),
-            real_repository: None,
-            home,
-            tmp,
+            repository: None,
+            copy: None,
+            home: live.join(HOME),
+            tmp: tmp.to_owned(),
+            scratch: SCRATCH.map(|name| live.join(name)),
             cache: live.join(CACHE),
             cache_lock: None,
-        })
+        }
+    }
+
+    /// Makes the cache, and the directories for temporary files.
+    pub(super) fn create_rest(&self, has_view: bool) -> Result<()> {
+        create_private(&self.cache).at(&self.cache)?;
+        if !has_view {
+            return Ok(DirBuilder::new()
+                .mode(0o700)
+                .create(&self.tmp)
+                .at(&self.tmp)?);
+        }
+        for path in &self.scratch {
+            let usual = || fs::set_permissions(path, Permissions::from_mode(0o1777));
+            fs::create_dir(path).and_then(|()| usual()).at(path)?;
+        }
+        Ok(())
+    }
+
+    /// The place of one tool's cache. Of an exclusive one it takes the first that no other attempt
+    /// has, and adds what keeps it to `locks`.
+    pub(super) fn claim_cache(&self, cache: &Cache, locks: &mut Vec<File>) -> Result<PathBuf> {
+        let mut name = cache.name.clone();
+        for number in (1..).take_while(|_| cache.exclusive && self.cache_lock.is_some()) {
+            let path = self.cache.with_file_name(format!("{name}.claim"));
+            let lock = File::create(&path).at(&path)?;
+            match lock.try_lock() {
+                Err(fs::TryLockError::WouldBlock) => name = format!("{}-{number}", cache.name),
+                taken => {
+                    taken.at(&path)?;
+                    locks.push(lock);
+                    break;
+                }
+            }
+        }
+        // An earlier attempt may have put anything there.
+        let path = self.cache.join(name);
+        let fits = |found: fs::Metadata| {
+            if cache.is_file {
+                found.is_file()
+            } else {
+                found.is_dir()
+            }
+        };
+        if path.symlink_metadata().is_ok_and(|found| !fits(found)) {
+            remove_tree(&path)?;
+        }
+        match if cache.is_file {
+            File::create_new(&path).map(drop)
+        } else {
+            fs::create_dir(&path)
+        } {
+            Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => {
+                Err(error).at(&path)?
+            }
+            _ => Ok(path),
+        }
+    }
+
+    /// The caller's checkout, when the attempt works on a copy.
+    pub fn real_repository(&self) -> Option<&Path> {
+        self.copy.as_ref().map(|copy| copy.detour.root.as_path())
     }
 
     /// Takes the cache that the attempts on the repository or directory at `place` share.
@@ -96,7 +180,11 @@ impl Dirs {
         self.cwd = tree.components().chain(directory.components()).collect();
         self.writable.push(tree.to_owned());
         self.readable = workspace.borrowed();
-        self.real_repository = Some(workspace.repository().root().to_owned());
+        self.repository = Some(workspace.repository().clone());
+        self.copy = Some(Copy {
+            tree: tree.to_owned(),
+            detour: workspace.detour(),
+        });
     }
 
     pub fn work_in_place(&mut self, cwd: &Path, repository: Option<&Repository>) {
@@ -105,6 +193,7 @@ impl Dirs {
         let Some(repository) = repository.filter(|repository| repository.owns_git_dir()) else {
             return;
         };
+        self.repository = Some(repository.clone());
         let (root, own) = (repository.root(), repository.git_dir());
         // A repository of dotfiles has the whole home for its work tree.
         if std::env::home_dir().is_some_and(|home| home.starts_with(root)) {

@@ -142,7 +142,7 @@ fn try_sandbox(mut policy: Effective, state: &StateDir, link: &mut Link) -> Resu
         )
         .await
     });
-    remove_scratch(outside, &scratch)?;
+    remove_scratch(state, outside, &scratch)?;
     let ran = ran?;
     let code = ran.code;
     ensure!(

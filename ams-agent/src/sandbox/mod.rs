@@ -14,6 +14,7 @@ pub mod script;
 pub mod secrets;
 pub mod terminal;
 
-pub use builder::{Closed, Contents, Sandbox, shell, warn_of};
+pub use builder::{Closed, Confined, Contents, Sandbox, shell, warn_of};
+pub use environment::{Environment, FileAnswer, Files};
 pub use process::{Exit, FAILED, Watcher};
 pub use recorder::{Recorder, ReportMode, SoFar};

@@ -68,6 +68,7 @@ impl Network {
             proxy: policy.proxy.clone(),
             secrets,
             directory: environment.own_directory.clone(),
+            certificates: policy.certificates.clone(),
         };
         let start = async |rules| {
             let gateway =
@@ -88,6 +89,7 @@ impl Network {
             }
         };
         environment.set(gateway.variables());
+        environment.trust(gateway.certificates());
         for notice in gateway.notices().iter().chain(&gateway::lookup_warning()) {
             log::warn!("{notice}");
         }

@@ -38,7 +38,7 @@ pub async fn run(
     let mut sandbox =
         Sandbox::open(enforcer, token, policy, &mut console, recorder, &watcher).await?;
     let run = async {
-        let weaknesses = sandbox.start(contents, secrets, &watcher).await?;
+        let weaknesses = sandbox.start(contents, secrets, &watcher).await?.weaknesses;
         if mode == ReportMode::AtOnce {
             warn_of(&weaknesses);
         }

@@ -41,6 +41,9 @@ pub struct Manifest {
     pub scratch: Option<Scratch>,
     /// What was weaker; known once the sandbox stands.
     pub confinement: Option<Vec<String>>,
+    /// The directories that the command could write, by their paths inside and outside.
+    #[serde(default)]
+    pub places: Vec<(StoredPath, StoredPath)>,
     #[serde(deserialize_with = "Option::deserialize")]
     pub fork: Option<Lease>,
     #[serde(deserialize_with = "Option::deserialize")]
@@ -88,6 +91,8 @@ pub struct PolicyChoice {
 #[serde(deny_unknown_fields)]
 pub struct MergeGates {
     pub copy: Vec<PathBuf>,
+    #[serde(default)]
+    pub dependencies: bool,
     pub setup: Option<String>,
     pub validate: Option<String>,
     pub health: Option<String>,
@@ -137,6 +142,7 @@ impl Manifest {
             hooks: None,
             scratch: None,
             confinement: None,
+            places: Vec::new(),
             fork: None,
             end: None,
             saved: None,

@@ -1,5 +1,6 @@
 //! Small helpers that know nothing of attempts.
 
+pub mod credentials;
 pub mod failpoint;
 pub mod follow;
 pub mod fs;
@@ -11,6 +12,7 @@ pub mod path;
 pub mod progress;
 pub mod random;
 pub mod runtime;
+pub mod small_files;
 pub mod stderr_line;
 pub mod stream;
 pub mod sync;

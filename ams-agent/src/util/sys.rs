@@ -116,3 +116,10 @@ pub fn avoid_foreign_name_modules() {
         }
     }
 }
+
+/// Starts it in a session of its own, where it can wait for no terminal.
+pub fn detach(command: &mut std::process::Command) {
+    use std::os::unix::process::CommandExt;
+    // SAFETY: `setsid` is one system call, which is safe between fork and exec.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+}

@@ -16,6 +16,7 @@ use crate::util::text::some_of;
 #[derive(Clone, Default)]
 pub struct Extras {
     pub dirty: bool,
+    pub dependencies: bool,
     /// Relative to the repository's root. One that is missing is passed over.
     pub copy: Vec<PathBuf>,
     /// Where the command starts, relative to the root. The commit need not have it.
@@ -33,10 +34,14 @@ impl WorkTree {
             }
             self.set_baseline(start)?;
         }
-        if !is_plain_path(&self.tree, &extras.directory.join("file")) {
-            return Err(WorkspaceError::BeneathLink(extras.directory.clone()));
+        Ok(())
+    }
+
+    pub fn make_directory(&self, relative: &Path) -> Result<()> {
+        if !is_plain_path(&self.tree, &relative.join("file")) {
+            return Err(WorkspaceError::BeneathLink(relative.to_owned()));
         }
-        std::fs::create_dir_all(self.tree.join(&extras.directory)).at(&extras.directory)
+        std::fs::create_dir_all(self.tree.join(relative)).at(relative)
     }
 
     fn copy_from_caller(&self, relative: &Path) -> Result<()> {
@@ -48,7 +53,7 @@ impl WorkTree {
     }
 
     fn bring_edits(&self, start: &mut Start) -> Result<()> {
-        let mut edited = self.repository.edited_paths(true)?;
+        let mut edited = self.repository.edited_paths("-uall")?;
         let encoded = self.encoded(&edited)?;
         if !encoded.is_empty() {
             log::warn!(
@@ -108,7 +113,7 @@ impl WorkTree {
 
     /// Takes the tree as it is now for the attempt's starting point.
     pub fn set_baseline(&self, start: &mut Start) -> Result<()> {
-        let baseline = self.snapshot(&start.submodule_paths())?;
+        let baseline = self.snapshot(&[start.submodule_paths(), self.dependencies()].concat())?;
         self.update_submodules(start, |inner, inner_start| {
             let name = inner.tree.strip_prefix(&self.tree).unwrap_or(&inner.tree);
             match baseline.is_directory(name.as_os_str().as_encoded_bytes()) {

@@ -8,6 +8,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::git::pieces;
 use super::{At, Result, WorkspaceError};
 use crate::util::fs::{if_present, replace};
 use crate::util::random::random_hex;
@@ -53,6 +54,43 @@ fn remove_directory(top: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Gives it `mode`, and takes its extended attributes.
+pub fn reset_directory(path: &Path, mode: u32) -> Result<()> {
+    set_mode(path, mode).at(path)?;
+    let mut names = match rustix::fs::llistxattr_query(path) {
+        Err(rustix::io::Errno::NOTSUP) => return Ok(()),
+        size => vec![0; size.at(path)?],
+    };
+    if !names.is_empty() {
+        rustix::fs::llistxattr(path, &mut names[..]).at(path)?;
+    }
+    for name in pieces(&names, 0).filter(|name| !name.starts_with(b"security.")) {
+        rustix::fs::lremovexattr(path, name).at(path)?;
+    }
+    Ok(())
+}
+
+/// Stops counting at `count`. It follows no link, and passes over what it cannot list.
+pub fn holds_more_than(top: &Path, count: usize) -> bool {
+    let mut pending = Vec::from_iter(is_real_directory(top).then(|| top.to_owned()));
+    let mut seen = 0;
+    while let Some(directory) = pending.pop() {
+        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+            seen += 1;
+            if seen > count {
+                return true;
+            }
+            pending.extend(
+                entry
+                    .file_type()
+                    .is_ok_and(|kind| kind.is_dir())
+                    .then(|| entry.path()),
+            );
+        }
+    }
+    false
 }
 
 /// Copies files and links, with their modes and times, to wherever nothing is yet.

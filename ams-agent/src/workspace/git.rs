@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Output, Stdio};
 
 use super::{At, Result, WorkspaceError};
-use crate::util::parallel;
+use crate::util::{parallel, sys};
 
 /// A hook or an alias that calls ams exports these, and they would redirect every command.
 const INHERITED: &[&str] = &[
@@ -28,6 +28,15 @@ const INHERITED: &[&str] = &[
     "GIT_OBJECT_DIRECTORY",
     "GIT_PREFIX",
     "GIT_WORK_TREE",
+];
+
+/// Every command has these, after all of the caller's.
+pub const OWN_SETTINGS: [(&str, &str); 5] = [
+    ("core.hooksPath", "/dev/null"),
+    ("core.fsmonitor", "false"),
+    ("maintenance.auto", "false"),
+    ("gc.auto", "0"),
+    ("submodule.recurse", "false"),
 ];
 
 /// How git speaks of a full disk. It does not always say why a write failed.
@@ -53,11 +62,18 @@ const MACHINE_FAILED: &[&str] = &[
 /// Damaged files can crash git, and would on every try.
 const CRASHES: [i32; 3] = [libc::SIGABRT, libc::SIGBUS, libc::SIGSEGV];
 
+enum Terminal {
+    Shared,
+    /// In a group of its own, which Ctrl-C does not reach.
+    Behind,
+    None,
+}
+
 pub struct Git {
     command: Command,
     settings: usize,
     input: Vec<u8>,
-    interruptible: bool,
+    terminal: Terminal,
 }
 
 impl Git {
@@ -80,15 +96,10 @@ impl Git {
             command,
             settings: inherited.and_then(|count| count.parse().ok()).unwrap_or(0),
             input: Vec::new(),
-            interruptible: false,
+            terminal: Terminal::Behind,
         };
-        git.env("LC_ALL", "C")
-            .env("GIT_OPTIONAL_LOCKS", "0")
-            .set("core.hooksPath", "/dev/null")
-            .set("core.fsmonitor", "false")
-            .set("maintenance.auto", "false")
-            .set("gc.auto", "0")
-            .set("submodule.recurse", "false")
+        let git = git.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0");
+        (OWN_SETTINGS.iter()).fold(git, |git, (key, value)| git.set(key, value))
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -156,15 +167,26 @@ impl Git {
 
     /// Lets it prompt on the terminal and die of Ctrl-C, which a step that saves work must not.
     pub fn interruptible(mut self) -> Self {
-        self.interruptible = true;
+        self.terminal = Terminal::Shared;
+        self
+    }
+
+    /// For one that runs while the attempt has the terminal.
+    pub fn detached(mut self) -> Self {
+        self.terminal = Terminal::None;
         self
     }
 
     fn spawn(&mut self) -> Result<Child> {
-        if !self.interruptible {
-            self.command
-                .process_group(0)
-                .env("GIT_TERMINAL_PROMPT", "0");
+        match self.terminal {
+            Terminal::Shared => {}
+            Terminal::Behind => {
+                _ = self
+                    .command
+                    .process_group(0)
+                    .env("GIT_TERMINAL_PROMPT", "0")
+            }
+            Terminal::None => sys::detach(&mut self.command),
         }
         self.command.spawn().map_err(WorkspaceError::NoGit)
     }

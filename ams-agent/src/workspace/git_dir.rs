@@ -1,19 +1,21 @@
 //! The attempt's own git directory, written by hand. It borrows the real objects and has copies of
-//! the refs and of those settings that hold no command and no credential.
+//! the refs, the hooks and the repository's settings, less credentials and signing.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
+use std::os::unix::fs::{FileTypeExt, symlink};
+use std::path::{Path, PathBuf};
 
-use super::files::read_plain;
+use super::files::{create_parent, read_plain};
 use super::repository::Refs;
+use super::settings::{self, SIGNING, Setting};
 use super::{At, Repository, Result, WorkspaceError};
+use crate::profiles::ends_with;
+use crate::util::fs::resolved;
+use crate::util::small_files;
 
-/// `section.key`, whatever subsection stands between them.
-const SHARED_SETTINGS: &[&str] = &[
-    "branch.merge",
-    "branch.remote",
+/// These hold for the workspace wherever the caller has set them.
+const SHAPING: &[&str] = &[
     "core.autocrlf",
     "core.eol",
     "core.sparsecheckout",
@@ -21,13 +23,6 @@ const SHARED_SETTINGS: &[&str] = &[
     "extensions.objectformat",
     "extensions.partialclone",
     "lfs.url",
-    "remote.fetch",
-    "remote.partialclonefilter",
-    "remote.promisor",
-    "remote.tagopt",
-    "remote.url",
-    "submodule.active",
-    "submodule.url",
     "user.email",
     "user.name",
 ];
@@ -45,10 +40,12 @@ pub const OPERATIONS: [(&str, &str); 5] = [
     ("REVERT_HEAD", "revert"),
 ];
 
-/// Makes `git_dir`, with `branch` checked out at `base`, and returns the refs that it was given.
+/// Makes `git_dir`, with `branch` checked out at `base`, and returns the refs that it was given. It
+/// finds the repository's objects at `objects`.
 pub fn create(
     git_dir: &Path,
     repository: &Repository,
+    objects: &Path,
     index: &Path,
     branch: &str,
     base: &str,
@@ -56,8 +53,15 @@ pub fn create(
     for directory in ["", "refs", "objects", "info"] {
         fs::create_dir(git_dir.join(directory)).at(git_dir)?;
     }
-    borrow_objects(git_dir, repository)?;
+    write_alternates(git_dir, objects)?;
+    copy_hooks(git_dir, repository)?;
     let mut refs = repository.refs()?.clone();
+    for (name, target) in repository.remote_heads()? {
+        let path = git_dir.join(&name);
+        create_parent(&path)?;
+        fs::write(&path, format!("ref: {target}\n")).at(&path)?;
+        refs.remove(&name);
+    }
     // Other attempts' work is none of this one's business, unless it is the base.
     refs.retain(|name, _| !name.starts_with("refs/heads/ams/"));
     refs.insert(format!("refs/heads/{branch}"), base.to_owned());
@@ -79,6 +83,23 @@ pub fn create(
     Ok(refs)
 }
 
+/// Has git ignore these paths, before any command has run.
+pub fn exclude(git_dir: &Path, paths: &[PathBuf]) -> Result<()> {
+    let mut text = read_plain(git_dir, "info/exclude")?.unwrap_or_default();
+    for path in paths {
+        text.extend(b"\n/");
+        for byte in path.as_os_str().as_bytes() {
+            match byte {
+                b'\n' => text.push(b'?'),
+                b'*' | b'?' | b'[' | b'\\' | b' ' => text.extend([b'\\', *byte]),
+                _ => text.push(*byte),
+            }
+        }
+    }
+    text.push(b'\n');
+    fs::write(git_dir.join("info/exclude"), text).at(git_dir)
+}
+
 /// Makes a git directory that has nothing but the use of the repository's objects.
 pub fn create_empty(git_dir: &Path, repository: &Repository) -> Result<()> {
     for directory in ["refs", "objects/pack"] {
@@ -87,10 +108,10 @@ pub fn create_empty(git_dir: &Path, repository: &Repository) -> Result<()> {
     let format = repository
         .setting("extensions.objectformat")
         .unwrap_or("sha1");
-    let config = format!(
-        "[core]\n\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = {}\n",
-        quoted(format)
-    );
+    let config = settings::render(&[
+        Setting::new("core.repositoryformatversion", "1"),
+        Setting::new("extensions.objectformat", format),
+    ]);
     for (name, text) in [("HEAD", "ref: refs/heads/none\n"), ("config", &config)] {
         fs::write(git_dir.join(name), text).at(git_dir)?;
     }
@@ -118,102 +139,82 @@ pub fn refuse_pipes(repository: &Repository) -> Result<()> {
 }
 
 pub fn borrow_objects(git_dir: &Path, repository: &Repository) -> Result<()> {
+    write_alternates(git_dir, &repository.objects())
+}
+
+fn write_alternates(git_dir: &Path, objects: &Path) -> Result<()> {
     let info = git_dir.join("objects/info");
-    let line = [repository.objects().as_os_str().as_bytes(), b"\n"].concat();
+    let line = [objects.as_os_str().as_bytes(), b"\n"].concat();
     let written = fs::create_dir_all(&info).and_then(|()| fs::write(info.join("alternates"), line));
     written.at(&info)
 }
 
 fn config(repository: &Repository) -> String {
-    let mut text = String::new();
-    let mut add = |name: &str, value: &str| {
-        let Some((section, subsection, key)) = parts(name) else {
-            return;
-        };
-        let subsection = subsection.map_or(String::new(), |name| format!(" {}", quoted(name)));
-        text += &format!("[{section}{subsection}]\n\t{key} = {}\n", quoted(value));
-    };
     let extended = ["extensions.objectformat", "extensions.partialclone"];
     let extended = extended.iter().any(|key| repository.setting(key).is_some());
     let version = if extended { "1" } else { "0" };
-    add("core.repositoryformatversion", version);
+    let mut own = vec![("core.repositoryformatversion", version)];
     // The attempt has no signing key, and upkeep would only outlive its command.
-    for key in [
-        "core.bare",
-        "core.fsmonitor",
-        "commit.gpgsign",
-        "tag.gpgsign",
-        "maintenance.auto",
-    ] {
-        add(key, "false");
-    }
-    for (key, value) in DEFAULT_AUTHOR {
-        if repository.setting(key).is_none() {
-            add(key, value);
-        }
-    }
+    let off = ["core.bare", "core.fsmonitor", "maintenance.auto"];
+    own.extend(off.into_iter().chain(SIGNING).map(|key| (key, "false")));
+    own.extend(
+        DEFAULT_AUTHOR
+            .into_iter()
+            .filter(|(key, _)| repository.setting(key).is_none()),
+    );
     if super::lfs::is_used(repository) {
-        add("filter.lfs.process", "git-lfs filter-process");
-        add("filter.lfs.required", "true");
+        own.push(("filter.lfs.process", "git-lfs filter-process"));
+        own.push(("filter.lfs.required", "true"));
     }
-    for (name, value) in &repository.config {
-        let general = parts(name).map(|(section, _, key)| format!("{section}.{key}"));
-        if general.is_some_and(|general| SHARED_SETTINGS.contains(&general.as_str())) {
-            add(name, &without_credentials(value));
-        }
-    }
-    text
-}
-
-fn parts(name: &str) -> Option<(&str, Option<&str>, &str)> {
-    let (section, rest) = name.split_once('.')?;
-    Some(match rest.rsplit_once('.') {
-        Some((subsection, key)) => (section, Some(subsection), key),
-        None => (section, None, rest),
-    })
-}
-
-fn quoted(text: &str) -> String {
-    let escaped = text
-        .replace('\\', r"\\")
-        .replace('"', "\\\"")
-        .replace('\n', r"\n");
-    format!("\"{escaped}\"")
-}
-
-/// Over HTTP the user name may itself be the token; over SSH it is needed.
-fn without_credentials(value: &str) -> String {
-    let stripped = value.split_once("://").and_then(|(scheme, rest)| {
-        let authority = rest.split('/').next()?;
-        let (user, _) = authority.rsplit_once('@')?;
-        let place = &rest[user.len() + 1..];
-        Some(match scheme.contains("ssh") {
-            true => format!("{scheme}://{}@{place}", user.split(':').next()?),
-            false => format!("{scheme}://{place}"),
-        })
+    let all = &repository.config;
+    let mut chosen = settings::shared(all, |setting| {
+        setting.is_local && !setting.is_among(SHAPING)
     });
-    stripped.unwrap_or_else(|| value.to_owned())
+    let shaping = all.iter().filter(|setting| setting.is_among(SHAPING));
+    chosen.extend(shaping.filter_map(Setting::without_credentials));
+    chosen.extend(
+        own.into_iter()
+            .map(|(name, value)| Setting::new(name, value)),
+    );
+    settings::render(&chosen)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn urls_lose_their_credentials_and_nothing_else() {
-        for (url, expected) in [
-            (
-                "https://me:p@ss@git.test/a@b.git",
-                "https://git.test/a@b.git",
-            ),
-            ("https://token@git.test/a.git", "https://git.test/a.git"),
-            (
-                "ssh://git:pass@git.test:2222/a",
-                "ssh://git@git.test:2222/a",
-            ),
-            ("git@git.test:a.git", "git@git.test:a.git"),
-        ] {
-            assert_eq!(without_credentials(url), expected);
-        }
+/// They run inside, confined. One that leads to a script of the repository's stays a link.
+fn copy_hooks(git_dir: &Path, repository: &Repository) -> Result<()> {
+    let (from, to) = (repository.common_dir().join("hooks"), git_dir.join("hooks"));
+    fs::create_dir(&to).at(&to)?;
+    // An attempt that worked in place could have made it lead anywhere.
+    if from.is_symlink() && !resolved(&from).starts_with(repository.root()) {
+        log::warn!(
+            "the attempt gets no git hooks, since {} is a link: set core.hooksPath",
+            from.display()
+        );
+        return Ok(());
     }
+    if let Ok(target) = fs::read_link(&from) {
+        return fs::remove_dir(&to)
+            .and_then(|()| symlink(target, &to))
+            .at(&to);
+    }
+    let is_real = |path: &Path| path.extension().is_none_or(|end| end != "sample");
+    let is_shared = |path: &Path| {
+        let target = resolved(path);
+        !target.starts_with(repository.root())
+            && target.file_name() == path.file_name()
+            && is_hook(path)
+    };
+    let mut warnings = Vec::new();
+    for (name, file) in small_files::gather(&from, is_real, is_shared, &mut warnings) {
+        let path = to.join(name);
+        create_parent(&path)?;
+        file.write(&path).at(&path)?;
+    }
+    warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    Ok(())
+}
+
+/// Whether git would run a file of this name.
+pub fn is_hook(path: &Path) -> bool {
+    let names = ["pre-*", "post-*", "*-msg", "reference-transaction"];
+    names.iter().any(|name| ends_with(path, name))
 }

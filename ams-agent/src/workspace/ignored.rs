@@ -14,7 +14,7 @@ const FILES_BY_NAME: usize = 3;
 pub struct Ignored {
     /// By the repository's own rules. Files come before directories.
     pub by_repository: Vec<String>,
-    /// Only by the caller's global ignore file, which the attempt's git did not see.
+    /// Only by the caller's global ignore file, which the repository's other users lack.
     pub by_caller: Vec<String>,
 }
 
@@ -73,6 +73,18 @@ impl Ignored {
         Self {
             by_repository: list(false),
             by_caller: list(true),
+        }
+    }
+
+    /// For those whose files were not counted.
+    pub fn add_directories<'a>(&mut self, ignored: impl Iterator<Item = (&'a Name, &'a bool)>) {
+        for (name, is_global) in ignored {
+            let list = if *is_global {
+                &mut self.by_caller
+            } else {
+                &mut self.by_repository
+            };
+            list.push(format!("{}/", shown(name)));
         }
     }
 

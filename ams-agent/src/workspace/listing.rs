@@ -62,6 +62,17 @@ pub struct Listing(pub HashMap<Name, Stamp>);
 impl Listing {
     /// Lists `root`, without entering the directories in `skipped` or the opaque ones.
     pub fn scan(root: &Path, skipped: &[Name], mode: ScanMode) -> Result<Self> {
+        Self::scan_some(root, mode, |level| {
+            level.retain(|name| !skipped.contains(name))
+        })
+    }
+
+    /// `prune` gets the directories of each depth, and takes out those that are not to be entered.
+    pub fn scan_some(
+        root: &Path,
+        mode: ScanMode,
+        mut prune: impl FnMut(&mut Vec<Name>),
+    ) -> Result<Self> {
         let top = fs::symlink_metadata(root).at(root)?;
         let top = inspect(top, || root.to_owned(), mode).at(root)?;
         let mut listing: HashMap<_, _> =
@@ -69,10 +80,9 @@ impl Listing {
         let mut level = Vec::from_iter(top.filter(|top| top.kind().is_dir()).map(|_| Name::new()));
         while !level.is_empty() {
             let found = read_level(root, &level, mode)?;
-            let entered = found.iter().filter(|(name, stamp)| {
-                stamp.kind().is_dir() && !is_opaque(name) && !skipped.contains(name)
-            });
+            let entered = found.iter().filter(|(name, stamp)| !is_leaf(name, stamp));
             level = entered.map(|(name, _)| name.clone()).collect();
+            prune(&mut level);
             listing.extend(found);
         }
         Ok(Self(listing))

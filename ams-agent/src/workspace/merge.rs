@@ -69,7 +69,7 @@ impl<'a> MergeTarget<'a> {
         if self.repository.is_bare() || interrupted.is_some_and(|merge| merge.before == head) {
             return Ok(());
         }
-        match &self.repository.edited_paths(false)?[..] {
+        match &self.repository.edited_paths("-uno")?[..] {
             [] => Ok(()),
             edited => Err(WorkspaceError::DirtyCheckout(some_of(
                 edited.iter().map(|name| shown(name)),

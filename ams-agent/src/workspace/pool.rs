@@ -13,7 +13,8 @@ use super::files::{copy_tree, create_parent, remove_tree};
 use super::listing::path_of;
 use super::saved::Place;
 use super::work_tree::{Seen, Start, WorkTree};
-use super::{At, Extras, Repository, Result, SaveTo, Saved, WorkspaceError, aside, path_key};
+use super::{At, Detour, Extras, Repository, Result, SaveTo, Saved, Trash, WorkspaceError};
+use super::{aside, git_dir, path_key};
 use crate::util::failpoint;
 use crate::util::fs::{create_private, if_present, is_older};
 use crate::util::random::random_hex;
@@ -24,20 +25,27 @@ const POOL_SIZE: usize = 4;
 const PRIVATE: &str = ".ams-1";
 /// A private link to the worktree that it is a copy of, so that a dangling one marks a useless copy.
 const OWNER: &str = "owner";
+const DETOUR: &str = ".ams-checkout";
+const PARKED: &str = ".ams-dependencies";
 
 pub struct Pool {
     active: PathBuf,
     idle: PathBuf,
+    pub trash: Trash,
 }
 
 impl Pool {
     /// In `root` if there is one, else in the state directory.
     pub fn new(state: &Path, root: Option<&Path>) -> Self {
-        let (active, idle) = match root {
-            Some(root) => (root.to_owned(), root.join(".pool")),
-            None => (state.join("workspaces"), state.join("pool")),
+        let [active, idle, trash] = match root {
+            Some(root) => [root.to_owned(), root.join(".pool"), root.join(".trash")],
+            None => ["workspaces", "pool", "trash"].map(|name| state.join(name)),
         };
-        Self { active, idle }
+        Self {
+            active,
+            idle,
+            trash: Trash(trash),
+        }
     }
 
     pub fn slot(&self, name: &str) -> PathBuf {
@@ -60,11 +68,14 @@ impl Pool {
     ) -> Workspace {
         let slot = self.slot(name);
         // Some tools name things after the directory.
-        let tree = root
-            .file_name()
-            .filter(|name| *name != PRIVATE && *name != ".git");
+        let tree = root.file_name().filter(|name| {
+            [PRIVATE, DETOUR, PARKED, ".git"]
+                .iter()
+                .all(|own| name != own)
+        });
         Workspace {
             pool: self.idle.clone(),
+            trash: self.trash.clone(),
             reusable: root == repository.root(),
             kind: path_key(&repository.git_dir, tenant),
             work_tree: WorkTree {
@@ -101,6 +112,7 @@ impl Pool {
 pub struct Workspace {
     slot: PathBuf,
     pool: PathBuf,
+    trash: Trash,
     /// Pooled workspaces serve only the same worktree of the same tenant.
     kind: String,
     reusable: bool,
@@ -135,10 +147,36 @@ impl Workspace {
             made.at(&self.slot)?;
         }
         failpoint::reached("workspace-claimed");
-        let mut start = self.work_tree.prepare(base, branch)?;
+        let detour = self.detour();
+        remove_tree(&detour.link)?;
+        symlink(&detour.root, &detour.link).at(&detour.link)?;
+        let mut start = self.work_tree.prepare(base, branch, &detour)?;
         self.work_tree.bring(extras, &mut start)?;
+        if extras.dependencies
+            && !self.repository().is_bare()
+            && (self.work_tree).bring_dependencies(&start, &self.slot.join(PARKED), &self.trash)?
+        {
+            self.work_tree.set_baseline(&mut start)?;
+        }
+        self.work_tree.make_directory(&extras.directory)?;
         failpoint::reached("workspace-filled");
         self.work_tree.store_start(&start)
+    }
+
+    pub fn detour(&self) -> Detour {
+        Detour {
+            root: self.repository().root().to_owned(),
+            link: self.slot.join(DETOUR),
+        }
+    }
+
+    /// Keeps what a view has mounted in the tree out of the attempt's work.
+    pub fn leave_out(&self, mounted: &[PathBuf]) -> Result<()> {
+        if mounted.is_empty() {
+            return Ok(());
+        }
+        git_dir::exclude(&self.tree().join(".git"), mounted)?;
+        self.set_baseline()
     }
 
     /// The real repositories' objects, which git in this workspace borrows. It may be asked before
@@ -227,14 +265,15 @@ impl Workspace {
         // If it cannot be cleaned or moved, it is removed.
         match is_clean && self.pool_places().any(put_back) {
             true => Ok(()),
-            false => remove_tree(&self.slot),
+            false => self.trash.put(&self.slot),
         }
     }
 
     fn clean(&self, seen: &Seen) -> Result<()> {
-        for name in &seen.submodules {
+        self.work_tree.park_dependencies(&self.slot.join(PARKED))?;
+        for name in seen.submodules.iter().chain(seen.pruned.keys()) {
             if seen.now.is_directory(name) {
-                remove_tree(&path_of(self.tree(), name))?;
+                self.trash.put(&path_of(self.tree(), name))?;
             }
         }
         for name in ["submodules", "quarantine", "published"] {

@@ -48,7 +48,8 @@ impl<'a> Remnants<'a> {
         known: &[String],
     ) -> Result<Self> {
         // No process is left to swap a link after this.
-        let place = |linked: Linked| {
+        let place = |mut linked: Linked| {
+            linked.root = to.outside(&linked.root);
             let real = linked.root.canonicalize().ok().filter(|real| real.is_dir());
             (linked, real)
         };

@@ -10,7 +10,8 @@ use std::{env, fs};
 
 use sha2::{Digest, Sha256};
 
-use super::git::{Git, os, split, text};
+use super::git::{Git, os, text};
+use super::settings::{self, Setting};
 use super::{At, Result, WorkspaceError, or_rejected};
 
 /// Well within what the system lets one argument hold.
@@ -26,8 +27,8 @@ pub struct Repository {
     pub(super) git_dir: PathBuf,
     /// Differs from `git_dir` in a linked worktree.
     pub(super) common_dir: PathBuf,
-    /// Every level, in order, with sections and keys in lower case.
-    pub(super) config: Vec<(String, String)>,
+    /// Every level, in order.
+    pub config: Vec<Setting>,
     library: Option<Arc<Mutex<git2::Repository>>>,
     refs: OnceLock<Refs>,
     /// Takes new objects in place of the repository's own store.
@@ -41,15 +42,12 @@ impl Repository {
         let ceilings = env::var_os("GIT_CEILING_DIRECTORIES").unwrap_or_default();
         let flags = git2::RepositoryOpenFlags::empty();
         let opened = git2::Repository::open_ext(&directory, flags, env::split_paths(&ceilings));
-        // libgit2 knows nothing of the variables that move the config.
-        let moved = ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_COUNT"];
-        let moved = moved.iter().any(|name| env::var_os(name).is_some());
         let quick = match opened {
             Err(error) if error.code() == git2::ErrorCode::NotFound => return Ok(None),
-            opened => opened.ok().filter(|_| !moved).and_then(Self::from_library),
+            opened => opened.ok().and_then(Self::from_library),
         };
         let mut found = quick.map_or_else(|| Self::from_command(&directory), Ok)?;
-        rewrite_urls(&mut found.config);
+        settings::rewrite_urls(&mut found.config);
         // An attempt that worked in place may have edited `.git`, to get another repository's
         // files and policy for the next one.
         match directory.starts_with(&found.root) || directory.starts_with(&found.git_dir) {
@@ -83,13 +81,7 @@ impl Repository {
     }
 
     fn from_library(library: git2::Repository) -> Option<Self> {
-        let mut config = Vec::new();
-        let add = |entry: &git2::ConfigEntry| {
-            let value = entry.has_value().then(|| text(entry.value_bytes()));
-            config.push((text(entry.name_bytes()), value.unwrap_or("true".into())));
-        };
-        let levels = library.config().ok()?;
-        levels.entries(None).ok()?.for_each(add).ok()?;
+        let config = settings::from_library(&library.config().ok()?)?;
         let root = library.workdir().unwrap_or(library.path());
         Some(Self {
             root: root.canonicalize().ok()?,
@@ -110,17 +102,12 @@ impl Repository {
             path.canonicalize().at(&path)
         };
         let git_dir = ask("--git-dir")?;
-        let entries = Git::new(directory).words("config --list -z").fields()?;
-        let config = entries.iter().map(|entry| match split(entry, b'\n') {
-            Some((key, value)) => (text(key), text(value)),
-            None => (text(entry), "true".into()),
-        });
         Ok(Self {
             // A bare repository has no top level.
             root: or_rejected(ask("--show-toplevel"))?.unwrap_or_else(|_| git_dir.clone()),
             common_dir: ask("--git-common-dir")?,
             git_dir,
-            config: config.collect(),
+            config: settings::from_command(directory)?,
             library: None,
             refs: OnceLock::new(),
             quarantine: None,
@@ -176,14 +163,17 @@ impl Repository {
     }
 
     fn values(&self, key: &str) -> impl DoubleEndedIterator<Item = &str> {
-        let entries = self.config.iter().filter(move |(name, _)| name == key);
-        entries.map(|(_, value)| value.as_str())
+        let entries = self
+            .config
+            .iter()
+            .filter(move |setting| setting.name == key);
+        entries.map(|setting| setting.value.as_str())
     }
 
     pub(super) fn is_partial(&self) -> bool {
         let promises =
             |key: &String| key.ends_with(".promisor") || key == "extensions.partialclone";
-        self.config.iter().any(|(key, _)| promises(key))
+        self.config.iter().any(|setting| promises(&setting.name))
     }
 
     pub(super) fn git(&self) -> Git {
@@ -293,6 +283,27 @@ impl Repository {
         Ok(self.refs.get_or_init(|| refs))
     }
 
+    /// Each remote's HEAD, with the ref that it stands for.
+    pub(super) fn remote_heads(&self) -> Result<Vec<(String, String)>> {
+        let target = |name: &String| match self.library() {
+            Some(library) => {
+                let found = library.find_reference(name).ok();
+                Ok(found.and_then(|found| found.symbolic_target_bytes().map(text)))
+            }
+            None => self
+                .git()
+                .args(["symbolic-ref", "--quiet", name])
+                .text_if_any(),
+        };
+        let mut heads = Vec::new();
+        for name in self.refs()?.keys() {
+            if name.starts_with("refs/remotes/") && name.ends_with("/HEAD") {
+                heads.extend(target(name)?.map(|target| (name.clone(), target)));
+            }
+        }
+        Ok(heads)
+    }
+
     fn refs_from_library(&self) -> Option<Refs> {
         let library = self.library()?;
         // As git does, this passes over a broken ref.
@@ -315,7 +326,7 @@ impl Repository {
 
     /// The submodules that are checked out. One that cannot be read or opened counts as not checked
     /// out: it stays empty in a workspace, and files that an attempt puts there are set aside.
-    pub(super) fn submodules(&self) -> Vec<Self> {
+    pub fn submodules(&self) -> Vec<Self> {
         let file = self.root.join(".gitmodules");
         let declared = file.is_file().then(|| git2::Config::open(&file));
         let mut found = Vec::new();
@@ -336,23 +347,6 @@ impl Repository {
 
     pub(super) fn objects(&self) -> PathBuf {
         self.common_dir.join("objects")
-    }
-}
-
-/// Applies `url.<base>.insteadOf` to the URLs of remotes, submodules and LFS. The longest match wins.
-fn rewrite_urls(config: &mut [(String, String)]) {
-    let rules = config.iter().filter_map(|(key, short)| {
-        let base = key.strip_prefix("url.")?.strip_suffix(".insteadof")?;
-        Some((short.clone(), base.to_owned()))
-    });
-    let rules: Vec<_> = rules.collect();
-    for (_, url) in config.iter_mut().filter(|(key, _)| key.ends_with(".url")) {
-        let matching = rules
-            .iter()
-            .filter(|(short, _)| url.starts_with(short.as_str()));
-        if let Some((short, base)) = matching.rev().max_by_key(|(short, _)| short.len()) {
-            url.replace_range(..short.len(), base);
-        }
     }
 }
 

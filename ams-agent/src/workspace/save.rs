@@ -6,7 +6,7 @@ use super::filtering::Filtering;
 use super::filters::Filters;
 use super::git::but_not;
 use super::history::History;
-use super::listing::{Listing, Name, ScanMode, path_of, shown};
+use super::listing::{Listing, Name, ScanMode, parents, path_of, shown};
 use super::quarantine::Quarantine;
 use super::remnants::{Remnants, UNNAMED};
 use super::repository::Refs;
@@ -36,6 +36,7 @@ impl WorkTree {
         let now = &seen.now;
         let mut touched = now.changes_since(start.baseline.as_ref().unwrap_or(&seen.pristine));
         touched.remove(&b".git"[..]);
+        touched.retain(|name| !parents(name).any(|parent| seen.pruned.contains_key(parent)));
         let absorbed = match place {
             Place::Submodule(absorbed) => absorbed,
             Place::Top => None,
@@ -63,6 +64,13 @@ impl WorkTree {
                 other => other,
             }?;
         }
+        let (given, dependencies) = (start.baseline.as_ref(), self.dependencies());
+        let is_new = |name: &Name| {
+            !dependencies.contains(name) && !given.is_some_and(|given| given.is_directory(name))
+        };
+        saved
+            .ignored
+            .add_directories(seen.pruned.iter().filter(|(name, _)| is_new(name)));
         if saved.set_aside && place == Place::Top {
             aside::sync(to.aside)?;
         }
@@ -84,6 +92,7 @@ impl WorkTree {
             pristine,
             now,
             submodules: Vec::new(),
+            pruned: Default::default(),
         };
         let mut saved = self.save(&start, &seen, Place::Top, to)?;
         if saved.holds_work() {

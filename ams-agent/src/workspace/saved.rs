@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::ignored::Ignored;
 use super::listing::{Name, shown};
 use crate::types::id::AttemptId;
+use crate::util::path::StoredPath;
 
 /// The most of a warning's cause that is kept.
 const CAUSE_BYTES: usize = 500;
@@ -20,8 +21,25 @@ pub struct SaveTo<'a> {
     pub base: Option<&'a str>,
     /// Where else the attempt could put a worktree.
     pub scratch: &'a [PathBuf],
+    /// The directories that it could write, by their paths inside and outside.
+    pub places: &'a [(StoredPath, StoredPath)],
     /// Whether the files go on top of HEAD if the repository has lost the base.
     pub may_rebase: bool,
+}
+
+impl SaveTo<'_> {
+    /// Where the file is that the attempt knew as `inside`.
+    pub(super) fn outside(&self, inside: &Path) -> PathBuf {
+        let beneath = self
+            .places
+            .iter()
+            .filter_map(|(at, source)| Some((inside.strip_prefix(&**at).ok()?, source)));
+        let nearest = beneath.min_by_key(|(rest, _)| rest.as_os_str().len());
+        nearest.map_or_else(
+            || inside.to_owned(),
+            |(rest, source)| source.components().chain(rest.components()).collect(),
+        )
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

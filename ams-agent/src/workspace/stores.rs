@@ -15,6 +15,21 @@ const ALTERNATE_DEPTH: usize = 6;
 /// What a commit in a linked worktree writes to in the main repository.
 pub(super) const SHARED: [&str; 5] = ["objects", "refs", "logs", "reftable", "lfs"];
 
+/// Another way into the real checkout, for a workspace that stands at the checkout's own path. Outside
+/// it is a link. In a view it is a directory that holds only the borrowed objects.
+#[derive(Clone)]
+pub struct Detour {
+    pub root: PathBuf,
+    pub link: PathBuf,
+}
+
+impl Detour {
+    pub fn to(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.root)
+            .map_or_else(|_| path.to_owned(), |inner| self.link.join(inner))
+    }
+}
+
 impl Repository {
     /// What a git directory that borrows this repository's objects must be able to read.
     pub fn object_stores(&self) -> Vec<PathBuf> {

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Repository;
+use super::files::remove_tree;
 use super::git::os;
 use super::listing::{Name, Stamp};
+use super::settings::Setting;
 use super::stores::SHARED;
+use super::{Repository, Result};
 use crate::util::fs::entries;
 
 /// The files of a git directory that name commands, or that point to another directory.
@@ -40,6 +42,9 @@ pub struct HookWatch {
     /// Where `include.path` points.
     includes: Vec<Name>,
     before: Vec<(Name, Stamp)>,
+    /// The main git directory, for an attempt in a linked worktree.
+    #[serde(default)]
+    main: Option<Name>,
 }
 
 impl HookWatch {
@@ -49,11 +54,12 @@ impl HookWatch {
         if let Some(repository) = repository {
             let (own, common) = (repository.git_dir(), repository.common_dir());
             watch.git_dirs.extend([own, common].map(name_of));
+            watch.main = (own != common).then(|| name_of(common));
             let hooks = repository.setting("core.hookspath");
             watch.hooks = hooks.map(|path| name_of(&repository.root().join(path)));
-            for (key, path) in &repository.config {
-                if key.starts_with("include") && key.ends_with(".path") {
-                    watch.includes.push(name_of(&common.join(path)));
+            for Setting { name, value, .. } in &repository.config {
+                if name.starts_with("include") && name.ends_with(".path") {
+                    watch.includes.push(name_of(&common.join(value)));
                 }
             }
         }
@@ -66,6 +72,15 @@ impl HookWatch {
         let mut now = self.look();
         now.retain(|entry| !self.before.contains(entry));
         now.iter().map(|(name, _)| os(name).into()).collect()
+    }
+
+    /// A main git directory never has this file, which would give it another one's config.
+    pub fn remove_redirection(&self) -> Result<()> {
+        let file = self
+            .main
+            .as_ref()
+            .map(|main| Path::new(&os(main)).join("commondir"));
+        file.map_or(Ok(()), |file| remove_tree(&file))
     }
 
     fn look(&self) -> Vec<(Name, Stamp)> {

@@ -8,12 +8,14 @@ use std::{fs, io, thread};
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{load, read_plain, remove_tree, set_mode, store};
+use super::files::{load, read_plain, remove_tree, reset_directory, store};
 use super::filters::Filters;
-use super::git::{Git, pieces};
+use super::git::Git;
 use super::index::{self, Entry};
 use super::listing::{Listing, Name, ScanMode, Stamp, path_of};
+use super::pruning::{Pruned, Pruning};
 use super::repository::Refs;
+use super::stores::Detour;
 use super::{At, Repository, Result, git_dir, lfs, or_rejected};
 
 /// The coarsest clock of any file system that a workspace may lie on.
@@ -64,6 +66,8 @@ pub struct Seen {
     pub pristine: Listing,
     pub now: Listing,
     pub submodules: Vec<Name>,
+    /// The ignored directories whose files `now` lacks.
+    pub pruned: Pruned,
 }
 
 impl WorkTree {
@@ -93,23 +97,24 @@ impl WorkTree {
     }
 
     /// Brings the tree to `base`, reusing what a pooled one holds, and gives it a git directory.
-    pub fn prepare(&self, base: &str, branch: &str) -> Result<Start> {
+    pub fn prepare(&self, base: &str, branch: &str, detour: &Detour) -> Result<Start> {
         git_dir::refuse_pipes(&self.repository)?;
         let has_submodules = self.populate(base)?.leaf(b".gitmodules").is_some();
         let (own, index) = (self.tree.join(".git"), self.private.join("index"));
+        let objects = detour.to(&self.repository.objects());
         let mut start = Start {
             base: base.to_owned(),
-            refs: git_dir::create(&own, &self.repository, &index, branch, base)?,
+            refs: git_dir::create(&own, &self.repository, &objects, &index, branch, base)?,
             ..Start::default()
         };
         if has_submodules {
-            self.prepare_submodules(&mut start, branch)?;
+            self.prepare_submodules(&mut start, branch, detour)?;
         }
         Ok(start)
     }
 
     /// One that the caller has not checked out, or that lacks the commit, stays empty, as in a clone.
-    fn prepare_submodules(&self, start: &mut Start, branch: &str) -> Result<()> {
+    fn prepare_submodules(&self, start: &mut Start, branch: &str, detour: &Detour) -> Result<()> {
         let real = self.repository.submodules();
         let mut entries = index::entries(self.tree_git("index")?())?;
         entries.retain(|_, entry| entry.is_gitlink());
@@ -121,7 +126,7 @@ impl WorkTree {
                 && path_of(&self.tree, &name).is_dir()
             {
                 let inner = self.inner(start.submodules.len(), &name, repository.clone());
-                inner.store_start(&inner.prepare(&commit, branch)?)?;
+                inner.store_start(&inner.prepare(&commit, branch, detour)?)?;
                 start.submodules.push((name, root.into()));
             }
         }
@@ -156,16 +161,25 @@ impl WorkTree {
         store(&self.private.join("start"), start)
     }
 
-    pub fn look(&self, is_there: bool, submodules: Vec<Name>) -> Result<Seen> {
+    pub fn pristine(&self) -> Result<Listing> {
         let file = self.private.join("pristine");
         // Without it, the files that the attempt deleted would go unnoticed.
         let pristine = load::<Pristine>(&file)?.ok_or(io::ErrorKind::NotFound);
+        Ok(pristine.at(&file)?.listing)
+    }
+
+    pub fn look(&self, is_there: bool, submodules: Vec<Name>) -> Result<Seen> {
+        let (pristine, dependencies) = (self.pristine()?, self.dependencies());
+        let mut pruning = Pruning::new(self, &pristine, &dependencies);
+        let prune = |level: &mut Vec<Name>| {
+            level.retain(|name| !submodules.contains(name));
+            pruning.prune(level);
+        };
+        let now = is_there.then(|| Listing::scan_some(&self.tree, ScanMode::Repair, prune));
         Ok(Seen {
-            pristine: pristine.at(&file)?.listing,
-            now: match is_there {
-                true => Listing::scan(&self.tree, &submodules, ScanMode::Repair)?,
-                false => Listing::default(),
-            },
+            now: now.transpose()?.unwrap_or_default(),
+            pruned: pruning.pruned,
+            pristine,
             submodules,
         })
     }
@@ -246,24 +260,29 @@ impl WorkTree {
         old == new || diff().is_ok()
     }
 
-    /// Lists the tree, and waits for the file system's clock to pass its newest stamp, so that any
-    /// later write changes a stamp.
+    /// Lists the tree, so that any later write changes a stamp.
     pub fn snapshot(&self, skipped: &[Name]) -> Result<Listing> {
         let listing = Listing::scan(&self.tree, skipped, ScanMode::Look)?;
-        let newest = listing.0.values().map(|stamp| stamp.changed).max();
-        let clock = fs::File::open(&self.private).at(&self.private)?;
+        self.wait_for_clock(listing.0.values().map(|stamp| stamp.changed).max())?;
+        Ok(listing)
+    }
+
+    /// By the file system's clock.
+    pub fn now(&self) -> Result<(i64, i64)> {
+        let touched = fs::File::open(&self.private).and_then(|clock| {
+            clock.set_modified(SystemTime::now())?;
+            clock.metadata()
+        });
+        Ok(Stamp::of(&touched.at(&self.private)?).changed)
+    }
+
+    /// Until it has passed `newest`.
+    pub fn wait_for_clock(&self, newest: Option<(i64, i64)>) -> Result<()> {
         let deadline = Instant::now() + COARSEST_TICK;
-        loop {
-            let now = clock
-                .set_modified(SystemTime::now())
-                .and_then(|()| clock.metadata());
-            if Some(Stamp::of(&now.at(&self.private)?).changed) > newest
-                || Instant::now() > deadline
-            {
-                return Ok(listing);
-            }
+        while Some(self.now()?) <= newest && Instant::now() < deadline {
             thread::sleep(Duration::from_micros(500));
         }
+        Ok(())
     }
 
     /// Removes all that is not as in `pristine`, and tells whether the tree is whole without it.
@@ -284,21 +303,6 @@ impl WorkTree {
         }
         Ok(intact == pristine.0.len())
     }
-}
-
-fn reset_directory(path: &Path, mode: u32) -> Result<()> {
-    set_mode(path, mode).at(path)?;
-    let mut names = match rustix::fs::llistxattr_query(path) {
-        Err(rustix::io::Errno::NOTSUP) => return Ok(()),
-        size => vec![0; size.at(path)?],
-    };
-    if !names.is_empty() {
-        rustix::fs::llistxattr(path, &mut names[..]).at(path)?;
-    }
-    for name in pieces(&names, 0).filter(|name| !name.starts_with(b"security.")) {
-        rustix::fs::lremovexattr(path, name).at(path)?;
-    }
-    Ok(())
 }
 
 #[cfg(test)]

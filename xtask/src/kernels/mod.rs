@@ -47,9 +47,9 @@ pub fn run(options: &Options) -> Result<()> {
     apt::install(&[needs::LAB, EMULATOR])?;
     let share = tempfile::tempdir()?;
     let ams = shell::debug_ams()?;
-    let suites = ["egress", "boundary", "host"];
+    let suites = ["egress", "boundary", "host", "machine"];
     let programs = shell::build(
-        "test --locked --workspace --no-run --test egress --test boundary --test host",
+        "test --locked --workspace --no-run --test egress --test boundary --test host --test machine",
         suites,
     )?;
     fs::create_dir(share.path().join("suites"))?;

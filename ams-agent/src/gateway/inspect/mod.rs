@@ -14,7 +14,7 @@ mod trust;
 mod upstream;
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use rustls::RootCertStore;
@@ -32,6 +32,8 @@ pub struct Inspector {
     authority: Option<Authority>,
     secrets: Vec<Brokered>,
     roots: OnceCell<Arc<RootCertStore>>,
+    /// Bundles that the caller trusts, besides those that variables name.
+    bundles: Vec<PathBuf>,
     /// The processes that have shown that they accept the attempt's CA.
     trusting: Mutex<HashSet<u32>>,
 }
@@ -42,29 +44,38 @@ impl Inspector {
         rules: &Rules,
         secrets: Secrets,
         directory: &Path,
+        bundles: Vec<PathBuf>,
     ) -> Result<(Self, Vec<(String, String)>), GatewayError> {
         let secrets = secrets.into_iter().map(Brokered::new);
         let secrets = secrets.collect::<Result<Vec<_>, _>>()?;
-        let mut variables: Vec<_> = secrets.iter().filter_map(Brokered::variable).collect();
+        let variables: Vec<_> = secrets.iter().filter_map(Brokered::variable).collect();
         let patterns: Vec<_> = rules.inspected_patterns().into_iter().cloned().collect();
         let authority = (!patterns.is_empty()).then(|| Authority::new(patterns));
         let authority = authority.transpose()?;
         if let Some(authority) = &authority {
-            let published = trust::publish(&authority.certificate_pem(), directory);
-            variables.extend(published.map_err(|e| GatewayError::Trust(directory.to_owned(), e))?);
+            let published = trust::publish(&authority.certificate_pem(), &bundles, directory);
+            published.map_err(|e| GatewayError::Trust(directory.to_owned(), e))?;
         }
         let inspector = Self {
             authority,
             secrets,
             roots: OnceCell::new(),
+            bundles,
             trusting: Mutex::default(),
         };
         Ok((inspector, variables))
     }
 
+    pub fn published(&self) -> &'static [(&'static str, &'static str)] {
+        self.authority.as_ref().map_or(&[], |_| &trust::FILES)
+    }
+
     /// What servers are verified against. Most attempts never need them.
     async fn roots(&self) -> Result<Arc<RootCertStore>, JoinError> {
-        let load = || spawn_blocking(|| Arc::new(trust::callers_roots()));
+        let load = || {
+            let bundles = self.bundles.clone();
+            spawn_blocking(move || Arc::new(trust::callers_roots(&bundles)))
+        };
         self.roots.get_or_try_init(load).await.cloned()
     }
 }

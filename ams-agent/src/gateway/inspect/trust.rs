@@ -8,22 +8,17 @@ use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-/// Each of these replaces its client's roots, so its file must hold the caller's as well.
-const REPLACING: [&str; 11] = [
-    "SSL_CERT_FILE",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",
-    "CARGO_HTTP_CAINFO",
-    "AWS_CA_BUNDLE",
-    "CODEX_CA_CERTIFICATE",
-    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-    "NIX_SSL_CERT_FILE",
-    "CONDA_SSL_VERIFY",
+use crate::profiles::trust_variables;
+
+/// A bundle replaces its client's roots, so it holds the caller's as well. The extra file adds to
+/// them, and is small, which keeps Node's start fast. The keystore is Java's bundle.
+pub const FILES: [(&str, &str); 3] = [
+    (BUNDLE, "ca-bundle.pem"),
+    (EXTRA, "ca-extra.pem"),
+    ("{keystore}", "ca-bundle.jks"),
 ];
-/// These add to the client's roots. A small file keeps Node's start fast.
-const ADDING: [&str; 2] = ["NODE_EXTRA_CA_CERTS", "DENO_CERT"];
+const BUNDLE: &str = "{bundle}";
+const EXTRA: &str = "{extra}";
 const SYSTEM_BUNDLES: [&str; 5] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
@@ -32,44 +27,64 @@ const SYSTEM_BUNDLES: [&str; 5] = [
     "/etc/ssl/cert.pem",
 ];
 
-/// Writes the caller's roots and `authority` into `directory`, and returns the trust variables.
-pub fn publish(authority: &str, directory: &Path) -> io::Result<Vec<(String, String)>> {
+/// Writes the caller's roots and `authority` into `directory`, as [`FILES`].
+pub fn publish(authority: &str, bundles: &[PathBuf], directory: &Path) -> io::Result<()> {
     fs::create_dir_all(directory)?;
-    let mut variables = Vec::new();
-    for (file, names, sources) in [
-        ("ca-bundle.pem", &REPLACING[..], callers_files()),
-        ("ca-extra.pem", &ADDING[..], named_by(&ADDING).collect()),
-    ] {
-        let path = directory.join(file);
-        let bundle: String = certificates_in(&sources).iter().map(to_pem).collect();
-        fs::write(&path, bundle + authority)?;
-        let variable = |name: &&str| (name.to_string(), path.display().to_string());
-        variables.extend(names.iter().map(variable));
+    let own = Vec::from_iter(CertificateDer::pem_slice_iter(authority.as_bytes()).flatten());
+    let [all, extra] = [callers_files(bundles), named_by(EXTRA).collect()]
+        .map(|files| [certificates_in(&files), own.clone()].concat());
+    let pem = |certificates: &[_]| String::from_iter(certificates.iter().map(to_pem)).into_bytes();
+    let mut files = FILES.iter().zip([pem(&all), pem(&extra), keystore(&all)]);
+    files.try_for_each(|((_, name), bytes)| fs::write(directory.join(name), bytes))
+}
+
+/// In the JKS format, which every Java reads. Without a password it checks no digest.
+fn keystore(certificates: &[CertificateDer]) -> Vec<u8> {
+    const TRUSTED: u32 = 2;
+    let number = |number: usize| (number as u32).to_be_bytes();
+    let text = |text: &str| [&number(text.len())[2..], text.as_bytes()].concat();
+    let mut bytes = [number(0xfeed_feed), number(2), number(certificates.len())].concat();
+    for (alias, certificate) in certificates.iter().enumerate() {
+        let (alias, date, size) = (text(&alias.to_string()), [0; 8], number(certificate.len()));
+        bytes.extend(
+            [
+                &TRUSTED.to_be_bytes()[..],
+                &alias,
+                &date,
+                &text("X.509"),
+                &size,
+                certificate,
+            ]
+            .concat(),
+        );
     }
-    Ok(variables)
+    bytes
 }
 
 /// All that the caller's own clients trust.
-pub fn callers_roots() -> RootCertStore {
+pub fn callers_roots(bundles: &[PathBuf]) -> RootCertStore {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates_in(&callers_files()));
+    roots.add_parsable_certificates(certificates_in(&callers_files(bundles)));
     if env::var_os("SSL_CERT_DIR").is_some() || roots.is_empty() {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     }
     roots
 }
 
-fn named_by(variables: &[&str]) -> impl Iterator<Item = PathBuf> {
-    variables.iter().filter_map(env::var_os).map(PathBuf::from)
+fn named_by(placeholder: &str) -> impl Iterator<Item = PathBuf> {
+    trust_variables(placeholder)
+        .filter_map(env::var_os)
+        .map(PathBuf::from)
 }
 
-fn callers_files() -> BTreeSet<PathBuf> {
+fn callers_files(bundles: &[PathBuf]) -> BTreeSet<PathBuf> {
     let system = SYSTEM_BUNDLES
         .iter()
         .map(PathBuf::from)
         .find(|path| path.is_file());
-    named_by(&REPLACING)
-        .chain(named_by(&ADDING))
+    named_by(BUNDLE)
+        .chain(named_by(EXTRA))
+        .chain(bundles.iter().cloned())
         .chain(system)
         .collect()
 }

@@ -107,7 +107,11 @@ fn follow(
         open(Ok(host), "", registry.download_risk());
     }
     effective.home_files.extend(followed.home_files);
-    effective.files.read.extend(followed.certificates);
+    effective
+        .files
+        .read
+        .extend_from_slice(&followed.certificates);
+    effective.certificates.extend(followed.certificates);
     effective.notices.extend(followed.notices);
 }
 

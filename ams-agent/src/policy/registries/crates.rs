@@ -12,7 +12,6 @@ use crate::policy::caller::{absolute_path_in, in_home};
 
 /// cargo's name for its default source.
 const DEFAULT_SOURCE: &str = "crates-io";
-const MIRROR: &str = "ams-mirror";
 const MAX_REPLACEMENTS: usize = 8;
 
 pub const FIX: &str = "check the source replacement in ~/.cargo/config.toml";
@@ -34,11 +33,14 @@ pub fn follow(search: &mut Search) {
     }
     // cargo has no stable way to tell its default index, and no file of its own names it.
     let default = tame_index::CRATES_IO_HTTP_INDEX;
-    if let Some(index) = default_index(&config, default).and_then(|index| allow(search, index))
-        && index != default
+    if let Some((name, index)) = default_source(&config, default)
+        && let Some(index) = allow(search, index).filter(|index| index != default)
     {
-        copy["source"][DEFAULT_SOURCE]["replace-with"] = MIRROR.into();
-        copy["source"][MIRROR]["registry"] = index.into();
+        // Under the caller's own name: cargo refuses two sources with one index.
+        copy["source"][DEFAULT_SOURCE]["replace-with"] = name.into();
+        if config.source.contains_key(name) {
+            copy["source"][name]["registry"] = index.into();
+        }
     }
     for (name, registry) in &config.registries {
         if let Some(index) = &registry.index
@@ -50,8 +52,8 @@ pub fn follow(search: &mut Search) {
     search.toml_home_file(".cargo/config.toml", &copy);
 }
 
-/// `None` if the default source is replaced by something that is not a registry.
-fn default_index<'a>(config: &'a Config, default: &'a str) -> Option<&'a str> {
+/// Its name and its index. `None` if the default source is replaced by something that is not a registry.
+fn default_source<'a>(config: &'a Config, default: &'a str) -> Option<(&'a str, &'a str)> {
     let replacement = |name: &&str| {
         let source = config.source.get(*name)?;
         Some(source.replace_with.as_ref()?.val.as_str())
@@ -60,11 +62,11 @@ fn default_index<'a>(config: &'a Config, default: &'a str) -> Option<&'a str> {
         .take(MAX_REPLACEMENTS)
         .last()?;
     if name == DEFAULT_SOURCE {
-        return Some(default);
+        return Some((name, default));
     }
     let source = config.source.get(name).and_then(|s| s.registry.as_ref());
     let index = source.or_else(|| config.registries.get(name)?.index.as_ref());
-    index.map(|index| index.val.as_str())
+    index.map(|index| (name, index.val.as_str()))
 }
 
 /// Allows an index and its download host, and returns it without credentials.

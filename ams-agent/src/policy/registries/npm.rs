@@ -1,6 +1,7 @@
 //! The registries of npm, pnpm, yarn and bun.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -16,22 +17,24 @@ pub fn follow(search: &mut Search) {
     let npmrc = absolute_path_in("NPM_CONFIG_USERCONFIG")
         .filter(|_| callers_own)
         .or_else(|| in_home(".npmrc"));
-    let text = [config_home().map(|home| home.join("pnpm/rc")), npmrc]
+    let pnpms = |name| config_home().map(|home| home.join("pnpm").join(name));
+    let text = [pnpms("rc"), npmrc]
         .map(|path| search.read(path))
         .join("\n");
     let mut settings: BTreeMap<_, _> = text.lines().filter_map(setting).collect();
     let exported = variable("NPM_CONFIG_REGISTRY").filter(|_| callers_own);
     settings.extend(exported.map(|url| ("registry", url)));
+    let mut ask = |client| {
+        search
+            .ask(&[client, "config", "get", "registry"], "", urls)?
+            .pop()
+    };
     if !settings.contains_key("registry") {
-        let mut ask = |client| {
-            search
-                .ask(&[client, "config", "get", "registry"], "", urls)?
-                .pop()
-        };
-        let (default, yarns) = (ask("npm").or_else(|| ask("pnpm")), ask("yarn"));
-        yarns.iter().for_each(|url| drop(search.index(url)));
+        let default = ask("npm").or_else(|| ask("pnpm"));
         settings.extend(default.map(|url| ("registry", url)));
     }
+    // Yarn has a default of its own, which its lock files name whatever an npmrc says.
+    ask("yarn").map(|url| search.index(&url));
 
     let mut npmrc = String::new();
     for (key, value) in &settings {
@@ -45,6 +48,7 @@ pub fn follow(search: &mut Search) {
         npmrc.extend(kept.map(|value| format!("{key}={value}\n")));
     }
     search.home_file(".npmrc", npmrc);
+    follow_pnpm(search, pnpms("config.yaml"), pnpms("auth.ini"));
     follow_yarn(search);
     follow_bun(search);
 }
@@ -104,6 +108,30 @@ fn expand(value: &str) -> String {
         let (name, rest) = piece.split_once('}').unwrap_or(("", piece));
         text + &variable(name).unwrap_or_default() + rest
     })
+}
+
+/// From version 11 on. Its profile gives the attempt these files.
+fn follow_pnpm(search: &mut Search, config: Option<PathBuf>, auth: Option<PathBuf>) {
+    let config: Value = serde_saphyr::from_str(&search.read(config)).unwrap_or_default();
+    // A registry's URL is the value of its scope, or the key of its scopes.
+    let registries = config["registries"].as_object().into_iter().flatten();
+    let registries = registries.map(|(key, value)| value.as_str().unwrap_or(key));
+    let mut urls = Vec::from_iter(
+        registries
+            .chain(config["registry"].as_str())
+            .map(str::to_owned),
+    );
+    let auth = search.read(auth);
+    let listed = auth
+        .lines()
+        .filter_map(setting)
+        .filter(|(key, _)| key.ends_with("registry"));
+    urls.extend(
+        listed
+            .map(|(_, url)| url)
+            .chain(variable("PNPM_CONFIG_REGISTRY")),
+    );
+    urls.iter().for_each(|url| drop(registry(search, url)));
 }
 
 fn follow_yarn(search: &mut Search) {

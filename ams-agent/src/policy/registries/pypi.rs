@@ -39,12 +39,15 @@ pub fn follow(search: &mut Search) {
     }
     search.home_file(".config/pip/pip.conf", conf);
 
-    let uv_main = uv_main.or(main).and_then(|url| search.index(&url));
+    // uv does not read pip's settings, and would rewrite uv.lock for another index than outside.
+    let uv_main = uv_main.and_then(|url| search.index(&url));
     let extra = uv_extra.iter().filter_map(|url| search.index(url));
     let extra = extra.map(|url| json!({"url": url}));
     let main = uv_main.map(|url| json!({"url": url, "default": true}));
     let indexes: Value = extra.chain(main).collect();
-    search.toml_home_file(".config/uv/uv.toml", &json!({"index": indexes}));
+    if indexes != json!([]) {
+        search.toml_home_file(".config/uv/uv.toml", &json!({"index": indexes}));
+    }
 
     for index in search.found.indexes.clone() {
         search.learn(&index, file_links);

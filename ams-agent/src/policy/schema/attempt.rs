@@ -88,6 +88,10 @@ pub struct Limits {
     #[serde(deserialize_with = "cpus")]
     #[schemars(with = "Option<Cpus>")]
     pub cpus: Option<f64>,
+    /// The most that /tmp, /var/tmp and /dev/shm hold together. They are then kept in memory.
+    #[serde(deserialize_with = "bytes", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Bytes>")]
+    pub tmp_size: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -97,6 +101,9 @@ pub struct Workspace {
     #[serde(deserialize_with = "repo_paths")]
     #[schemars(with = "Vec<RepoPath>")]
     pub copy: Vec<PathBuf>,
+    /// Bring copies of installed dependencies, such as node_modules. Default: unless there is a `setup`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dependencies: Option<bool>,
     /// A shell command that runs in the attempt before its own.
     #[serde(deserialize_with = "command")]
     #[schemars(with = "Option<Text>")]
@@ -109,6 +116,12 @@ pub struct Workspace {
     #[serde(deserialize_with = "command")]
     #[schemars(with = "Option<Text>")]
     pub health: Option<String>,
+}
+
+impl Workspace {
+    pub fn brings_dependencies(&self) -> bool {
+        self.dependencies.unwrap_or(self.setup.is_none())
+    }
 }
 
 fn names<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeSet<String>, D::Error> {

@@ -1,5 +1,6 @@
 //! Which files the attempt gets.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -77,16 +78,32 @@ pub enum Right {
     Write,
 }
 
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    pub right: Right,
+    pub is_directory: bool,
+    /// What stands in for the real path in a view.
+    pub source: Option<PathBuf>,
+}
+
+/// What backs [`SCRATCH`] in a view.
+#[derive(Clone, Debug)]
+pub enum Backing {
+    /// Directories for /tmp and /var/tmp.
+    Disk([PathBuf; 2]),
+    /// So many bytes for all three together.
+    Memory(u64),
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Access {
     /// By real path; parents come first.
-    pub(super) rights: std::collections::BTreeMap<PathBuf, (Right, bool)>,
+    pub(super) rights: BTreeMap<PathBuf, Entry>,
     /// The symbolic links on the way to those paths, and what each says.
-    pub(super) links: std::collections::BTreeMap<PathBuf, PathBuf>,
+    pub(super) links: BTreeMap<PathBuf, PathBuf>,
     /// Of [`SCRATCH`], those that may be shared if private ones cannot be had.
     pub shared_scratch: Vec<&'static str>,
-    /// In a view, this file stands in for /etc/passwd.
-    pub passwd: Option<PathBuf>,
+    pub backing: Option<Backing>,
     /// The policy's opt-out for kernels that cannot tell one unix socket from another.
     pub any_unix_socket: bool,
 }
@@ -133,42 +150,67 @@ impl Access {
         if right != Right::Hidden {
             self.links.extend(found.links);
         }
-        let (held, _) = self
-            .rights
-            .entry(found.path)
-            .or_insert((right, metadata.is_dir()));
-        if *held != Right::Hidden && (right == Right::Hidden || right > *held) {
-            *held = right;
+        let held = self.rights.entry(found.path).or_insert(Entry {
+            right,
+            is_directory: metadata.is_dir(),
+            source: None,
+        });
+        let is_settled = held.right == Right::Hidden || held.source.is_some();
+        if !is_settled && (right == Right::Hidden || right > held.right) {
+            held.right = right;
+        }
+    }
+
+    /// Keeps the links on the way to `path`, which open nothing by themselves.
+    pub fn add_links(&mut self, path: &Path) {
+        let found = resolve(path).into_iter();
+        self.links.extend(found.flat_map(|found| found.links));
+    }
+
+    /// What the attempt may do with the real file at `path`, a real path.
+    pub fn right_to(&self, path: &Path) -> Right {
+        let own = self.rights.get(path);
+        let inherited = self.inherited(path).unwrap_or(Right::Hidden);
+        match own {
+            Some(own) if own.source.as_deref().is_some_and(|source| source != path) => {
+                Right::Hidden
+            }
+            Some(own) if own.right == Right::Hidden || own.source.is_some() => own.right,
+            Some(own) => own.right.max(inherited),
+            None => inherited,
         }
     }
 
     /// The right that `path`, a real path, has from the nearest directory above it that has one.
     pub(super) fn inherited(&self, path: &Path) -> Option<Right> {
-        let above = path.ancestors().skip(1).filter_map(|p| self.rights.get(p));
-        above
-            .map(|(right, _)| *right)
-            .find(|right| *right != Right::Enter)
+        let above = path.ancestors().skip(1);
+        let above = above.filter_map(|path| self.rights.get_key_value(path));
+        // Nothing real lies beneath a stand-in.
+        let real = |(path, entry): (&PathBuf, &Entry)| match &entry.source {
+            Some(source) if source != path => Right::Hidden,
+            _ => entry.right,
+        };
+        above.map(real).find(|right| *right != Right::Enter)
     }
 
-    /// Each right that changes anything: path, right, and whether it is a directory.
-    pub(super) fn needed(&self) -> impl Iterator<Item = (&Path, Right, bool)> {
-        self.rights
-            .iter()
-            .filter_map(|(path, (right, is_directory))| {
-                let inherited = self.inherited(path).unwrap_or(Right::Hidden);
-                let needed = match right {
-                    Right::Hidden => inherited != Right::Hidden,
-                    Right::Enter => inherited == Right::Hidden,
-                    _ => *right > inherited,
-                };
-                needed.then_some((path.as_path(), *right, *is_directory))
-            })
+    /// Each entry that changes anything.
+    pub(super) fn needed(&self) -> impl Iterator<Item = (&Path, &Entry)> {
+        self.rights.iter().filter_map(|(path, entry)| {
+            let inherited = self.inherited(path).unwrap_or(Right::Hidden);
+            let needed = match entry.right {
+                _ if entry.source.is_some() => true,
+                Right::Hidden => inherited != Right::Hidden,
+                Right::Enter => inherited == Right::Hidden,
+                right => right > inherited,
+            };
+            needed.then_some((path.as_path(), entry))
+        })
     }
 
     /// Whether the real directory stands in the view, in place of an empty one.
     pub(super) fn replaces(&self, path: &Path) -> bool {
         let mut above = path.ancestors().filter_map(|path| self.rights.get(path));
-        above.any(|(right, _)| *right >= Right::Read)
+        above.any(|entry| entry.right >= Right::Read)
     }
 
     /// For a home or a checkout that is readable only because it lies in `/usr` or `/opt`.
@@ -176,21 +218,15 @@ impl Access {
         let Some(Resolved { path, .. }) = resolve(path) else {
             return;
         };
-        let in_system = ["/usr", "/opt"]
-            .iter()
-            .any(|system| path.starts_with(system));
-        // The homes of system accounts.
-        let is_system = [
-            "usr", "opt", "bin", "sbin", "lib", "local", "share", "games",
-        ]
-        .iter()
-        .any(|name| path.ends_with(name));
-        if in_system && !is_system && self.inherited(&path) == Some(Right::Read) {
+        if is_in_usr_or_opt(&path)
+            && !is_the_systems(&path)
+            && self.inherited(&path) == Some(Right::Read)
+        {
             // Enter, for a caller who starts there, says no more than this.
             if self
                 .rights
                 .get(&path)
-                .is_none_or(|(right, _)| *right == Right::Enter)
+                .is_none_or(|entry| entry.right == Right::Enter)
             {
                 self.add(path, Right::Hidden);
             }
@@ -200,8 +236,21 @@ impl Access {
     pub fn lists_sockets(&self) -> bool {
         self.rights
             .values()
-            .any(|(right, _)| *right == Right::Connect)
+            .any(|entry| entry.right == Right::Connect)
     }
+}
+
+fn is_in_usr_or_opt(path: &Path) -> bool {
+    path.starts_with("/usr") || path.starts_with("/opt")
+}
+
+/// Whether programs need the real directory at `path`, though it may be a home or a checkout.
+pub fn is_the_systems(path: &Path) -> bool {
+    let mut needed = SYSTEM.iter().chain(&SCRATCH).chain(&["/dev", "/proc"]);
+    // The homes of system accounts.
+    let usual = ["bin", "sbin", "lib", "local", "share", "games"];
+    needed.any(|needed| Path::new(needed).starts_with(path))
+        || is_in_usr_or_opt(path) && usual.iter().any(|name| path.ends_with(name))
 }
 
 pub struct Resolved {
@@ -269,7 +318,7 @@ mod tests {
             access.add(root.join(path), right);
         }
         let needed = access.needed();
-        let needed = needed.map(|(path, right, _)| (path.strip_prefix(&root).unwrap(), right));
+        let needed = needed.map(|(path, entry)| (path.strip_prefix(&root).unwrap(), entry.right));
         assert_eq!(
             needed.collect::<Vec<_>>(),
             [

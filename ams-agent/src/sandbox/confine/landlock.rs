@@ -15,7 +15,8 @@ use rustix::fs::{FileType, Mode, OFlags, fstat, open};
 use serde::{Deserialize, Serialize};
 
 use super::access::{Access, Right, SCRATCH, is_scratch};
-use super::view::{DEVICES, c_path};
+use super::mount::c_path;
+use super::view::DEVICES;
 
 type Rights = BitFlags<AccessFs>;
 
@@ -62,12 +63,13 @@ impl FileRules {
         let paths = Vec::new();
         let mut rules = Self { abi, paths };
         rules.plan_base(access, has_view)?;
-        for (path, right, _) in access.needed() {
-            let mut rights = rules.rights(right);
-            if right == Right::Write && is_scratch(path) {
+        for (path, entry) in access.needed() {
+            let mut rights = rules.rights(entry.right);
+            // What is mounted beneath would inherit it. The attempt's own sockets need no right.
+            if entry.source.is_some() || entry.right == Right::Write && is_scratch(path) {
                 rights.remove(AccessFs::ResolveUnix);
             }
-            match right {
+            match entry.right {
                 Right::Hidden | Right::Enter => {}
                 Right::Read if has_view => {}
                 _ if has_view => rules.allow(path, rights)?,
@@ -92,7 +94,7 @@ impl FileRules {
                 .into_iter()
                 .filter(|path| !access.replaces(path))
             {
-                self.allow(path, write)?;
+                self.allow(path, write & !AccessFs::ResolveUnix)?;
             }
             return Ok(());
         }
@@ -129,7 +131,7 @@ impl FileRules {
     fn allow_around_hidden(&mut self, access: &Access, path: &Path, rights: Rights) -> Result<()> {
         let beneath = access.rights.range(path.to_owned()..);
         let mut beneath = beneath.take_while(|(other, _)| other.starts_with(path));
-        match beneath.find(|(_, (right, _))| *right == Right::Hidden) {
+        match beneath.find(|(_, entry)| entry.right == Right::Hidden) {
             None => self.allow(path, rights),
             Some((hidden, _)) if hidden == path => Ok(()),
             Some(_) => {

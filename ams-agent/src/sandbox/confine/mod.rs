@@ -4,12 +4,15 @@
 pub mod access;
 pub mod apparmor;
 mod landlock;
+mod mount;
 mod plan;
 mod scheduling;
 mod seccomp;
+pub mod stand_in;
 mod view;
 mod weakness;
 
 pub use landlock::Abi;
+pub use mount::unshare;
 pub use plan::Plan;
 pub use weakness::Weakness;

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rustix::io::Errno;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
@@ -44,21 +44,13 @@ impl Plan {
         Weakness::all(Abi::current(), self.view.is_some(), self.any_unix_socket)
     }
 
-    /// Comes first, since Landlock forbids mounts. False where namespaces are not permitted, as in
-    /// most containers; the process is then of no further use.
-    pub fn enter_view(&self) -> Result<bool> {
-        let Some(view) = &self.view else {
-            return Ok(true);
-        };
-        let root = match view.unshare() {
-            // Not for a passing shortage, such as of memory, which must not weaken the sandbox.
-            Err(Errno::PERM | Errno::ACCESS | Errno::ROFS) => return Ok(false),
-            // A limit of zero, or a kernel without user namespaces.
-            Err(Errno::NOSPC | Errno::INVAL | Errno::NOSYS) => return Ok(false),
-            root => root.context("cannot make its namespaces")?,
-        };
-        view.enter(root.as_fd()).context("cannot mount its files")?;
-        Ok(true)
+    /// Comes first, since Landlock forbids mounts. `root` is what [`super::unshare`] gave.
+    pub fn enter_view(&self, root: Option<OwnedFd>) -> Result<()> {
+        match (&self.view, root) {
+            (Some(view), Some(root)) => view.enter(root.as_fd()).context("cannot mount its files"),
+            (None, None) => Ok(()),
+            _ => bail!("the plan does not fit its namespaces"),
+        }
     }
 
     /// For good, and for every process that this one starts. `streams` can be opened again.

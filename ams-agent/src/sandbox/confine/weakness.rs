@@ -59,7 +59,8 @@ impl fmt::Display for Weakness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::NoPrivateView => {
-                "no mount namespace: /tmp is shared, and the attempt can chmod your files"
+                "no mount namespace: /tmp is shared, the attempt can chmod your files, and its home and \
+                 workspace are not at your paths, so a copied virtualenv's scripts do not start"
             }
             Self::SignalsOpen => {
                 "the attempt can signal your other processes, and reach abstract unix sockets"

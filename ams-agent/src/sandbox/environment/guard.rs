@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Dirs, caller_home};
+use super::layout::caller_home;
 use crate::policy::{Effective, Policy};
 use crate::sandbox::confine::Abi;
 use crate::sandbox::confine::access::{Access, Right, SCRATCH, is_scratch, resolve};
+use crate::sandbox::dirs::Dirs;
 use crate::store::layout::StateDir;
 
 const HOME: &str = "your home directory";
@@ -35,14 +36,14 @@ impl Guard {
         for path in &policy.secret_files {
             protect(path, "a secret that the policy names");
         }
-        dirs.real_repository
-            .as_ref()
+        dirs.real_repository()
             .inspect(|path| protect(path, "the real repository"));
         let untrusted = dirs
             .writable
             .iter()
-            .chain(&dirs.real_repository)
-            .chain(&policy.files.write);
+            .chain(&policy.files.write)
+            .map(PathBuf::as_path)
+            .chain(dirs.real_repository());
         let hidden = policy
             .secret_files
             .iter()
@@ -55,7 +56,7 @@ impl Guard {
         };
         Self {
             untrusted: untrusted
-                .map(|path| real(path))
+                .map(real)
                 .filter(|path| !holds_home(path))
                 .collect(),
             protected,
@@ -67,6 +68,16 @@ impl Guard {
 
     pub fn hidden(&self) -> &[PathBuf] {
         &self.hidden
+    }
+
+    pub fn is_hidden(&self, path: &Path) -> bool {
+        self.hidden
+            .iter()
+            .any(|hidden| path.starts_with(real(hidden)))
+    }
+
+    pub fn holds_protected(&self, path: &Path) -> bool {
+        self.held_by(path).is_some()
     }
 
     pub fn shareable_scratch(&self) -> Vec<&'static str> {

@@ -3,96 +3,62 @@
 //! A directory on `PATH` does not make its parent readable: many tools keep their token beside
 //! their `bin`. Only the layouts known here do.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{OsStr, OsString};
+use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// Version managers, whose shims read settings and installations all over their directory.
-const MANAGERS: &[&str] = &[
-    ".asdf",
-    ".bun",
-    ".deno",
-    ".fnm",
-    ".ghcup",
-    ".goenv",
-    ".jenv",
-    ".juliaup",
-    ".linuxbrew",
-    ".nodenv",
-    ".nvm",
-    ".opam",
-    ".pyenv",
-    ".rbenv",
-    ".rustup",
-    ".rvm",
-    ".sdkman",
-    ".volta",
-    "share/fnm",
-    "share/mise",
-    "share/pnpm",
-];
-/// Variables that move such a directory.
-pub const ROOTS: &[&str] = &[
-    "ASDF_DATA_DIR",
-    "ASDF_DIR",
-    "DOTNET_ROOT",
-    "GOROOT",
-    "JAVA_HOME",
-    "MISE_DATA_DIR",
-    "NVM_DIR",
-    "PYENV_ROOT",
-    "RBENV_ROOT",
-    "RUSTUP_HOME",
-    "SDKMAN_DIR",
-    "VOLTA_HOME",
-];
-/// Any of these beside `bin` marks one whole installation: a virtualenv, conda, Go or Java.
-const WHOLE: &[&str] = &["pyvenv.cfg", "conda-meta", "pkg/tool", "conf/security"];
-const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "share"];
-/// What cargo downloads and writes; the attempt has its own.
-const CARGO_STATE: &[&str] = &["registry", "git", "credentials", "credentials.toml"];
+use super::layout::caller_home;
+use crate::profiles::{self, Profile};
 
-struct Search<F> {
+const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "share"];
+
+#[derive(Default)]
+pub struct Found {
+    pub readable: BTreeSet<PathBuf>,
+    /// The whole installations among them, each with a profile whose mark it has.
+    pub marked: Vec<(PathBuf, &'static Profile)>,
+}
+
+struct Search<'a, F> {
     found: BTreeSet<PathBuf>,
+    marked: Vec<(PathBuf, &'static Profile)>,
+    profiled: &'a [PathBuf],
     is_untrusted: F,
 }
 
+/// In the `profiled` directories, profiles have decided what lies beside a program.
 pub fn find(
-    variables: &BTreeMap<OsString, OsString>,
-    program: &OsStr,
+    path: &[PathBuf],
+    program: &Path,
+    profiled: &[PathBuf],
     is_untrusted: impl Fn(&Path) -> bool,
-) -> Vec<PathBuf> {
+) -> Found {
     let mut search = Search {
         found: BTreeSet::new(),
+        marked: Vec::new(),
+        profiled,
         is_untrusted,
     };
-    let variable = |name: &str| variables.get(OsStr::new(name));
-    for directory in variable("PATH").into_iter().flat_map(std::env::split_paths) {
-        if search.is_candidate(&directory) {
-            search.directory(&directory);
-            search.links_in(&directory);
+    for directory in path {
+        if search.is_candidate(directory) {
+            search.directory(directory);
+            search.links_in(directory);
         } else if directory.starts_with("/usr/local") {
-            search.links_in(&directory);
+            search.links_in(directory);
         }
     }
-    for root in ROOTS
-        .iter()
-        .filter_map(|name| variable(name))
-        .map(PathBuf::from)
-    {
-        search
-            .found
-            .extend(search.is_candidate(&root).then_some(root));
-    }
-    if search.is_candidate(program.as_ref()) && Path::new(program).is_file() {
+    if search.is_candidate(program) && program.is_file() {
         search.found.insert(program.into());
-        search.program(program.as_ref());
+        search.program(program);
     }
-    search.found.into_iter().collect()
+    Found {
+        readable: search.found,
+        marked: search.marked,
+    }
 }
 
-impl<F: Fn(&Path) -> bool> Search<F> {
+impl<F: Fn(&Path) -> bool> Search<'_, F> {
     fn is_candidate(&self, path: &Path) -> bool {
         let in_system = ["/usr", "/bin", "/sbin"]
             .iter()
@@ -104,51 +70,35 @@ impl<F: Fn(&Path) -> bool> Search<F> {
         if !self.found.insert(directory.to_owned()) {
             return;
         }
-        let is_root = |path: &&Path| {
-            path.ends_with("node_modules") || MANAGERS.iter().any(|name| path.ends_with(name))
-        };
-        if let Some(root) = directory.ancestors().filter(is_root).last() {
-            self.found.insert(root.to_owned());
-            if root.ends_with(".asdf") || root.ends_with("mise") {
-                self.found.extend(global_versions());
-            }
-            return;
-        }
+        let modules = directory
+            .ancestors()
+            .filter(|path| path.ends_with("node_modules"));
+        self.found.extend(modules.last().map(Path::to_owned));
         let Some(prefix) = directory.parent().filter(|_| directory.ends_with("bin")) else {
             return;
         };
-        if prefix.ends_with(".cargo") {
-            self.cargo(prefix);
-        } else if WHOLE.iter().any(|mark| prefix.join(mark).exists()) {
+        // ~/.local/share is every application's data, keyrings included.
+        let is_personal = prefix.ends_with(".local") || Some(prefix) == caller_home().as_deref();
+        let is_marked =
+            |profile: &&Profile| profile.marks.iter().any(|mark| prefix.join(mark).exists());
+        let marked = Vec::from_iter(profiles::all().filter(is_marked));
+        self.marked
+            .extend(marked.iter().map(|profile| (prefix.to_owned(), *profile)));
+        if self.profiled.iter().any(|root| root == prefix) {
+            return;
+        }
+        if !marked.is_empty() && !is_personal && !prefix.join(".git").exists() {
             self.found.insert(prefix.to_owned());
-        } else {
-            // ~/.local/share is every application's data, keyrings included.
-            let is_personal =
-                prefix.ends_with(".local") || Some(prefix) == super::caller_home().as_deref();
-            let beside = BESIDE_BIN
-                .iter()
-                .filter(|name| !(is_personal && **name == "share"));
-            self.found.extend(
-                beside
-                    .map(|name| prefix.join(name))
-                    .filter(|path| path.exists()),
-            );
+            return;
         }
-    }
-
-    fn cargo(&mut self, home: &Path) {
-        let holds_token =
-            |path: &Path| fs::read_to_string(path).is_ok_and(|text| text.contains("token"));
-        for entry in fs::read_dir(home).into_iter().flatten().flatten() {
-            let (name, path) = (entry.file_name(), entry.path());
-            let is_state = name.as_encoded_bytes().starts_with(b".")
-                || CARGO_STATE.iter().any(|state| name == *state);
-            if !is_state && !holds_token(&path) {
-                self.found.insert(path);
-            }
-        }
-        self.found
-            .extend(Some(home.with_file_name(".rustup")).filter(|path| path.exists()));
+        let beside = BESIDE_BIN
+            .iter()
+            .filter(|name| !(is_personal && **name == "share"));
+        self.found.extend(
+            beside
+                .map(|name| prefix.join(name))
+                .filter(|path| path.exists()),
+        );
     }
 
     /// Installers put a link on `PATH`, and the program elsewhere.
@@ -166,7 +116,14 @@ impl<F: Fn(&Path) -> bool> Search<F> {
         let Some(real) = path.canonicalize().ok().filter(|real| real.is_file()) else {
             return;
         };
-        if !self.is_candidate(&real) || real.ancestors().any(|above| self.found.contains(above)) {
+        // A link with an innocent name may lead to a key.
+        let is_program = real
+            .metadata()
+            .is_ok_and(|found| found.permissions().mode() & 0o111 != 0);
+        if !is_program
+            || !self.is_candidate(&real)
+            || real.ancestors().any(|above| self.found.contains(above))
+        {
             return;
         }
         match real.parent() {
@@ -184,17 +141,6 @@ impl<F: Fn(&Path) -> bool> Search<F> {
     }
 }
 
-/// Where asdf and mise keep the default versions. mise's file can also set variables, keys too.
-fn global_versions() -> Vec<PathBuf> {
-    let files = super::caller_home().into_iter();
-    let files = files.flat_map(|home| {
-        [".tool-versions", ".config/mise/config.toml"].map(|name| home.join(name))
-    });
-    files
-        .filter(|path| fs::read_to_string(path).is_ok_and(|text| !text.contains("[env")))
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -204,11 +150,8 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
         for file in [
-            ".cargo/bin/cargo",
-            ".cargo/config.toml",
-            ".cargo/credentials.toml",
-            ".rustup/settings.toml",
-            ".nvm/versions/node/v20/bin/node",
+            "env/bin/python",
+            "env/pyvenv.cfg",
             ".deploy/bin/deploy",
             ".deploy/config.yml",
             ".local/bin/tool",
@@ -218,36 +161,29 @@ mod tests {
         ] {
             fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
             fs::write(root.join(file), "").unwrap();
+            fs::set_permissions(root.join(file), fs::Permissions::from_mode(0o700)).unwrap();
         }
         std::os::unix::fs::symlink("../share/agent/1.0", root.join(".local/bin/agent")).unwrap();
-        let path = [
-            ".cargo/bin",
-            ".nvm/versions/node/v20/bin",
-            ".deploy/bin",
-            ".local/bin",
-            "repo/bin",
-        ];
-        let path = std::env::join_paths(path.map(|directory| root.join(directory))).unwrap();
+        let path = ["env/bin", ".deploy/bin", ".local/bin", "repo/bin"];
+        let path = path.map(|directory| root.join(directory));
 
-        let found = find(&[("PATH".into(), path)].into(), "sh".as_ref(), |p| {
+        let found = find(&path, "sh".as_ref(), &[], |p| {
             p.starts_with(root.join("repo"))
         });
         let readable = |file: &str| {
             found
+                .readable
                 .iter()
                 .any(|allowed| root.join(file).starts_with(allowed))
         };
         for file in [
-            ".cargo/config.toml",
-            ".rustup/settings.toml",
-            ".nvm/alias",
+            "env/pyvenv.cfg",
             ".deploy/bin/deploy",
             ".local/share/agent/1.0",
         ] {
             assert!(readable(file), "{file}");
         }
         for file in [
-            ".cargo/credentials.toml",
             ".deploy/config.yml",
             ".local/share/keyrings/login",
             "repo/bin/x",

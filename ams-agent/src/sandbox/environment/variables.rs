@@ -1,70 +1,46 @@
-//! The attempt's environment: a short allowlist, and what the policy adds.
+//! The attempt's variables: those that profiles list, and what the policy adds.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::{Dirs, toolchains};
+use super::layout::Layout;
 use crate::policy::Effective;
+use crate::profiles::matches;
+use crate::sandbox::dirs::Dirs;
+use crate::util::credentials::cleaned;
+use crate::util::fs::resolved;
 
-type Variables = BTreeMap<OsString, OsString>;
+pub type Variables = BTreeMap<OsString, OsString>;
 
-const PASSED: &[&str] = &[
-    "PATH",
-    "USER",
-    "LOGNAME",
-    "SHELL",
-    "LANG",
-    "LANGUAGE",
-    "TZ",
-    "EDITOR",
-    "VISUAL",
-    "PAGER",
-    "TERM",
-    "COLORTERM",
-    "TERM_PROGRAM",
-    "COLUMNS",
-    "LINES",
-    "NO_COLOR",
-    "FORCE_COLOR",
-    "GIT_AUTHOR_NAME",
-    "GIT_AUTHOR_EMAIL",
-    "GIT_COMMITTER_NAME",
-    "GIT_COMMITTER_EMAIL",
-    "RUSTUP_TOOLCHAIN",
-    "PYENV_VERSION",
-    "RBENV_VERSION",
-];
-/// They name the certificates that the caller trusts, which the attempt may read.
-const TRUST: &[&str] = &[
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "NODE_EXTRA_CA_CERTS",
-    "CURL_CA_BUNDLE",
-    "REQUESTS_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "PIP_CERT",
-    "CARGO_HTTP_CAINFO",
-];
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+/// These name directories, often in the checkout.
+pub const PLACES: [&str; 6] = [
+    "PATH",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "PYTHONPATH",
+    "NODE_PATH",
+    "PWD",
+];
 
-/// The caller's variables that the attempt gets. None that the policy names as a secret does, and
-/// no proxy variable: the gateway uses the proxy on the attempt's behalf.
-pub fn passed(policy: &Effective) -> Variables {
-    let is_passed = |name: &str| {
-        let listed = [PASSED, TRUST, toolchains::ROOTS]
+/// None that the policy names as a secret is passed, and no proxy variable: the gateway uses the
+/// proxy on the attempt's behalf.
+fn callers(policy: &Effective) -> impl Iterator<Item = (String, OsString)> {
+    let is_proxy = |name: &str| {
+        ["http_proxy", "https_proxy", "all_proxy"]
             .iter()
-            .any(|list| list.contains(&name));
-        let is_proxy = ["http_proxy", "https_proxy", "all_proxy"]
-            .iter()
-            .any(|p| name.eq_ignore_ascii_case(p));
-        let is_secret = policy.secret_variables.iter().any(|secret| secret == name);
-        (listed || name.starts_with("LC_") || policy.env.pass.contains(name))
-            && !is_proxy
-            && !is_secret
+            .any(|p| name.eq_ignore_ascii_case(p))
     };
-    let passed = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed));
-    let mut variables: Variables = passed.collect();
+    let named = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+    named.filter(move |(name, _)| !is_proxy(name) && !policy.secret_variables.contains(name))
+}
+
+pub fn of_policy(policy: &Effective) -> Variables {
+    let passed =
+        callers(policy).filter(|(name, _)| name == "PATH" || policy.env.pass.contains(name));
+    let mut variables: Variables = passed.map(|(name, value)| (name.into(), value)).collect();
     variables.extend(
         policy
             .env
@@ -78,23 +54,90 @@ pub fn passed(policy: &Effective) -> Variables {
     variables
 }
 
-pub fn trust_files(variables: &Variables) -> Vec<PathBuf> {
-    let values = TRUST
-        .iter()
-        .filter_map(|name| variables.get(OsStr::new(name)));
-    values
-        .flat_map(std::env::split_paths)
-        .filter(|path| path.is_absolute())
-        .collect()
+/// Adds those of the caller's that match, without their credentials. The policy's own stay.
+pub fn pass(
+    variables: &mut Variables,
+    policy: &Effective,
+    patterns: &[impl AsRef<str>],
+    notices: &mut Vec<String>,
+) {
+    let is_listed = |name: &str| {
+        patterns
+            .iter()
+            .any(|pattern| matches(pattern.as_ref(), name))
+    };
+    for (name, value) in callers(policy).filter(|(name, _)| is_listed(name)) {
+        if variables.contains_key(OsStr::new(&name)) {
+            continue;
+        }
+        let text = value.to_string_lossy();
+        match cleaned(&name, &text) {
+            Some(same) if same == text => drop(variables.insert(name.into(), value)),
+            Some(clean) => drop(variables.insert(name.into(), clean.into())),
+            None => notices.push(format!(
+                "{name} is not passed, since it seems to hold a credential: `--env {name}` passes it"
+            )),
+        }
+    }
+}
+
+/// A variable of options keeps those that it has.
+pub fn set_or_add(variables: &mut Variables, name: &str, value: &str) {
+    let held = variables.entry(name.into()).or_default();
+    match (name.ends_with("_OPTS") || name.ends_with("_OPTIONS")) && !held.is_empty() {
+        true => held.push(format!(" {value}")),
+        false => *held = value.into(),
+    }
+}
+
+pub fn paths_in(variables: &Variables, name: &str) -> Vec<PathBuf> {
+    let listed = variables
+        .get(OsStr::new(name))
+        .into_iter()
+        .flat_map(env::split_paths);
+    listed.filter(|path| path.is_absolute()).collect()
+}
+
+pub fn path(variables: &Variables) -> Vec<PathBuf> {
+    paths_in(variables, "PATH")
 }
 
 /// `bin` holds `ams`.
-pub fn add_own(variables: &mut Variables, policy: &Effective, dirs: &Dirs, bin: &Path) {
-    for (name, path) in [
-        ("HOME", &dirs.home),
-        ("TMPDIR", &dirs.tmp),
-        ("PWD", &dirs.cwd),
-    ] {
+pub fn add_own(
+    variables: &mut Variables,
+    policy: &Effective,
+    dirs: &Dirs,
+    layout: &Layout,
+    bin: &Path,
+) {
+    if let Some(copy) = dirs.copy.as_ref().filter(|_| layout.workspace_at.is_none()) {
+        let home = super::layout::caller_home()
+            .map(|home| resolved(&home))
+            .unwrap_or_default();
+        let moved = |path: PathBuf| match resolved(&path).strip_prefix(&copy.detour.root) {
+            Ok(inner) if path.is_absolute() && !home.starts_with(&copy.detour.root) => {
+                copy.tree.join(inner)
+            }
+            _ => path,
+        };
+        for name in PLACES {
+            if let Some(value) = variables.get_mut(OsStr::new(name))
+                && let Ok(list) = env::join_paths(env::split_paths(value).map(moved))
+            {
+                *value = list;
+            }
+        }
+    }
+    let tmp = if layout.has_view {
+        Path::new("/tmp")
+    } else {
+        &dirs.tmp
+    };
+    // As the caller's shell spells it, which may be through a link.
+    let typed = env::var_os("PWD").map(PathBuf::from);
+    let typed = typed.filter(|path| path.is_absolute() && resolved(path) == layout.cwd);
+    let cwd = typed.as_ref().unwrap_or(&layout.cwd);
+    for (name, path) in [("HOME", &*layout.home), ("TMPDIR", tmp), ("PWD", cwd)] {
         if !policy.env.set.contains_key(name) {
             variables.insert(name.into(), path.into());
         }
@@ -102,4 +145,15 @@ pub fn add_own(variables: &mut Variables, policy: &Effective, dirs: &Dirs, bin: 
     if let Some(path) = variables.get_mut(OsStr::new("PATH")) {
         *path = [bin.as_os_str(), path].join(OsStr::new(":"));
     }
+}
+
+/// For a login shell, whose /etc/profile sets another `PATH`.
+pub fn restoring_path(variables: &Variables) -> String {
+    let path = variables
+        .get(OsStr::new("PATH"))
+        .map(|path| path.to_string_lossy());
+    format!(
+        "export PATH={}\n",
+        shell_words::quote(&path.unwrap_or_default())
+    )
 }

@@ -18,7 +18,7 @@ use tokio::io::unix::AsyncFd;
 use super::protocol::{InitReply, Instruction, NAME, send};
 use crate::enforcer::client::receive;
 use crate::enforcer::protocol::socket_pair;
-use crate::sandbox::confine::{Plan, Weakness};
+use crate::sandbox::confine::Plan;
 use crate::util::sys;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
@@ -75,27 +75,29 @@ impl Init {
         Ok(())
     }
 
-    /// Applies the `plan` with a view, or where namespaces are not permitted, the one without.
+    /// Tells whether the sandbox can have a view.
+    pub async fn unshare(&mut self) -> Result<bool> {
+        match self.ask(&Instruction::Unshare, &[]).await? {
+            InitReply::Unshared => Ok(true),
+            _ => self.restart().map(|()| false),
+        }
+    }
+
     pub async fn confine(
         &mut self,
-        plan: impl Fn(bool) -> Result<Plan>,
+        plan: Plan,
         directory: &Path,
         streams: &[BorrowedFd<'_>],
-    ) -> Result<Vec<Weakness>> {
-        for has_view in [true, false] {
-            let (plan, directory) = (plan(has_view)?, directory.into());
-            let weaknesses = plan.weaknesses();
-            let instruction = Instruction::Confine {
-                plan,
-                directory,
-                open_files: self.open_files,
-            };
-            if let InitReply::Confined = self.ask(&instruction, streams).await? {
-                return Ok(weaknesses);
-            }
-            self.restart()?;
+    ) -> Result<()> {
+        let instruction = Instruction::Confine {
+            plan,
+            directory: directory.into(),
+            open_files: self.open_files,
+        };
+        match self.ask(&instruction, streams).await? {
+            InitReply::Confined => Ok(()),
+            _ => bail!("the sandbox cannot be confined: `ams doctor` checks this machine"),
         }
-        bail!("the sandbox cannot be confined: `ams doctor` checks this machine")
     }
 
     /// Afterwards [`Self::pidfd`] is ready for the enforcer to admit.

@@ -18,6 +18,7 @@ use rustix::stdio::stdin;
 
 use super::protocol::{InitReply, Instruction, NAME, receive};
 use crate::enforcer::protocol::send;
+use crate::sandbox::confine::unshare;
 use crate::util::sys;
 
 /// stdin is the channel to the supervisor, and init ends when that closes.
@@ -37,6 +38,15 @@ fn serve() -> Result<()> {
     // `pkill ams` inside the attempt must not end it.
     SigSet::all().thread_block()?;
     rustix::thread::set_name(&CString::new(NAME)?)?;
+    let (mut first, mut root) = (receive(stdin())?, None);
+    if let Instruction::Unshare = first.0 {
+        root = unshare().context("cannot make its namespaces")?;
+        if root.is_none() {
+            return Ok(answer(&InitReply::NoNamespaces)?);
+        }
+        answer(&InitReply::Unshared)?;
+        first = receive(stdin())?;
+    }
     let (
         Instruction::Confine {
             plan,
@@ -44,7 +54,7 @@ fn serve() -> Result<()> {
             open_files,
         },
         streams,
-    ) = receive(stdin())?
+    ) = first
     else {
         bail!("the instructions are out of sequence");
     };
@@ -52,9 +62,7 @@ fn serve() -> Result<()> {
     if nix::unistd::getpgrp() != nix::unistd::getpid() {
         process::setsid()?;
     }
-    if !plan.enter_view()? {
-        return Ok(answer(&InitReply::NoNamespaces)?);
-    }
+    plan.enter_view(root)?;
     let cannot_enter = || format!("cannot enter {}", directory.display());
     process::chdir(&directory).with_context(cannot_enter)?;
     answer(&InitReply::Confined)?;

@@ -19,6 +19,8 @@ pub const NAME: &str = "ams-init";
 /// They come in this order, and `Spawn` repeats.
 #[derive(Deserialize, Serialize)]
 pub enum Instruction {
+    /// Left out for a sandbox without a view.
+    Unshare,
     /// Comes with the three streams of the caller's commands.
     Confine {
         plan: Plan,
@@ -36,6 +38,7 @@ pub enum Instruction {
 
 #[derive(Deserialize, Serialize)]
 pub enum InitReply {
+    Unshared,
     Confined,
     NoNamespaces,
     /// The id of a new child of the supervisor's.

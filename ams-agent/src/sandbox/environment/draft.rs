@@ -1,0 +1,188 @@
+//! An environment while it is being planned. Nothing is written meanwhile.
+
+use std::path::{Path, PathBuf};
+
+use super::guard::Guard;
+use super::home::Home;
+use super::layout::{Layout, caller_home};
+use super::variables::{self, Variables};
+use crate::policy::Effective;
+use crate::profiles::Cache;
+use crate::sandbox::confine::access::{Access, Right};
+use crate::sandbox::confine::stand_in::Has;
+use crate::sandbox::dirs::Dirs;
+use crate::util::fs::resolved;
+
+/// A listed directory with more entries is mounted whole, over what the workspace has there.
+const MOST_JOINED: usize = 256;
+
+pub struct Draft<'a> {
+    pub policy: &'a Effective,
+    pub dirs: &'a Dirs,
+    pub guard: &'a Guard,
+    pub layout: Layout,
+    pub access: Access,
+    pub home: Home,
+    pub variables: Variables,
+    /// The caller's paths that the scratch home is to have, with their names there.
+    pub shown: Vec<(PathBuf, PathBuf)>,
+    /// The caches that also stand in for a directory of the caller's.
+    pub moved_caches: Vec<(PathBuf, &'static Cache)>,
+    pub notices: Vec<String>,
+}
+
+impl Draft<'_> {
+    pub fn pass(&mut self, patterns: &[String]) {
+        variables::pass(
+            &mut self.variables,
+            self.policy,
+            patterns,
+            &mut self.notices,
+        );
+    }
+
+    /// Whether the policy itself gives the attempt the real `path`.
+    pub fn is_listed(&self, path: &Path) -> bool {
+        let mut listed = self
+            .policy
+            .files
+            .read
+            .iter()
+            .chain(&self.policy.files.write);
+        listed.any(|listed| resolved(path).starts_with(resolved(listed)))
+    }
+
+    /// Grants `path`, which has the same name in the scratch home if it lies in the caller's.
+    pub fn show(&mut self, path: &Path, right: Right) {
+        self.access.add(path, right);
+        self.name_in_home(path);
+    }
+
+    fn name_in_home(&mut self, path: &Path) {
+        let name = caller_home().and_then(|home| Some(path.strip_prefix(home).ok()?.to_owned()));
+        self.shown.extend(name.map(|name| (name, path.to_owned())));
+    }
+
+    /// Whether a view has the `real` path at `name` in the scratch home without a link.
+    pub fn is_in_place(&self, name: &Path, real: &Path) -> bool {
+        self.layout
+            .home_at
+            .as_ref()
+            .is_some_and(|home| home.join(name) == real)
+    }
+
+    /// The attempt's own directories, and what the policy lists.
+    pub fn add_files(&mut self) {
+        let (files, dirs, guard) = (&self.policy.files, self.dirs, self.guard);
+        for path in guard.hidden() {
+            self.access.add(path, Right::Hidden);
+        }
+        let lists = [
+            (&files.read, Right::Read),
+            (&files.write, Right::Write),
+            (&files.unix_sockets, Right::Connect),
+        ];
+        for (path, right) in lists
+            .into_iter()
+            .flat_map(|(list, right)| list.iter().map(move |path| (path, right)))
+        {
+            match right {
+                _ if guard.is_redirected(path) => self.notices.push(format!(
+                    "{} is not granted: it leads through a link that an attempt could have made. List its target",
+                    path.display()
+                )),
+                Right::Write => {
+                    self.notices.extend(guard.add_writable(&mut self.access, path, &dirs.writable));
+                    self.name_in_home(path);
+                }
+                _ => self.show(path, right),
+            }
+        }
+        let moved = dirs
+            .copy
+            .as_ref()
+            .filter(|_| self.layout.workspace_at.is_some());
+        for path in dirs
+            .writable
+            .iter()
+            .filter(|path| moved.is_none_or(|copy| copy.tree != **path))
+        {
+            self.notices
+                .extend(guard.add_writable(&mut self.access, path, &dirs.writable));
+        }
+        if moved.is_none() && dirs.cwd != dirs.home {
+            self.access.add(&dirs.cwd, Right::Enter);
+        }
+        for path in &dirs.readable {
+            self.add_readable(path);
+        }
+    }
+
+    /// Returns the path inside, which for a part of the real checkout takes the detour.
+    pub fn add_readable(&mut self, path: &Path) -> PathBuf {
+        let copy = self.dirs.copy.as_ref().filter(|_| self.layout.has_view);
+        let inside = copy.map_or_else(|| path.to_owned(), |copy| copy.detour.to(path));
+        match inside == path {
+            true => self.access.add(path, Right::Read),
+            false => self
+                .access
+                .stand_in(&inside, path, Right::Read, path.is_dir()),
+        }
+        inside
+    }
+
+    /// Comes last, when all that the scratch home holds of its own is known.
+    pub fn add_stand_ins(&mut self) {
+        let dirs = self.dirs;
+        for path in caller_home()
+            .as_deref()
+            .into_iter()
+            .chain(dirs.real_repository())
+        {
+            self.access.hide_from_system(path);
+        }
+        self.shown.sort();
+        for (name, path) in std::mem::take(&mut self.shown) {
+            // One in place is mounted. A link that the caller has there is copied into the view.
+            let parent = path.parent().map(resolved).unwrap_or_default();
+            let real = parent.join(path.file_name().unwrap_or_default());
+            if path.symlink_metadata().is_ok()
+                && (!self.is_in_place(&name, &real)
+                    || real.is_symlink() && self.home.has(&name) == Has::Directory)
+            {
+                self.home.link(&name, &resolved(&path));
+            }
+        }
+        match &self.layout.home_at {
+            Some(home) => {
+                if self.access.right_to(home) == Right::Read {
+                    self.access.add(home, Right::Read);
+                }
+                self.access.add_links(&self.layout.home);
+                self.access.make_room(home, |name| self.home.has(name));
+                self.access.stand_in(home, &dirs.home, Right::Write, true);
+            }
+            None => [&dirs.home, &dirs.cache]
+                .iter()
+                .for_each(|path| self.access.add(path, Right::Write)),
+        }
+        if let Some((root, copy)) = self.layout.workspace_at.as_ref().zip(dirs.copy.as_ref()) {
+            self.access
+                .make_room(root, |name| match copy.tree.join(name).symlink_metadata() {
+                    _ if name.file_name().is_none() || name.starts_with(".git") => Has::Other,
+                    Err(_) => Has::Nothing,
+                    Ok(found) if !found.is_dir() => Has::Other,
+                    Ok(_)
+                        if root
+                            .join(name)
+                            .read_dir()
+                            .is_ok_and(|all| all.count() > MOST_JOINED) =>
+                    {
+                        Has::Nothing
+                    }
+                    Ok(_) => Has::Directory,
+                });
+            self.access.stand_in(root, &copy.tree, Right::Write, true);
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! One sandbox's environment: the order in which it is planned, and its furnishing.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::draft::Draft;
+use super::guard::Guard;
+use super::home::{Home, OWN};
+use super::layout::Layout;
+use super::passwd;
+use super::variables::{self, Variables};
+use crate::policy::Effective;
+use crate::profiles::{self, Cache};
+use crate::sandbox::confine::Weakness::NoPrivateView;
+use crate::sandbox::confine::access::{Access, Backing, Right};
+use crate::sandbox::confine::stand_in::Has;
+use crate::sandbox::dirs::Dirs;
+use crate::store::layout::StateDir;
+use crate::util::fs::resolved;
+
+pub struct Environment {
+    pub access: Access,
+    pub variables: Variables,
+    pub layout: Layout,
+    pub(super) home: Home,
+    pub(super) guard: Guard,
+    moved_caches: Vec<(PathBuf, &'static Cache)>,
+    notices: Vec<String>,
+    /// Holds `ams`, and the certificates that the attempt is to trust.
+    pub own_directory: PathBuf,
+    /// Keep other attempts out of the caches that this one has to itself.
+    locks: Vec<File>,
+}
+
+impl Environment {
+    /// It only reads. `program` is the command's first word.
+    pub fn plan(
+        policy: &Effective,
+        state: &StateDir,
+        dirs: &Dirs,
+        program: &OsStr,
+        has_view: bool,
+    ) -> Result<Self> {
+        let guard = Guard::new(policy, state, dirs);
+        let mut draft = Draft {
+            policy,
+            dirs,
+            guard: &guard,
+            layout: Layout::new(dirs, has_view),
+            access: Access::system(),
+            home: Home::default(),
+            variables: variables::of_policy(policy),
+            shown: Vec::new(),
+            moved_caches: Vec::new(),
+            notices: Vec::new(),
+        };
+        draft.add_scratch()?;
+        draft.add_files();
+        draft.add_tools(program.as_ref())?;
+        draft.add_certificates();
+        for file in &policy.home_files {
+            draft.home.write(&file.path, &file.contents);
+        }
+        draft.add_git().context("cannot read git's settings")?;
+        draft.add_own()?;
+        draft.add_stand_ins();
+        let Draft {
+            access,
+            variables,
+            layout,
+            home,
+            moved_caches,
+            notices,
+            ..
+        } = draft;
+        Ok(Self {
+            own_directory: dirs.home.join(OWN),
+            locks: Vec::new(),
+            access,
+            variables,
+            layout,
+            home,
+            guard,
+            moved_caches,
+            notices,
+        })
+    }
+
+    pub fn furnish(&mut self, dirs: &Dirs) -> Result<()> {
+        self.notices
+            .iter()
+            .for_each(|notice| log::warn!("{notice}"));
+        self.home
+            .create(&dirs.home)
+            .context("cannot furnish the attempt's home directory")?;
+        for (name, cache) in self.home.caches() {
+            let source = dirs.claim_cache(cache, &mut self.locks)?;
+            let Some(home) = &self.layout.home_at else {
+                symlink(source, dirs.home.join(name))?;
+                continue;
+            };
+            let moved = self
+                .moved_caches
+                .iter()
+                .filter(|(_, moved)| moved.name == cache.name);
+            for at in moved.map(|(at, _)| at.clone()).chain([home.join(name)]) {
+                self.access
+                    .stand_in(&at, &source, Right::Write, !cache.is_file);
+            }
+        }
+        Ok(())
+    }
+
+    /// Has the tools trust the certificates that the gateway has put into [`Self::own_directory`].
+    pub fn trust(&mut self, files: &[(&str, &str)]) {
+        let directory = self.layout.home.join(OWN);
+        for (name, value) in profiles::all().flat_map(|profile| &profile.trust) {
+            for (placeholder, file) in files
+                .iter()
+                .filter(|(placeholder, _)| value.contains(placeholder))
+            {
+                let value = value.replace(placeholder, &directory.join(file).to_string_lossy());
+                variables::set_or_add(&mut self.variables, name, &value);
+            }
+        }
+    }
+
+    /// These win over whatever the policy passes or sets.
+    pub fn set(
+        &mut self,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) {
+        self.variables.extend(
+            variables
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
+    }
+}
+
+impl Draft<'_> {
+    fn add_scratch(&mut self) -> Result<()> {
+        let (access, size) = (&mut self.access, self.policy.limits.tmp_size);
+        access.any_unix_socket = self.policy.files.any_unix_socket;
+        if self.layout.has_view {
+            access.backing = Some(
+                size.map_or_else(|| Backing::Disk(self.dirs.scratch.clone()), Backing::Memory),
+            );
+            return Ok(());
+        }
+        for (key, is_set) in [
+            (
+                "files.require_private_view",
+                self.policy.files.require_private_view,
+            ),
+            ("limits.tmp_size", size.is_some()),
+        ] {
+            ensure!(
+                !is_set,
+                "{key} is set, and no mount namespace can be had here: {}",
+                NoPrivateView.fix()
+            );
+        }
+        access.shared_scratch = self.guard.shareable_scratch();
+        access.add(&self.dirs.tmp, Right::Write);
+        Ok(())
+    }
+
+    /// Those that the caller trusts.
+    fn add_certificates(&mut self) {
+        let names = ["{bundle}", "{extra}"]
+            .into_iter()
+            .flat_map(profiles::trust_variables);
+        let names = Vec::from_iter(names.chain(["SSL_CERT_DIR"]));
+        variables::pass(&mut self.variables, self.policy, &names, &mut self.notices);
+        for path in Vec::from_iter(
+            names
+                .iter()
+                .flat_map(|name| variables::paths_in(&self.variables, name)),
+        ) {
+            if !self.guard.holds_home(&path) && !self.guard.is_redirected(&path) {
+                self.show(&path, Right::Read);
+            }
+        }
+    }
+
+    fn add_own(&mut self) -> Result<()> {
+        let ams = std::env::current_exe().context("cannot find ams's own file")?;
+        let (own, ams) = (Path::new(OWN), self.add_readable(&ams));
+        self.home.link(&own.join("ams"), &ams);
+        let bin = self.layout.home.join(own);
+        variables::add_own(
+            &mut self.variables,
+            self.policy,
+            self.dirs,
+            &self.layout,
+            &bin,
+        );
+        // The caller may reach the checkout through a link, and a virtualenv keeps that spelling.
+        for path in variables::PLACES
+            .iter()
+            .flat_map(|name| variables::paths_in(&self.variables, name))
+        {
+            if self.guard.is_untrusted(&path) && !self.guard.is_redirected(&path) {
+                self.access.add_links(&path);
+            }
+        }
+        for name in [".profile", ".zprofile"].map(Path::new) {
+            if self.shown.iter().all(|(shown, _)| shown != name)
+                && self.home.has(name) == Has::Nothing
+            {
+                self.home
+                    .write(name, variables::restoring_path(&self.variables));
+            }
+        }
+        if let Some(text) = self
+            .layout
+            .has_view
+            .then(|| passwd::with_home(&self.layout.home))
+            .flatten()
+        {
+            self.home.write(own.join("passwd"), text);
+            let (at, source) = (
+                resolved("/etc/passwd".as_ref()),
+                self.dirs.home.join(own).join("passwd"),
+            );
+            self.access.stand_in(&at, &source, Right::Read, false);
+        }
+        Ok(())
+    }
+}

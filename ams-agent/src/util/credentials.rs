@@ -1,0 +1,141 @@
+//! Recognises credentials in settings, scripts and variables. It is the second line of defence:
+//! what enters an attempt is first chosen from a list.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex_lite::{Captures, Regex};
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the unit tests use every pattern")
+}
+
+/// The scheme, the user and the password of a URL.
+static LOGIN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"([\w+]+)://([^/\s"':]*)(:[^/\s"']*)?@"#));
+
+/// A value that starts with `$` only names a credential, and matches none of these.
+static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?x) PRIVATE\x20KEY
+        | (?i: token | passw(?:or)?d | passphrase | secret | _auth | _pass | [-_.]key | apikey )
+            ["']? \s* [=:>] \s* ["']? [A-Za-z0-9] [^\s"'<(]{3}
+        | (?i: authorization ["']? \s* [=:] \s* ["']? \w+ \x20+ [a-z0-9] )
+        | \s (?: -u | --user ) \x20 ["']? [\w.@-]+ : [A-Za-z]
+        | \b (?: gh[pousr]_ | github_pat_ | glpat- | xox[abp]- | sk- | pypi- | AKIA ) [\w-]{16}
+        | \b npm_ [A-Za-z0-9]{30}"#,
+    )
+});
+
+/// Shorter user names and path segments are taken for what they seem.
+const TOKEN_BYTES: usize = 16;
+
+/// Over HTTP the user name may itself be the token; over SSH it is needed.
+pub fn without_logins(text: &str) -> Cow<'_, str> {
+    if !text.contains('@') {
+        return text.into();
+    }
+    LOGIN.replace_all(text, |found: &Captures| match &found[1] {
+        scheme if scheme.contains("ssh") => format!("{scheme}://{}@", &found[2]),
+        scheme => format!("{scheme}://"),
+    })
+}
+
+/// Whether a URL in `text` has a password, or a token for its user name.
+pub fn has_login(text: &str) -> bool {
+    let is_literal = |part: &str| !part.contains(['$', '{']);
+    let mut lines = text
+        .lines()
+        .filter(|line| line.contains("://") && line.contains('@'));
+    lines.any(|line| {
+        LOGIN.captures_iter(line).any(|found| match found.get(3) {
+            Some(password) => is_literal(password.as_str()),
+            None => is_literal(&found[2]) && found[2].len() >= TOKEN_BYTES,
+        })
+    })
+}
+
+pub fn holds_credential(text: &str) -> bool {
+    has_login(text) || LITERAL.is_match(text)
+}
+
+/// The value of a setting or a variable as an attempt may have it, if at all.
+pub fn cleaned(name: &str, value: &str) -> Option<String> {
+    let value = without_logins(value);
+    let is_secret = holds_credential(&format!("{name}={value}")) || has_token_in_path(&value);
+    (!is_secret).then(|| value.into_owned())
+}
+
+/// Some registries take a token as a part of the path.
+fn has_token_in_path(text: &str) -> bool {
+    let is_token = |segment: &str| {
+        let has = |kind: fn(&u8) -> bool| segment.as_bytes().iter().any(kind);
+        segment.len() >= TOKEN_BYTES
+            && segment.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            && has(u8::is_ascii_digit)
+            && has(u8::is_ascii_alphabetic)
+    };
+    let urls = text
+        .split([' ', ',', '|'])
+        .filter_map(|word| word.split_once("://"));
+    urls.flat_map(|(_, rest)| rest.split('/').skip(1))
+        .any(is_token)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn urls_lose_their_logins_and_nothing_else() {
+        for (url, expected) in [
+            (
+                "https://me:p@ss@git.test/a@b.git",
+                "https://git.test/a@b.git",
+            ),
+            ("https://token@git.test/a.git", "https://git.test/a.git"),
+            (
+                "ssh://git:pass@git.test:2222/a",
+                "ssh://git@git.test:2222/a",
+            ),
+            ("git@git.test:a.git", "git@git.test:a.git"),
+            (
+                "https://a.test,https://u:p@b.test/x",
+                "https://a.test,https://b.test/x",
+            ),
+        ] {
+            assert_eq!(without_logins(url), expected);
+        }
+    }
+
+    #[test]
+    fn a_credential_is_told_from_the_mention_of_one() {
+        for text in [
+            "//npm.test/:_authToken=0a1b2c3d",
+            "export STRIPE_KEY='live0123'",
+            "<password>hunter22</password>",
+            "curl -H 'Authorization: Bearer abc' x",
+            "curl -u me:hunter22 x",
+            "url = https://me:pw@git.test/a",
+            "https://git.test/a?private_token=abcd1234",
+            "-----BEGIN OPENSSH PRIVATE KEY-----",
+            "ghp_0123456789abcdefghij",
+        ] {
+            assert!(holds_credential(text), "{text}");
+        }
+        for text in [
+            "//npm.test/:_authToken=${NPM_TOKEN}",
+            "curl -H \"Authorization: Bearer $TOKEN\" x",
+            "grep -E 'password|secret' && echo 'found a token'",
+            "url = https://me@git.test/a",
+            "docker run -u 1000:1000 x",
+            "npm_config_update_notifier=false",
+        ] {
+            assert!(!holds_credential(text), "{text}");
+        }
+        assert_eq!(
+            cleaned("registry", "https://a.test/Zx81kQ0pLm42Yt7w/npm/"),
+            None
+        );
+    }
+}

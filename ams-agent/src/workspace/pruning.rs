@@ -1,0 +1,104 @@
+//! Keeps a save out of directories that git ignores whole, however many files they hold.
+
+use std::collections::BTreeMap;
+
+use super::files::{holds_more_than, is_plain_path, read_plain};
+use super::ignored::Ignored;
+use super::listing::{Listing, Name, is_beneath, path_of};
+use super::work_tree::WorkTree;
+use super::{Result, index};
+
+/// Asking git takes as long as listing so many entries.
+const SMALL: usize = 500;
+
+/// Each with whether the caller's global ignore file decided that.
+pub type Pruned = BTreeMap<Name, bool>;
+
+pub struct Pruning<'a> {
+    work_tree: &'a WorkTree,
+    pristine: &'a Listing,
+    dependencies: &'a [Name],
+    staged: Option<BTreeMap<Name, u8>>,
+    pub pruned: Pruned,
+}
+
+impl<'a> Pruning<'a> {
+    pub fn new(work_tree: &'a WorkTree, pristine: &'a Listing, dependencies: &'a [Name]) -> Self {
+        Self {
+            work_tree,
+            pristine,
+            dependencies,
+            staged: None,
+            pruned: Pruned::new(),
+        }
+    }
+
+    /// Takes them out of `level`. The directories above it must have been cleared of pipes.
+    pub fn prune(&mut self, level: &mut Vec<Name>) {
+        let is_worth_it = |name: &&Name| {
+            self.dependencies.contains(name)
+                || !self.pristine.is_directory(name)
+                    && holds_more_than(&path_of(&self.work_tree.tree, name), SMALL)
+        };
+        let candidates = Vec::from_iter(level.iter().filter(is_worth_it).cloned());
+        // This only saves time. If git fails here, the save lists them, and meets the failure itself.
+        if let Ok(found) = self.ignored(&candidates) {
+            level.retain(|name| !found.contains_key(name));
+            self.pruned.extend(found);
+        }
+    }
+
+    fn ignored(&mut self, candidates: &[Name]) -> Result<Pruned> {
+        let (tree, own_index) = (&self.work_tree.tree, ".git/index");
+        let is_file = || {
+            tree.join(own_index)
+                .symlink_metadata()
+                .is_ok_and(|found| found.is_file())
+        };
+        if candidates.is_empty() || !is_plain_path(tree, own_index.as_ref()) || !is_file() {
+            return Ok(Pruned::new());
+        }
+        let mut found = self.work_tree.wholly_ignored(candidates)?;
+        if !found.is_empty() && self.staged.is_none() {
+            let git = self.work_tree.tree_git("index")?().offline();
+            self.staged = Some(index::tags(
+                git.env("GIT_INDEX_FILE", tree.join(own_index)),
+            )?);
+        }
+        // `git add --force` makes a file work.
+        let staged = || self.staged.iter().flat_map(BTreeMap::keys);
+        found.retain(|directory, _| !staged().any(|name| is_beneath(name, directory)));
+        Ok(found)
+    }
+}
+
+impl WorkTree {
+    /// Those of `directories` that a rule names, or that say so themselves, as a virtualenv does.
+    pub fn wholly_ignored(&self, directories: &[Name]) -> Result<Pruned> {
+        let mut found = Ignored::find(self.tree_git("index")?().offline(), directories.iter())?;
+        for name in directories {
+            if ignores_itself(self, name)? {
+                found.insert(name.clone(), false);
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn ignores_itself(work_tree: &WorkTree, name: &[u8]) -> Result<bool> {
+    let directory = path_of(&work_tree.tree, name);
+    let is_short = directory
+        .join(".gitignore")
+        .symlink_metadata()
+        .is_ok_and(|found| found.len() < 1024);
+    let text = is_short
+        .then(|| read_plain(&directory, ".gitignore"))
+        .transpose()?
+        .flatten();
+    Ok(text.is_some_and(|text| {
+        let text = String::from_utf8_lossy(&text);
+        text.lines()
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
+            .eq(["*"])
+    }))
+}
