@@ -113,3 +113,44 @@ fn where_apparmor_refuses_namespaces_the_fix_is_a_command_that_installs_a_profil
             .prints("userns,");
     });
 }
+
+#[test]
+fn without_a_view_tools_and_dependencies_still_come_and_a_line_says_what_differs() {
+    let lab = Lab::as_user();
+    lab.repo();
+    lab.commit(&[(".gitignore", "node_modules\n")]);
+    lab.write(
+        "work/node_modules/.bin/local",
+        "#!/bin/sh\necho \"local $0\"\n",
+    );
+    lab.write(
+        "home/.cargo/bin/global",
+        "#!/bin/sh\ncat ~/.cargo/config.toml; ! cat ~/.cargo/cred*\n",
+    );
+    lab.write("home/.cargo/config.toml", "[alias]\nb = 'build'\n");
+    lab.write("home/.cargo/credentials.toml", "token = 'decoy'\n");
+    lab.write("home/.cache/ms-playwright/chromium-1/chrome", "browser\n");
+    lab.add_to_path(lab.path("work/node_modules/.bin"));
+    lab.add_to_path(lab.path("home/.cargo/bin"));
+    let script = r#"set -e; local; global; cat "$PLAYWRIGHT_BROWSERS_PATH"/*/chrome; git log --format=%s
+        echo "$MAVEN_OPTS" | grep -F "$HOME"; echo run >> ~/.cache/runs; wc -l < ~/.cache/runs"#;
+    without_namespaces(|| {
+        for runs in ["\n1\n", "\n2\n"] {
+            let run = lab
+                .attempt("", script)
+                .run()
+                .ok()
+                .says("not at your paths")
+                .never("decoy");
+            run.prints("/workspaces/")
+                .prints("build")
+                .prints("browser\nchange")
+                .prints(runs);
+        }
+        lab.policy("limits: {tmp_size: 1G}");
+        lab.attempt("", "true")
+            .run()
+            .exits(125)
+            .says("limits.tmp_size");
+    });
+}

@@ -187,3 +187,32 @@ fn no_command_line_of_ams_shows_a_tenants_steps() {
     acme.release(&attempt);
     assert_eq!(acme.final_record(&attempt)["status"], "succeeded");
 }
+
+#[test]
+fn a_tenant_gets_none_of_the_operators_settings_or_tools() {
+    let lab = lab_with(Extra::default());
+    for (file, text) in [
+        (".npmrc", "save-prefix=operators\n"),
+        (".config/git/ignore", "operators\n"),
+        (".nvm/nvm.sh", "operators\n"),
+        (".local/bin/tool", "operators\n"),
+    ] {
+        lab.write(lab.home().join(file), text);
+    }
+    lab.git(["config", "--global", "alias.a", "operators"]);
+    let script = format!(
+        "grep -rs operators ~/ {:?} .git; git config --list; echo searched",
+        lab.home()
+    );
+    lab.attempt("", &script)
+        .user(1000)
+        .run()
+        .prints("save-prefix=operators");
+    let acme = served(&lab);
+    let record = acme.complete(&acme.run_of(&[&script]));
+    let output = acme.get(&format!("{}/output", path_of(&record))).body;
+    assert!(
+        output.contains("searched") && !output.contains("operators"),
+        "{output}"
+    );
+}

@@ -232,7 +232,8 @@ fn a_search_of_the_whole_view_finds_the_settings_and_no_decoy() {
         let run = inside(&lab, options, SEARCH)
             .never(DECOY)
             .says("MAVEN_OPTS is not passed")
-            .says("pre-push");
+            .says("pre-push")
+            .says("pip.conf lacks extra-index-url");
         for (name, _) in FILES.iter().filter(|(_, text)| text.contains("kept")) {
             assert!(
                 run.stdout.contains(&format!("/home/{name}:")),

@@ -92,7 +92,10 @@ fn yarn_uses_the_registry_of_the_npmrc_and_its_own_is_open_too() {
         "one",
     );
     // ams asks no program in a node_modules/.bin, which may be a repository's.
-    let own = outside(&lab, "cd /; ln -s $(command -v yarn) $(dirname $(command -v ams)); yarn config get registry");
+    let own = outside(
+        &lab,
+        "cd /; ln -s $(command -v yarn) $(dirname $(command -v ams)); yarn config get registry",
+    );
     lab.ams(&format!("check --preset npm {own}")).run().ok();
 }
 

@@ -1,5 +1,6 @@
 //! What each tool keeps in the home: `policies/profiles.toml`, whose keys docs/tools.md explains.
 
+mod formats;
 mod settings;
 mod xml;
 

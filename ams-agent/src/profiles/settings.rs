@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
+use super::formats::{Format, Table};
 use super::{matches, xml};
-use crate::util::credentials::cleaned;
-
-type Table = Map<String, Value>;
+use crate::util::credentials::{cleaned, without_logins};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,57 +24,100 @@ pub struct Settings {
     if_present: bool,
 }
 
+pub struct Rendered {
+    /// `None` if nothing is left of it.
+    pub text: Option<String>,
+    /// The listed keys whose values seem to be credentials.
+    pub withheld: Vec<String>,
+}
+
 impl Settings {
-    /// The attempt's file, if it has any: the caller's, under a preset's, under the profile's own
-    /// values, whose placeholders `fill` fills in.
+    /// The attempt's file: the caller's, under a preset's, under the profile's own values, whose
+    /// placeholders `fill` fills in.
     pub fn render(
         &self,
         callers: Option<&str>,
         presets: Option<&str>,
         fill: impl Fn(&str) -> String,
-    ) -> Result<Option<String>> {
-        let format = self.format.as_deref().or(self.path.rsplit('.').next());
-        let kept = |way: &[&str]| self.keep.iter().any(|pattern| leads_into(pattern, way));
-        if format == Some("xml") {
-            return Ok(callers.map(|text| xml::filter(text, &kept)).transpose()?);
-        }
-        let (parse, write): (fn(&str) -> Result<Table>, fn(&Table) -> Result<String>) = match format
-        {
-            Some("toml") => (
-                |text| Ok(toml::from_str(text)?),
-                |table| Ok(toml::to_string(table)?),
-            ),
-            Some("yaml" | "yml") => (
-                |text| Ok(serde_saphyr::from_str::<Option<_>>(text)?.unwrap_or_default()),
-                |table| Ok(serde_saphyr::to_string(table)?),
-            ),
-            Some("ini") => (
-                |text| Ok(read_lines(text, '=')),
-                |table| Ok(write_ini(table)),
-            ),
-            Some("yarnrc") => (
-                |text| Ok(read_lines(text, ' ')),
-                |table| Ok(write_yarnrc(table)),
-            ),
-            _ => bail!("its format is not known"),
+    ) -> Result<Rendered> {
+        let mut filter = Filter {
+            keep: &self.keep,
+            withheld: Vec::new(),
         };
-        let mut table = filter_table(
-            &callers.map(parse).transpose()?.unwrap_or_default(),
-            &[],
-            &kept,
-        );
-        merge(
-            &mut table,
-            presets.map(parse).transpose()?.unwrap_or_default(),
-        );
-        if callers.is_some() || !self.if_present {
-            table.extend(
-                self.set
+        let text = match self.format.as_deref().or(self.path.rsplit('.').next()) {
+            Some("xml") => {
+                let mut keep = |way: &[&str], text: &str| filter.text(way, text);
+                callers
+                    .map(|text| xml::filter(text, &mut keep))
+                    .transpose()?
+            }
+            name => {
+                let format: Format = serde_json::from_value(name.into())?;
+                let read =
+                    |text: Option<&str>| text.map_or(Ok(Table::new()), |text| format.read(text));
+                let mut table = filter.table(&read(callers)?, &[]);
+                merge(&mut table, read(presets)?);
+                if callers.is_some() || !self.if_present {
+                    table.extend(
+                        self.set
+                            .iter()
+                            .map(|(key, value)| (key.clone(), fill(value).into())),
+                    );
+                }
+                (!table.is_empty())
+                    .then(|| format.write(&table))
+                    .transpose()?
+            }
+        };
+        Ok(Rendered {
+            text,
+            withheld: filter.withheld,
+        })
+    }
+}
+
+struct Filter<'a> {
+    keep: &'a [String],
+    withheld: Vec<String>,
+}
+
+impl Filter<'_> {
+    fn keeps(&self, way: &[&str]) -> bool {
+        self.keep.iter().any(|pattern| leads_into(pattern, way))
+            && !way.iter().any(|key| names_credential(key))
+    }
+
+    fn text(&mut self, way: &[&str], text: &str) -> Option<String> {
+        let key = way.last().filter(|_| self.keeps(way))?;
+        let clean = cleaned(key, text);
+        self.withheld
+            .extend(clean.is_none().then(|| without_logins(key).into_owned()));
+        clean
+    }
+
+    fn table(&mut self, table: &Table, way: &[&str]) -> Table {
+        let entry = |(key, value): (&String, &Value)| {
+            let value = self.value(value, &[way, &[key]].concat())?;
+            Some((cleaned("", key)?, value))
+        };
+        table.iter().filter_map(entry).collect()
+    }
+
+    fn value(&mut self, value: &Value, way: &[&str]) -> Option<Value> {
+        match value {
+            Value::Object(table) => Some(self.table(table, way))
+                .filter(|table| !table.is_empty())
+                .map(Value::Object),
+            Value::String(text) => self.text(way, text).map(Value::String),
+            _ if !self.keeps(way) || value.is_null() => None,
+            Value::Array(items) => Some(
+                items
                     .iter()
-                    .map(|(key, value)| (key.clone(), fill(value).into())),
-            );
+                    .filter_map(|item| self.value(item, way))
+                    .collect(),
+            ),
+            plain => Some(plain.clone()),
         }
-        (!table.is_empty()).then(|| write(&table)).transpose()
     }
 }
 
@@ -84,33 +126,6 @@ fn leads_into(pattern: &str, way: &[&str]) -> bool {
     let mut keys = way.iter();
     let mut wanted = pattern.split(" > ");
     wanted.all(|wanted| keys.next().is_some_and(|key| matches(wanted, key)))
-}
-
-fn filter_table(table: &Table, way: &[&str], kept: &dyn Fn(&[&str]) -> bool) -> Table {
-    let entry = |(key, value): (&String, &Value)| {
-        let value = filter(value, &[way, &[key]].concat(), kept)?;
-        Some((cleaned("", key)?, value))
-    };
-    table.iter().filter_map(entry).collect()
-}
-
-fn filter(value: &Value, way: &[&str], kept: &dyn Fn(&[&str]) -> bool) -> Option<Value> {
-    let key = way.last()?;
-    match value {
-        Value::Object(table) => Some(filter_table(table, way, kept))
-            .filter(|table| !table.is_empty())
-            .map(Value::Object),
-        _ if !kept(way) || way.iter().any(|key| names_credential(key)) => None,
-        Value::Array(items) => Some(
-            items
-                .iter()
-                .filter_map(|item| filter(item, way, kept))
-                .collect(),
-        ),
-        Value::String(text) => cleaned(key, text).map(Value::String),
-        Value::Null => None,
-        plain => Some(plain.clone()),
-    }
 }
 
 /// For one beneath a table that is kept whole, whatever its value looks like.
@@ -139,74 +154,6 @@ fn merge(table: &mut Table, over: Table) {
     }
 }
 
-/// The common ground of npm's, pip's, Go's and Java's files, which no one parser covers. Values stay
-/// as they are written. In a section, an indented line continues the one above.
-fn read_lines(text: &str, separator: char) -> Table {
-    let (mut table, mut section, mut last) = (Table::new(), None, String::new());
-    for line in text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with(['#', ';']))
-    {
-        if let Some(name) = line
-            .trim()
-            .strip_prefix('[')
-            .and_then(|rest| rest.strip_suffix(']'))
-        {
-            section = Some(name);
-            continue;
-        }
-        let inner = section.map(|name| table.entry(name).or_insert(Table::new().into()));
-        let keys = match inner {
-            Some(Value::Object(keys)) => keys,
-            Some(_) => continue,
-            None => &mut table,
-        };
-        let continues = section.is_some() && line.starts_with([' ', '\t']) && !line.contains(" = ");
-        match (keys.get_mut(&last), line.trim().split_once(separator)) {
-            (Some(Value::String(value)), _) if continues => {
-                *value = format!("{value} {}", line.trim())
-            }
-            (_, Some((key, value))) => {
-                last = key.trim().trim_matches('"').to_owned();
-                let value = Value::from(value.trim());
-                match keys.get_mut(&last) {
-                    Some(Value::Array(values)) => values.push(value),
-                    _ if last.ends_with("[]") => drop(keys.insert(last.clone(), [value].into())),
-                    _ => drop(keys.insert(last.clone(), value)),
-                }
-            }
-            _ => {}
-        }
-    }
-    table
-}
-
-fn write_ini(table: &Table) -> String {
-    let (mut keys, mut sections) = (String::new(), String::new());
-    for (key, value) in table {
-        let values = match value {
-            Value::Object(inner) => {
-                sections += &format!("[{key}]\n{}", write_ini(inner));
-                continue;
-            }
-            Value::Array(values) => &values[..],
-            value => std::slice::from_ref(value),
-        };
-        keys.extend(
-            values
-                .iter()
-                .filter_map(Value::as_str)
-                .map(|value| format!("{key}={value}\n")),
-        );
-    }
-    keys + &sections
-}
-
-fn write_yarnrc(table: &Table) -> String {
-    let line = |(key, value): (&String, &Value)| Some(format!("\"{key}\" {}\n", value.as_str()?));
-    table.iter().filter_map(line).collect()
-}
-
 #[cfg(test)]
 mod tests {
     fn render(profile: &str, callers: &str, presets: Option<&str>) -> String {
@@ -214,6 +161,7 @@ mod tests {
         settings
             .render(Some(callers), presets, str::to_owned)
             .unwrap()
+            .text
             .unwrap()
     }
 

@@ -3,24 +3,23 @@
 use maud::html;
 use roxmltree::{Document, Node};
 
-use crate::util::credentials::cleaned;
+/// What is to stay of an element's text, given the names that lead to it from the root.
+type Keep<'a> = dyn FnMut(&[&str], &str) -> Option<String> + 'a;
 
-/// The elements that are `kept`, given the names that lead to them from the root.
-pub fn filter(text: &str, kept: &dyn Fn(&[&str]) -> bool) -> Result<String, roxmltree::Error> {
+pub fn filter(text: &str, keep: &mut Keep) -> Result<String, roxmltree::Error> {
     let document = Document::parse(text)?;
     let root = document.root_element();
     let name = root.tag_name().name();
-    Ok(format!("<{name}>{}</{name}>\n", children(root, &[], kept)))
+    Ok(format!("<{name}>{}</{name}>\n", children(root, &[], keep)))
 }
 
-fn children(node: Node, way: &[&str], kept: &dyn Fn(&[&str]) -> bool) -> String {
+fn children(node: Node, way: &[&str], keep: &mut Keep) -> String {
     let element = |child: Node| {
         let name = child.tag_name().name();
         let way = [way, &[name]].concat();
         let inner = match child.first_element_child() {
-            Some(_) => Some(children(child, &way, kept)).filter(|inner| !inner.is_empty())?,
-            None if kept(&way) => html! { (cleaned(name, child.text()?.trim())?) }.0,
-            None => return None,
+            Some(_) => Some(children(child, &way, keep)).filter(|inner| !inner.is_empty())?,
+            None => html! { (keep(&way, child.text()?.trim())?) }.0,
         };
         Some(format!("<{name}>{inner}</{name}>"))
     };

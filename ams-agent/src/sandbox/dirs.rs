@@ -65,9 +65,7 @@ pub fn remove_scratch(state: &StateDir, live: &Path, scratch: &Scratch) -> Resul
         .into_iter()
         .chain(SCRATCH)
         .map(|name| live.join(name));
-    Ok(own
-        .chain([scratch.tmp.to_path_buf()])
-        .try_for_each(|path| trash.put(&path))?)
+    Ok(trash.put_all(&Vec::from_iter(own.chain([scratch.tmp.to_path_buf()])))?)
 }
 
 impl Dirs {

@@ -20,6 +20,7 @@ static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
         r#"(?x) PRIVATE\x20KEY
         | (?i: token | passw(?:or)?d | passphrase | secret | _auth | _pass | [-_.]key | apikey )
             ["']? \s* [=:>] \s* ["']? [A-Za-z0-9] [^\s"'<(]{3}
+        | (?i: token | password | passphrase | secret ) [\x20(] ["'] [A-Za-z0-9] [^\s"']{3}
         | (?i: authorization ["']? \s* [=:] \s* ["']? \w+ \x20+ [a-z0-9] )
         | \s (?: -u | --user ) \x20 ["']? [\w.@-]+ : [A-Za-z]
         | \b (?: gh[pousr]_ | github_pat_ | glpat- | xox[abp]- | sk- | pypi- | AKIA ) [\w-]{16}
@@ -27,7 +28,7 @@ static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// Shorter user names and path segments are taken for what they seem.
+/// Shorter user names are taken for what they seem.
 const TOKEN_BYTES: usize = 16;
 
 /// Over HTTP the user name may itself be the token; over SSH it is needed.
@@ -69,11 +70,17 @@ pub fn cleaned(name: &str, value: &str) -> Option<String> {
 /// Some registries take a token as a part of the path.
 fn has_token_in_path(text: &str) -> bool {
     let is_token = |segment: &str| {
-        let has = |kind: fn(&u8) -> bool| segment.as_bytes().iter().any(kind);
-        segment.len() >= TOKEN_BYTES
-            && segment.bytes().all(|byte| byte.is_ascii_alphanumeric())
-            && has(u8::is_ascii_digit)
-            && has(u8::is_ascii_alphabetic)
+        let count = |kind: fn(&u8) -> bool| segment.bytes().filter(kind).count();
+        let (digits, letters) = (count(u8::is_ascii_digit), count(u8::is_ascii_alphabetic));
+        let is_mixed = count(u8::is_ascii_uppercase) > 2 && count(u8::is_ascii_lowercase) > 2;
+        match digits + letters == segment.len() {
+            true => {
+                letters > 0
+                    && (segment.len() >= 12 && digits > 2
+                        || segment.len() >= TOKEN_BYTES && (digits > 0 || is_mixed))
+            }
+            false => segment.len() >= 20 && digits > 1 && is_mixed && !segment.contains('.'),
+        }
     };
     let urls = text
         .split([' ', ',', '|'])
@@ -115,6 +122,7 @@ mod tests {
             "export STRIPE_KEY='live0123'",
             "<password>hunter22</password>",
             "curl -H 'Authorization: Bearer abc' x",
+            "credentials { password 'hunter22' }",
             "curl -u me:hunter22 x",
             "url = https://me:pw@git.test/a",
             "https://git.test/a?private_token=abcd1234",
@@ -133,9 +141,17 @@ mod tests {
         ] {
             assert!(!holds_credential(text), "{text}");
         }
-        assert_eq!(
-            cleaned("registry", "https://a.test/Zx81kQ0pLm42Yt7w/npm/"),
-            None
-        );
+        for (segment, is_token) in [
+            ("Zx81kQ0pLm42", true),
+            ("1a2B3c-4d5E6f7G8h9I0jK1lM2nO3", true),
+            ("maven2releases", false),
+            ("0b5c7e2a-1f3d-4c8e-9a6b-2d4f6e8a0c1e", false),
+        ] {
+            assert_eq!(
+                cleaned("registry", &format!("https://a.test/{segment}/npm/")).is_none(),
+                is_token,
+                "{segment}"
+            );
+        }
     }
 }

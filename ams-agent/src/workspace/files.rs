@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -73,8 +73,8 @@ pub fn reset_directory(path: &Path, mode: u32) -> Result<()> {
 }
 
 /// Stops counting at `count`. It follows no link, and passes over what it cannot list.
-pub fn holds_more_than(top: &Path, count: usize) -> bool {
-    let mut pending = Vec::from_iter(is_real_directory(top).then(|| top.to_owned()));
+pub fn hold_more_than(tops: &[PathBuf], count: usize) -> bool {
+    let mut pending = Vec::from_iter(tops.iter().filter(|top| is_real_directory(top)).cloned());
     let mut seen = 0;
     while let Some(directory) = pending.pop() {
         for entry in fs::read_dir(directory).into_iter().flatten().flatten() {

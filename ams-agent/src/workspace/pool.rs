@@ -271,11 +271,11 @@ impl Workspace {
 
     fn clean(&self, seen: &Seen) -> Result<()> {
         self.work_tree.park_dependencies(&self.slot.join(PARKED))?;
-        for name in seen.submodules.iter().chain(seen.pruned.keys()) {
-            if seen.now.is_directory(name) {
-                self.trash.put(&path_of(self.tree(), name))?;
-            }
-        }
+        let whole = seen.submodules.iter().chain(seen.pruned.keys());
+        let whole = whole.filter(|name| seen.now.is_directory(name));
+        self.trash.put_all(&Vec::from_iter(
+            whole.map(|name| path_of(self.tree(), name)),
+        ))?;
         for name in ["submodules", "quarantine", "published"] {
             remove_tree(&self.work_tree.private.join(name))?;
         }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::files::{holds_more_than, is_plain_path, read_plain};
+use super::files::{hold_more_than, is_plain_path, read_plain};
 use super::ignored::Ignored;
-use super::listing::{Listing, Name, is_beneath, path_of};
+use super::listing::{Listing, Name, parents, path_of};
 use super::work_tree::WorkTree;
 use super::{Result, index};
 
@@ -35,12 +35,20 @@ impl<'a> Pruning<'a> {
 
     /// Takes them out of `level`. The directories above it must have been cleared of pipes.
     pub fn prune(&mut self, level: &mut Vec<Name>) {
-        let is_worth_it = |name: &&Name| {
-            self.dependencies.contains(name)
-                || !self.pristine.is_directory(name)
-                    && holds_more_than(&path_of(&self.work_tree.tree, name), SMALL)
-        };
-        let candidates = Vec::from_iter(level.iter().filter(is_worth_it).cloned());
+        let new = level
+            .iter()
+            .filter(|name| !self.pristine.is_directory(name));
+        let (mut candidates, others): (Vec<_>, Vec<_>) = new
+            .cloned()
+            .partition(|name| self.dependencies.contains(name));
+        let paths = Vec::from_iter(
+            others
+                .iter()
+                .map(|name| path_of(&self.work_tree.tree, name)),
+        );
+        if hold_more_than(&paths, SMALL) {
+            candidates.extend(others);
+        }
         // This only saves time. If git fails here, the save lists them, and meets the failure itself.
         if let Ok(found) = self.ignored(&candidates) {
             level.retain(|name| !found.contains_key(name));
@@ -66,8 +74,9 @@ impl<'a> Pruning<'a> {
             )?);
         }
         // `git add --force` makes a file work.
-        let staged = || self.staged.iter().flat_map(BTreeMap::keys);
-        found.retain(|directory, _| !staged().any(|name| is_beneath(name, directory)));
+        for name in self.staged.iter().flat_map(BTreeMap::keys) {
+            parents(name).for_each(|directory| _ = found.remove(directory));
+        }
         Ok(found)
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::files::{holds_more_than, remove_tree};
+use super::files::{hold_more_than, is_real_directory, remove_tree};
 use super::{At, Result};
 use crate::util::fs::{create_private, entries, if_present};
 use crate::util::random::random_hex;
@@ -17,15 +17,20 @@ pub struct Trash(pub(super) PathBuf);
 impl Trash {
     /// Afterwards nothing is at `path`.
     pub fn put(&self, path: &Path) -> Result<()> {
-        let moved = || {
+        self.put_all(&[path.to_owned()])
+    }
+
+    pub fn put_all(&self, paths: &[PathBuf]) -> Result<()> {
+        let are_large = hold_more_than(paths, SMALL);
+        let moved = |path: &Path| {
             create_private(&self.0)?;
             fs::rename(path, self.0.join(random_hex::<8>()?))
         };
-        // It may lie on another file system, or the disk may be full.
-        match holds_more_than(path, SMALL) && moved().is_ok() {
-            true => Ok(()),
-            false => remove_tree(path),
-        }
+        // One may lie on another file system, or the disk may be full.
+        let mut left = paths
+            .iter()
+            .filter(|path| !(are_large && is_real_directory(path) && moved(path).is_ok()));
+        left.try_for_each(|path| remove_tree(path))
     }
 
     pub fn is_empty(&self) -> bool {

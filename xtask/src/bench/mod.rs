@@ -5,6 +5,7 @@ mod agent;
 mod clients;
 mod crowd;
 mod database;
+mod dependencies;
 mod inspection;
 mod ledger;
 mod network;
@@ -59,6 +60,7 @@ enum Group {
     Rules,
     Crowd,
     Workspace,
+    Dependencies,
     Saving,
     Ledger,
     Database,
@@ -82,6 +84,7 @@ pub fn run(options: &Options) -> Result<()> {
             Group::Rules => rules::measure,
             Group::Crowd => crowd::measure,
             Group::Workspace => workspace::measure,
+            Group::Dependencies => dependencies::measure,
             Group::Saving => saving::measure,
             Group::Ledger => ledger::measure,
             Group::Database => database::measure,

@@ -14,7 +14,7 @@ use crate::profiles::{self, Cache, Profile, Settings, expand, may_hold_credentia
 use crate::sandbox::confine::access::Right;
 use crate::util::fs::resolved;
 use crate::util::small_files;
-use crate::util::text::decode;
+use crate::util::text::{decode, some_of};
 
 /// Each is a mount. Where there are more, their directories are shown whole.
 const MOST_ENTRIES: usize = 400;
@@ -93,7 +93,7 @@ impl Draft<'_> {
             tool.cache = self.add_cache(&tool.root, cache);
         }
         for settings in &profile.settings {
-            self.add_settings(&tool, settings);
+            self.add_settings(&tool, settings)?;
         }
         for name in profile.copies.iter().filter(|_| is_personal) {
             let Place { outside, name } = tool.root.at(name);
@@ -252,20 +252,20 @@ impl Draft<'_> {
         }
     }
 
-    fn add_settings(&mut self, tool: &Tool, settings: &Settings) {
+    fn add_settings(&mut self, tool: &Tool, settings: &Settings) -> Result<()> {
         let Place {
             outside,
             name: Some(name),
         } = tool.root.at(&settings.path)
         else {
-            return;
+            return Ok(());
         };
         let preset = self.policy.home_files.iter().find(|file| file.path == name);
         if preset.is_none()
             && settings.set.is_empty()
             && outside.as_ref().is_some_and(|path| self.is_listed(path))
         {
-            return;
+            return Ok(());
         }
         let other = settings
             .also
@@ -281,25 +281,33 @@ impl Draft<'_> {
             let presets = preset.map(|file| file.contents.as_str());
             settings.render(callers, presets, |value| tool.fill(value, &home))
         };
-        let rendered = file.as_ref().map(|file| {
-            let bytes = small_files::read(file)?;
-            render(bytes.as_deref().map(decode).as_deref())
-        });
-        let text = match rendered.zip(file) {
-            Some((Ok(text), _)) => text,
-            failed => {
+        let read =
+            |file: &PathBuf| render(small_files::read(file)?.as_deref().map(decode).as_deref());
+        let shown = file
+            .as_ref()
+            .map(|file| file.display().to_string())
+            .unwrap_or_default();
+        let rendered = file
+            .as_ref()
+            .map_or_else(|| render(None), read)
+            .or_else(|_| {
                 // A parser's words could quote a line with a token.
-                self.notices.extend(failed.map(|(_, file)| {
-                    format!(
-                        "the attempt does not get {}, since it cannot be read or parsed",
-                        file.display()
-                    )
-                }));
-                render(None).ok().flatten()
-            }
-        };
-        text.into_iter()
+                self.notices.push(format!(
+                    "the attempt does not get {shown}, since it cannot be read or parsed"
+                ));
+                render(None)
+            })?;
+        if !rendered.withheld.is_empty() {
+            let keys = some_of(rendered.withheld);
+            self.notices.push(format!(
+                "the attempt's copy of {shown} lacks {keys}, which seems to hold a credential"
+            ));
+        }
+        rendered
+            .text
+            .into_iter()
             .for_each(|text| self.home.write(&name, text));
+        Ok(())
     }
 
     /// Returns its path inside.
