@@ -22,9 +22,10 @@ secrets:
   GITHUB_TOKEN: {value_env: GITHUB_TOKEN, hosts: [api.github.com]}
 env: {pass: [CI], set: {NODE_ENV: test}}
 files: {read: [~/datasets], write: [], unix_sockets: []}
-limits: {timeout: 2h, concurrent_attempts: 16, memory: 4G, processes: 2048, cpus: 2}
+limits: {timeout: 2h, concurrent_attempts: 16, memory: 4G, processes: 2048, cpus: 2, tmp_size: 4G}
 workspace:
-  copy: [.env.test, node_modules]
+  copy: [.env.test]
+  dependencies: true
   setup: npm ci
   validate: npm test
   health: ./scripts/health

@@ -77,13 +77,12 @@ fn a_directory_that_holds_something_protected_is_never_writable() {
                 lab.path("work/link")
             ),
         );
-        let script = format!(
-            "{CHECKS} can 'touch new'; cannot 'mkdir {config:?}/ams'; touch link/.bashrc; true"
-        );
+        let script =
+            format!("{CHECKS} can 'touch new'; mkdir {config:?}/ams; touch link/.bashrc; true");
         lab.attempt(&format!("--policy {wide:?}"), &script)
             .run()
             .ok();
-        assert!(!lab.path("home/.bashrc").exists());
+        assert!(!lab.path("home/.bashrc").exists() && !config.join("ams").exists());
     });
 }
 

@@ -65,7 +65,7 @@ const FILES: &[(&str, &str)] = &[
     (".cache/huggingface/token", "@"),
     (
         ".config/pip/pip.conf",
-        "[global]\nindex-url = https://me:@%pypi.test/kept\nextra-index-url = https://pypi.test/@/simple\nproxy = http://me:@%p.test",
+        "[global]\nindex-url = https://me:@%pypi.test/kept\nproxy = http://me:@%p.test",
     ),
     (
         ".pip/pip.conf",
@@ -232,8 +232,7 @@ fn a_search_of_the_whole_view_finds_the_settings_and_no_decoy() {
         let run = inside(&lab, options, SEARCH)
             .never(DECOY)
             .says("MAVEN_OPTS is not passed")
-            .says("pre-push")
-            .says("pip.conf lacks extra-index-url");
+            .says("pre-push");
         for (name, _) in FILES.iter().filter(|(_, text)| text.contains("kept")) {
             assert!(
                 run.stdout.contains(&format!("/home/{name}:")),
@@ -288,4 +287,20 @@ fn a_profiles_path_that_leads_to_a_key_or_into_a_project_grants_nothing() {
     run.never("decoy")
         .prints("kept\nnodeLinker: kept")
         .says(".tool-versions, since it leads to");
+}
+
+#[test]
+fn a_token_in_a_registrys_path_comes_only_with_its_preset_and_a_warning() {
+    let lab = lab();
+    lab.write(
+        "home/.npmrc",
+        format!("fund=false\nregistry=https://npm.test/{DECOY}/\n"),
+    );
+    inside(&lab, "", "cat ~/.npmrc")
+        .prints("fund")
+        .never(DECOY)
+        .says(".npmrc lacks registry");
+    inside(&lab, "--preset npm", "cat ~/.npmrc")
+        .prints(DECOY)
+        .says("a token in its path");
 }

@@ -172,3 +172,20 @@ fn a_submodules_dependencies_come_too() {
         .never("left out");
     }
 }
+
+#[test]
+fn sources_beside_a_virtualenv_and_the_callers_forced_files_stay_work() {
+    let lab = lab();
+    lab.commit(&[(".gitignore", "dist\n")]);
+    for file in ["tool/pyvenv.cfg", "tool/main.py", "dist/keep"] {
+        lab.write(lab.work().join(file), "original\n");
+    }
+    inside(&lab, "", "no ls tool");
+    outside(&lab, "rm -r tool; git add -f dist/keep");
+    let run = inside(
+        &lab,
+        "--dirty",
+        "cd dist; echo edited > keep; seq 600 | xargs touch; touch ../work",
+    );
+    assert_eq!(changed(&lab, &run), "dist/keep\nwork");
+}

@@ -138,24 +138,53 @@ fn an_ssh_alias_opens_its_real_host_and_port() {
 }
 
 #[test]
-fn in_a_linked_worktree_refs_change_and_the_main_repositorys_hooks_and_config_do_not() {
+fn in_a_linked_worktree_refs_change_and_nothing_else_of_the_main_repository_does() {
     let lab = lab();
     outside(
         &lab,
-        "git worktree add -q ../two; git branch old; git pack-refs --all",
+        "git worktree add -q ../two; git branch old; git branch spared; git pack-refs --all",
     );
-    let here = |script: &str| lab.attempt("--here", script).dir("home/src/two").run();
-    here("set -e; git commit -q --allow-empty -m two 2>&1; git branch -q -D old")
-        .ok()
-        .never("packed-refs");
-    assert_eq!(
-        outside(&lab, "git log -1 --format=%s two; git branch --list old"),
-        "two"
-    );
+    let here = |script: &str| {
+        lab.attempt("--here -q", &format!("set -e; {script}"))
+            .dir("home/src/two")
+    };
+    let run = here("git commit -q --allow-empty -m two; git branch new; git branch -q -D new old")
+        .run()
+        .ok();
+    assert_eq!(run.stderr, "");
+    let branches =
+        "git log -1 --format=%s two; git for-each-ref --format='%(refname:short)' | xargs";
+    assert_eq!(outside(&lab, branches), "two\nmain spared two");
+
+    // The user packs the refs and rewrites the config meanwhile.
+    let attack = "echo ready; read go; git log -1 --format=%s; git branch late; git pack-refs --all; git config core.pager x; cd ../app/.git
+        for attack in 'echo x >> config' 'touch hooks/pre-commit' 'touch commondir' 'echo x > worktrees/two/commondir' 'cat ../README.md'
+        do if sh -c \"$attack\" 2> /dev/null; then echo could $attack; fi; done";
+    let mut running = here(attack).spawn();
+    running.wait_for_stdout("ready");
+    outside(&lab, "git pack-refs --all; git config user.name Other");
     let config = lab.read("work/.git/config");
-    let attack = "cd ../app/.git; for attack in 'git config core.pager x' 'touch hooks/pre-commit' 'mv hooks h' 'mv config c' 'echo x > HEAD' 'cat ../README.md'
-        do sh -c \"$attack\" 2> /dev/null && echo could $attack; done; echo /tmp > commondir";
-    here(attack).ok().never("could").says("commondir");
+    running.send("go\n");
+    assert_eq!(running.wait().ok().text(), "ready\ntwo");
     assert_eq!(lab.read("work/.git/config"), config);
-    assert!(!lab.path("work/.git/commondir").exists());
+    assert_eq!(outside(&lab, branches), "two\nlate main spared two");
+}
+
+#[test]
+fn the_repositorys_own_config_brings_no_file_of_the_callers_and_runs_nothing_outside() {
+    let lab = lab();
+    lab.write("home/.my.cnf", "[client]\nword = decoy\n");
+    lab.write("home/blog/post-draft.md", "decoy\n");
+    lab.write("home/order", "README.md\n");
+    lab.git(["config", "--global", "diff.orderFile", "~/order"]);
+    inside(&lab, "--here", "git config include.path '~/.my.cnf'; git config core.hooksPath ~/blog; git config commit.template ~/blog/post-draft.md
+        git config remote.a.url https://me:password@git.test/a; git config filter.f.clean 'touch ~/ran; cat'; echo '* filter=f' > .git/info/attributes");
+    outside(&lab, "touch -d tomorrow README.md");
+    for options in ["", "--here"] {
+        let script = "git diff HEAD HEAD; GIT_EDITOR='echo a >' git commit -q --allow-empty; git config --list; grep -rs decoy ~ || true";
+        inside(&lab, options, script)
+            .never("decoy")
+            .says("which commit.template names");
+    }
+    assert!(!lab.path("home/ran").exists());
 }

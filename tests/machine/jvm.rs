@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lab::Lab;
 
-use crate::{downloads, inside, lab, outside, side_by_side};
+use crate::{as_outside, downloads, inside, lab, outside, side_by_side};
 
 fn lab_with_mirror() -> Lab {
     let lab = lab();
@@ -18,6 +18,12 @@ fn lab_with_mirror() -> Lab {
     }
     lab.publish("dl.test", "m/t/library/1/library-1.jar", "classes");
     lab
+}
+
+fn import_into_java(lab: &Lab) {
+    let import = "mkdir /etc/ssl/certs/java; cd /etc/ssl/certs/java
+        keytool -importcert -noprompt -keystore cacerts -storepass changeit -storetype JKS -file ../ca-certificates.crt";
+    lab.sh(import).user(0).run().ok();
 }
 
 fn maven_project(lab: &Lab, mirror: &str) {
@@ -81,12 +87,8 @@ fn gradle_has_a_warm_cache_and_two_run_side_by_side() {
         ("settings.gradle", ""),
         (".gitignore", ".gradle\n"),
     ]);
-    // Gradle wants Java's roots even for plain HTTP.
-    let import = format!(
-        "mkdir /etc/ssl/certs/java; keytool -importcert -noprompt -keystore /etc/ssl/certs/java/cacerts -storepass changeit -storetype JKS -file {}",
-        lab::CA_BUNDLE
-    );
-    lab.sh(&import).user(0).run().ok();
+    // Gradle wants roots even for plain HTTP.
+    import_into_java(&lab);
     let script = "gradle --no-daemon -q show";
     let patiently = |command: lab::Cmd| {
         command
@@ -105,4 +107,20 @@ fn gradle_has_a_warm_cache_and_two_run_side_by_side() {
         second.text(),
         "Gradles in two attempts cannot hand over a lock"
     );
+}
+
+#[test]
+fn java_keeps_a_ca_that_only_it_trusts_while_another_host_is_inspected() {
+    let lab = lab_with_mirror();
+    maven_project(&lab, "https://dl.test");
+    import_into_java(&lab);
+    lab.write_system(lab::CA_BUNDLE, "");
+    let script = "mvn -B validate | grep BUILD";
+    as_outside(
+        &lab,
+        "--preset maven --allow 'GET api.test'",
+        script,
+        "BUILD SUCCESS",
+    )
+    .says("JAVA_TOOL_OPTIONS");
 }

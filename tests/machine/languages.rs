@@ -78,6 +78,9 @@ fn uv_finds_its_pythons_and_keeps_its_lock_file_where_only_pip_has_a_mirror() {
         "uv/python/cpython",
     );
     assert_eq!(changed(&lab, &run), "");
+    lab.ams(&format!("check --preset pypi {default}"))
+        .run()
+        .ok();
 }
 
 #[test]
@@ -202,15 +205,15 @@ fn mise_keeps_its_versions_and_its_trust_and_not_its_variables() {
 fn bundler_finds_the_gems_in_the_checkout_and_the_callers_settings() {
     let lab = lab();
     lab.commit(&[
-        (".gitignore", "/vendor/bundle\n"),
+        (".gitignore", "/vendor/bundle\n.bundle\n"),
         ("Gemfile", "gem 'tiny'\n"),
     ]);
     lab.write("home/gem/lib/tiny.rb", "WORD = 'vendored'\n");
     lab.write("home/gem/tiny.gemspec", "Gem::Specification.new('tiny', '1') { |s| s.summary = s.author = 'x'; s.files = ['lib/tiny.rb'] }");
     outside(
         &lab,
-        r#"(cd ~/gem; gem build -q tiny.gemspec 2> /dev/null); bundle config set --global path vendor/bundle
-        bundle config set --global gems.test me:decoy
+        r#"(cd ~/gem; gem build -q tiny.gemspec 2> /dev/null); bundle config set --local path vendor/bundle
+        bundle config set --global jobs 3; bundle config set --local gems.test me:decoy
         gem install --local --install-dir vendor/bundle/ruby/$(ruby -e 'print RbConfig::CONFIG["ruby_version"]') ~/gem/tiny-1.gem
         bundle install --local; git add -A; git commit -qm lock"#,
     );
@@ -220,7 +223,9 @@ fn bundler_finds_the_gems_in_the_checkout_and_the_callers_settings() {
         r#"bundle exec ruby -e 'require "tiny"; puts WORD'"#,
         "vendored",
     );
-    inside(&lab, "", "bundle config").never("gems.test");
+    inside(&lab, "", "bundle config")
+        .prints("jobs")
+        .never("gems.test");
 }
 
 #[test]
@@ -247,7 +252,12 @@ fn tools_that_a_variable_has_moved_and_test_browsers_are_found() {
     );
     let script = "$CARGO_HOME/bin/cargo-tool; grep -c build $CARGO_HOME/config.toml; touch $CARGO_HOME/bin/another
         $PLAYWRIGHT_BROWSERS_PATH/chromium-1/chrome; ~/.cache/puppeteer/chrome/linux-1/chrome";
-    as_outside(&lab, "", script, "moved\n1\nbrowser\nbrowser");
+    for options in ["", "--env CARGO_HOME"] {
+        as_outside(&lab, options, script, "moved\n1\nbrowser\nbrowser");
+        outside(&lab, "rm $CARGO_HOME/bin/another");
+    }
+    outside(&lab, "rm -r ~/.cache/puppeteer");
+    inside(&lab, "", "no ls ~/.cache/puppeteer/chrome/linux-1");
     inside(
         &lab,
         "",

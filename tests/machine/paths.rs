@@ -191,3 +191,48 @@ fn kernel_tmp_is_on_disk_unless_it_is_given_a_size() {
     let run = lab.attempt("", fill).run().fails().says("No space left");
     assert_eq!(run.text(), "fits");
 }
+
+#[test]
+fn what_is_written_beside_the_checkout_is_kept_and_named() {
+    let lab = lab();
+    lab.write("home/src/lib/x.js", "listed\n");
+    for (options, run) in [("", "copy"), ("--here", "here")] {
+        let script = "echo notes > ../report.md; git worktree add -q --detach ../two; echo edited > ../two/README.md";
+        inside(
+            &lab,
+            &format!("--run-id {run} --read ../lib {options}"),
+            script,
+        )
+        .says("report.md")
+        .says("beside the checkout");
+        let kept = lab.state().join(format!("artifacts/{run}/{run}-a1/beside"));
+        assert_eq!(lab.read(kept.join("report.md")), "notes\n");
+        assert_eq!(
+            [
+                kept.join("two/README.md").exists(),
+                kept.join("lib").exists()
+            ],
+            [run == "here", false]
+        );
+    }
+}
+
+#[test]
+fn the_states_directories_may_be_links_to_another_disk() {
+    let lab = lab();
+    lab.mkdir("disk");
+    outside(
+        &lab,
+        r#"mkdir -p "$AMS_STATE_DIR"; cd "$AMS_STATE_DIR"
+        for area in caches live workspaces pool; do mkdir ~/../disk/$area; ln -s ~/../disk/$area .; done"#,
+    );
+    for _ in 0..2 {
+        assert_eq!(
+            changed(
+                &lab,
+                &inside(&lab, "", "git log; touch ~/.npm/a /tmp/a work")
+            ),
+            "work"
+        );
+    }
+}

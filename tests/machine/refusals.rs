@@ -160,3 +160,11 @@ fn uncommitted_edits_that_were_left_out_are_named() {
         inside(&lab, options, "true").never("uncommitted");
     }
 }
+
+#[test]
+fn a_status_that_never_ends_holds_up_no_run() {
+    let lab = lab_with_files();
+    lab.sh("mkdir d; mkfifo d/.gitignore").run().ok();
+    inside(&lab, "", "true").says("succeeded");
+    lab.assert_clean();
+}

@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -18,6 +19,8 @@ use crate::workspace::{Extras, Pool, Repository};
 
 /// How much of the end of a failed command's output is searched for complaints.
 const TAIL_BYTES: u64 = 16 << 10;
+/// How long a shorter run waits for `git status`.
+const STATUS_WITHIN: Duration = Duration::from_secs(2);
 
 /// For an attempt that would start now in `repo`, or else here, with a mount namespace.
 pub fn check_file(policy: &Effective, repo: Option<&Path>, path: &Path) -> Result<FileAnswer> {
@@ -70,7 +73,10 @@ pub fn hints(begun: &Begun, environment: &Environment) -> Result<Vec<String>> {
 }
 
 /// Looks for the caller's uncommitted edits while the command runs.
-pub struct LeftOut(JoinHandle<Result<Vec<String>>>);
+pub struct LeftOut {
+    found: mpsc::Receiver<Result<Vec<String>>>,
+    deadline: Instant,
+}
 
 impl LeftOut {
     pub fn start(copy: Arc<WorkingCopy>, mut brought: Vec<PathBuf>) -> std::io::Result<Self> {
@@ -92,12 +98,23 @@ impl LeftOut {
             });
             Ok(names)
         };
-        thread::Builder::new().spawn(look).map(Self)
+        let (tell, found) = mpsc::channel();
+        thread::Builder::new().spawn(move || tell.send(look()))?;
+        Ok(Self {
+            found,
+            deadline: Instant::now() + STATUS_WITHIN,
+        })
     }
 
-    /// None if git could not tell: the line is only advice, and the save reports a broken repository.
+    /// None if git could not tell in time: the line is only advice, and the save reports a broken repository.
     pub fn line(self) -> Option<String> {
-        let names = self.0.join().ok()?.ok().filter(|names| !names.is_empty())?;
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        let names = self
+            .found
+            .recv_timeout(left)
+            .ok()?
+            .ok()
+            .filter(|names| !names.is_empty())?;
         Some(format!(
             "your uncommitted edits to {} were left out: `--dirty` brings them",
             some_of(names)

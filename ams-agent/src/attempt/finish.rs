@@ -4,11 +4,10 @@ use anyhow::{Context, Result};
 
 use super::handle::Attempt;
 use super::summary;
-use crate::sandbox::dirs::remove_scratch;
 use crate::store::manifest::End;
 use crate::types::record::{Record, Status};
 use crate::util::failpoint;
-use crate::workspace::{HookWatch, Saved, Workspace, WorkspaceError, remove_tree};
+use crate::workspace::{Saved, Workspace, WorkspaceError, remove_tree};
 
 #[derive(Clone, Copy, Default)]
 pub struct Finishing {
@@ -38,19 +37,12 @@ impl Attempt {
     ) -> Finished {
         let live = self.state.live_dir(&self.id);
         let (mut failures, mut warnings) = (Vec::new(), Vec::new());
-        let scratch = self.manifest.read().scratch.clone();
-        let clear_scratch = || {
-            let removed = scratch.as_ref().map_or(Ok(()), |scratch| {
-                remove_scratch(&self.state, &live, scratch)
-            });
-            removed.context("the scratch directories stay").err()
-        };
         // On a full disk this may free the room that the rest needs, but a worktree may lie there.
         let may_hold_work = workspace
             .as_ref()
             .map_or(true, |own| own.is_some_and(Workspace::has_linked_worktrees));
         if !may_hold_work {
-            failures.extend(clear_scratch());
+            failures.extend(self.clear_scratch(&mut warnings).err());
         }
         // Only a tidy ending is trusted to have left a tree that is worth reusing.
         let reuse = !how.cgroup_is_left && end.status != Status::Interrupted;
@@ -70,17 +62,10 @@ impl Attempt {
             Ok(saved)
         });
         if saved.is_ok() && may_hold_work {
-            failures.extend(clear_scratch());
+            failures.extend(self.clear_scratch(&mut warnings).err());
         }
         let noted = self.note(&saved, &mut warnings);
         failures.extend(noted.err());
-        let redirected = self
-            .manifest
-            .read()
-            .hooks
-            .as_ref()
-            .map(HookWatch::remove_redirection);
-        failures.extend(redirected.and_then(Result::err).map(Into::into));
         let record = self.record();
         let filed = self.file_record(&record, saved.as_ref().map_or(true, Saved::holds_work));
         failures.extend(

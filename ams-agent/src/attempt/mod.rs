@@ -14,6 +14,7 @@ mod result;
 mod review;
 mod run;
 mod save;
+mod scratch;
 mod space;
 mod spec;
 mod start;

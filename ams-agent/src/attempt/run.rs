@@ -334,6 +334,7 @@ async fn mark_running(begun: &Begun, confined: Confined) -> Result<()> {
                     .collect(),
             );
             manifest.places = places.collect();
+            manifest.beside = confined.beside.as_deref().map(Into::into);
         })
     };
     spawn_blocking(mark).await?

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::finish::Finishing;
 use super::handle::Attempt;
+use super::scratch::PACKED_REFS;
 use super::spec::RunSpec;
 use crate::enforcer::protocol::Token;
 use crate::policy::{Checkout, Effective, load_for};
@@ -94,7 +95,13 @@ pub fn begin(spec: &RunSpec) -> Result<Begun> {
 
     let tenant = spec.policy.tenant.as_deref();
     let place = repository.map_or(&*cwd, Repository::common_dir);
-    let dirs = make_dirs(&attempt, &scratch, place, tenant);
+    let dirs = make_dirs(
+        &attempt,
+        &scratch,
+        place,
+        tenant,
+        repository.filter(|_| spec.here),
+    );
     let mut dirs =
         dirs.inspect_err(|_| drop(attempt.finish(failed(), Finishing::default(), Ok(None))))?;
     let copy = copied.zip(base).map(|(repository, base)| {
@@ -225,9 +232,13 @@ fn make_dirs(
     scratch: &Scratch,
     place: &Path,
     tenant: Option<&str>,
+    in_place: Option<&Repository>,
 ) -> Result<Dirs> {
     let mut dirs = Dirs::create(&attempt.state.live_dir(&attempt.id), scratch)?;
     dirs.share_cache(&attempt.state, place, tenant)?;
+    if let Some(linked) = in_place.filter(|repository| repository.is_linked()) {
+        linked.note_packed_refs(&attempt.state.live_dir(&attempt.id).join(PACKED_REFS))?;
+    }
     let artifacts = attempt.state.evidence(&attempt.id).files();
     create_private(&artifacts).at(&artifacts)?;
     dirs.writable.push(artifacts);

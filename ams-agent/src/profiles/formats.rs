@@ -37,9 +37,10 @@ impl Format {
 }
 
 /// The common ground of npm's, pip's, Go's and Java's files, which no one parser covers. Values stay
-/// as they are written. In a section, an indented line continues the one above.
+/// as they are written. In a section, a line that is indented further continues the one above.
 fn read_lines(text: &str, separator: char) -> Table {
     let (mut table, mut section, mut last) = (Table::new(), None, String::new());
+    let mut last_depth = 0;
     for line in text
         .lines()
         .filter(|line| !line.trim_start().starts_with(['#', ';']))
@@ -58,13 +59,15 @@ fn read_lines(text: &str, separator: char) -> Table {
             Some(_) => continue,
             None => &mut table,
         };
-        let continues = section.is_some() && line.starts_with([' ', '\t']) && !line.contains(" = ");
-        match (keys.get_mut(&last), line.trim().split_once(separator)) {
+        let depth = line.len() - line.trim_start().len();
+        let continues = section.is_some() && depth > last_depth;
+        let separates = |letter| letter == separator || section.is_some() && letter == ':';
+        match (keys.get_mut(&last), line.trim().split_once(separates)) {
             (Some(Value::String(value)), _) if continues => {
                 *value = format!("{value} {}", line.trim())
             }
             (_, Some((key, value))) => {
-                last = key.trim().trim_matches('"').to_owned();
+                (last, last_depth) = (key.trim().trim_matches('"').to_owned(), depth);
                 let value = Value::from(value.trim());
                 match keys.get_mut(&last) {
                     Some(Value::Array(values)) => values.push(value),

@@ -25,6 +25,7 @@ pub struct Profile {
     pub moved_by: Option<String>,
     pub for_tenants: bool,
     pub program: Option<String>,
+    pub directories: Vec<String>,
     pub installs: Vec<String>,
     pub copies: Vec<String>,
     pub settings: Vec<Settings>,
@@ -139,7 +140,10 @@ mod tests {
         );
         for (name, profile) in named() {
             for settings in &profile.settings {
-                assert!(settings.render(None, None, str::to_owned).is_ok(), "{name}");
+                assert!(
+                    settings.render(None, None, true, str::to_owned).is_ok(),
+                    "{name}"
+                );
             }
         }
     }

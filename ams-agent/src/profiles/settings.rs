@@ -19,6 +19,8 @@ pub struct Settings {
     /// Default: the path's extension.
     format: Option<String>,
     keep: Vec<String>,
+    /// Not for a tenant.
+    keep_for_caller: Vec<String>,
     pub set: BTreeMap<String, String>,
     /// Without the caller's file, not even `set` is written.
     if_present: bool,
@@ -38,10 +40,15 @@ impl Settings {
         &self,
         callers: Option<&str>,
         presets: Option<&str>,
+        is_for_caller: bool,
         fill: impl Fn(&str) -> String,
     ) -> Result<Rendered> {
         let mut filter = Filter {
-            keep: &self.keep,
+            keep: self
+                .keep
+                .iter()
+                .chain(self.keep_for_caller.iter().filter(|_| is_for_caller))
+                .collect(),
             withheld: Vec::new(),
         };
         let text = match self.format.as_deref().or(self.path.rsplit('.').next()) {
@@ -77,7 +84,7 @@ impl Settings {
 }
 
 struct Filter<'a> {
-    keep: &'a [String],
+    keep: Vec<&'a String>,
     withheld: Vec<String>,
 }
 
@@ -159,7 +166,7 @@ mod tests {
     fn render(profile: &str, callers: &str, presets: Option<&str>) -> String {
         let settings = &super::super::named()[profile].settings[0];
         settings
-            .render(Some(callers), presets, str::to_owned)
+            .render(Some(callers), presets, true, str::to_owned)
             .unwrap()
             .text
             .unwrap()
@@ -176,6 +183,11 @@ mod tests {
         assert_eq!(
             render("pip", pip, Some("[global]\nindex-url = https://c.test/\n")),
             "[global]\nextra-index-url= https://a.test/ https://b.test/\nindex-url=https://c.test/\n"
+        );
+        let indented = "[global]\n  timeout=60\n  index-url: https://a.test/\n";
+        assert_eq!(
+            render("pip", indented, None),
+            "[global]\nindex-url=https://a.test/\ntimeout=60\n"
         );
         let cargo = "[registries.a]\nindex = 'https://a.test'\ntoken = 't'\n[env]\nA = 'b'\n";
         assert_eq!(

@@ -70,6 +70,8 @@ pub struct Confined {
     pub places: Vec<(PathBuf, PathBuf)>,
     /// What the view has put into the workspace, relative to its top.
     pub mounted: Vec<PathBuf>,
+    /// The directory of the scratch home that holds the checkout, if one does.
+    pub beside: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -136,6 +138,7 @@ impl<'a> Sandbox<'a> {
         let confined = Confined {
             weaknesses,
             places: access.writable(),
+            beside: environment.layout.beside(contents.dirs),
             mounted: workspace
                 .iter()
                 .flat_map(|root| access.placed_in(root))

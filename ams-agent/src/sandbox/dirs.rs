@@ -18,6 +18,8 @@ use crate::workspace::{At, Detour, Pool, Repository, Workspace, path_key, remove
 /// The path of a unix socket has 107 bytes at most, and programs add some 55 to `TMPDIR`.
 const TMP_BYTES: usize = 48;
 const HOME: &str = "home";
+/// In the scratch home: the main git directory, as an attempt in a linked worktree has it.
+pub const OWN_COMMON_DIR: &str = ".ams/git/main";
 const CACHE: &str = "cache";
 const SCRATCH: [&str; 2] = ["tmp", "var-tmp"];
 

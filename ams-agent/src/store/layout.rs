@@ -169,6 +169,11 @@ impl Evidence {
         self.0.join("aside")
     }
 
+    /// What it wrote beside the checkout. Trust nothing in it.
+    pub fn beside(&self) -> PathBuf {
+        self.0.join("beside")
+    }
+
     /// `AMS_ARTIFACTS`: the only part that the attempt can write, so trust nothing in it.
     pub fn files(&self) -> PathBuf {
         self.0.join("files")

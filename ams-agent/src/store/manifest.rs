@@ -44,6 +44,9 @@ pub struct Manifest {
     /// The directories that the command could write, by their paths inside and outside.
     #[serde(default)]
     pub places: Vec<(StoredPath, StoredPath)>,
+    /// The directory of the scratch home that holds the checkout, if one does.
+    #[serde(default)]
+    pub beside: Option<StoredPath>,
     #[serde(deserialize_with = "Option::deserialize")]
     pub fork: Option<Lease>,
     #[serde(deserialize_with = "Option::deserialize")]
@@ -143,6 +146,7 @@ impl Manifest {
             scratch: None,
             confinement: None,
             places: Vec::new(),
+            beside: None,
             fork: None,
             end: None,
             saved: None,

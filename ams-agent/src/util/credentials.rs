@@ -17,9 +17,9 @@ static LOGIN: LazyLock<Regex> =
 /// A value that starts with `$` only names a credential, and matches none of these.
 static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(?x) PRIVATE\x20KEY
+        r#"(?x) PRIVATE\x20KEY [A-Z\x20]* ----- (?: \s | \\n )+ [\w+/-]{8}
         | (?i: token | passw(?:or)?d | passphrase | secret | _auth | _pass | [-_.]key | apikey )
-            ["']? \s* [=:>] \s* ["']? [A-Za-z0-9] [^\s"'<(]{3}
+            ["']? \s* [=:>] \s* ["']? [A-Za-z0-9!@\#&^+] [^\s"'<(]{3}
         | (?i: token | password | passphrase | secret ) [\x20(] ["'] [A-Za-z0-9] [^\s"']{3}
         | (?i: authorization ["']? \s* [=:] \s* ["']? \w+ \x20+ [a-z0-9] )
         | \s (?: -u | --user ) \x20 ["']? [\w.@-]+ : [A-Za-z]
@@ -44,7 +44,7 @@ pub fn without_logins(text: &str) -> Cow<'_, str> {
 
 /// Whether a URL in `text` has a password, or a token for its user name.
 pub fn has_login(text: &str) -> bool {
-    let is_literal = |part: &str| !part.contains(['$', '{']);
+    let is_literal = |part: &str| !part.trim_start_matches(':').starts_with(['$', '{']);
     let mut lines = text
         .lines()
         .filter(|line| line.contains("://") && line.contains('@'));
@@ -68,7 +68,7 @@ pub fn cleaned(name: &str, value: &str) -> Option<String> {
 }
 
 /// Some registries take a token as a part of the path.
-fn has_token_in_path(text: &str) -> bool {
+pub fn has_token_in_path(text: &str) -> bool {
     let is_token = |segment: &str| {
         let count = |kind: fn(&u8) -> bool| segment.bytes().filter(kind).count();
         let (digits, letters) = (count(u8::is_ascii_digit), count(u8::is_ascii_alphabetic));
@@ -126,7 +126,9 @@ mod tests {
             "curl -u me:hunter22 x",
             "url = https://me:pw@git.test/a",
             "https://git.test/a?private_token=abcd1234",
-            "-----BEGIN OPENSSH PRIVATE KEY-----",
+            "-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNzaC1r",
+            "https://me:pa$$word@git.test",
+            "password = !hunter2",
             "ghp_0123456789abcdefghij",
         ] {
             assert!(holds_credential(text), "{text}");
@@ -136,6 +138,8 @@ mod tests {
             "curl -H \"Authorization: Bearer $TOKEN\" x",
             "grep -E 'password|secret' && echo 'found a token'",
             "url = https://me@git.test/a",
+            "grep 'BEGIN RSA PRIVATE KEY-----' && exit 1",
+            "https://me:$TOKEN@git.test",
             "docker run -u 1000:1000 x",
             "npm_config_update_notifier=false",
         ] {

@@ -111,3 +111,12 @@ fn draft_beside(path: &Path, mode: u32) -> io::Result<NamedTempFile> {
         .permissions(Permissions::from_mode(mode))
         .tempfile_in(path.parent().unwrap_or(path))
 }
+
+/// The path without links on the way to its last part, which may still be one.
+pub fn in_real_directory(path: &Path) -> PathBuf {
+    let parts = path.parent().zip(path.file_name());
+    parts.map_or_else(
+        || path.to_owned(),
+        |(parent, name)| resolved(parent).join(name),
+    )
+}

@@ -117,9 +117,15 @@ pub fn avoid_foreign_name_modules() {
     }
 }
 
-/// Starts it in a session of its own, where it can wait for no terminal.
+/// Starts it in a session of its own, where it can wait for no terminal. It ends with this thread.
 pub fn detach(command: &mut std::process::Command) {
     use std::os::unix::process::CommandExt;
-    // SAFETY: `setsid` is one system call, which is safe between fork and exec.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    let detach = || {
+        rustix::process::setsid()?;
+        Ok(rustix::process::set_parent_process_death_signal(Some(
+            rustix::process::Signal::KILL,
+        ))?)
+    };
+    // SAFETY: these are plain system calls, which are safe between fork and exec.
+    unsafe { command.pre_exec(detach) };
 }

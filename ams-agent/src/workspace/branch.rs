@@ -89,13 +89,12 @@ impl Repository {
 
     /// The paths with uncommitted changes in the caller's checkout.
     pub(super) fn edited_paths(&self, untracked: &'static str) -> Result<Vec<Vec<u8>>> {
+        Self::status(self.git(), untracked)
+    }
+
+    pub(super) fn status(git: Git, untracked: &'static str) -> Result<Vec<Vec<u8>>> {
         let status = "status --porcelain -z --no-renames --ignore-submodules=all";
-        let entries = self
-            .git()
-            .detached()
-            .words(status)
-            .words(untracked)
-            .fields()?;
+        let entries = git.words(status).words(untracked).fields()?;
         let paths = entries.iter().filter_map(|entry| entry.get(3..));
         Ok(paths.map(<[u8]>::to_vec).collect())
     }

@@ -4,7 +4,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::files::{copy_beneath, create_parent, is_plain_path, is_real_directory, load, store};
+use super::files::{
+    copy_beneath, create_parent, is_plain_path, is_real_directory, load, read_plain, store,
+};
 use super::ignored::Ignored;
 use super::listing::{Listing, Name, is_beneath, is_git_dir, path_of};
 use super::replica::Replica;
@@ -14,6 +16,7 @@ use super::{At, Result, path_key};
 use crate::profiles::{self, ends_with};
 use crate::util::fs::{create_private, entries, resolved};
 use crate::util::parallel;
+use crate::util::text::decode;
 
 /// The private file that names the directories which were brought.
 const BROUGHT: &str = "dependencies";
@@ -51,7 +54,7 @@ impl WorkTree {
             self.wait_for_clock(Some(self.now()?))?;
         }
         for name in &files {
-            copy_beneath(root, &self.tree, &path_of(Path::new(""), name))?;
+            self.bring_file(&path_of(Path::new(""), name))?;
         }
         for name in &directories {
             // Python before 3.13 leaves that to the user, who may have done it elsewhere.
@@ -62,6 +65,28 @@ impl WorkTree {
         }
         self.note_dependencies(start, &directories)?;
         Ok(!files.is_empty())
+    }
+
+    /// A tool's settings in the checkout are filtered as those in the home are.
+    fn bring_file(&self, name: &Path) -> Result<()> {
+        let (root, to) = (self.repository.root(), self.tree.join(name));
+        let mut known = profiles::all().flat_map(|profile| &profile.settings);
+        let Some(settings) = known.find(|settings| name.ends_with(&settings.path)) else {
+            return copy_beneath(root, &self.tree, name);
+        };
+        let bytes = read_plain(root, &name.to_string_lossy())?.unwrap_or_default();
+        match settings.render(Some(&decode(&bytes)), None, true, str::to_owned) {
+            Ok(rendered) => rendered.text.map_or(Ok(()), |text| {
+                create_parent(&to).and_then(|()| fs::write(&to, text).at(&to))
+            }),
+            Err(_) => {
+                log::warn!(
+                    "the attempt does not get {}, since it cannot be parsed",
+                    name.display()
+                );
+                Ok(())
+            }
+        }
     }
 
     fn note_dependencies(&self, start: &Start, names: &[Name]) -> Result<()> {
@@ -120,8 +145,6 @@ impl WorkTree {
             )
         };
         let mut found = parallel::map(&shares, search).concat();
-        found.sort();
-        found.dedup_by(|inner, outer| inner == outer || is_beneath(inner, outer));
         let root = self.repository.root();
         found.retain(|name| is_plain_path(root, &path_of(Path::new(""), name)));
         if !found.is_empty() {
@@ -139,10 +162,12 @@ impl WorkTree {
                 asked
                     .next()
                     .is_some_and(|asked| ignored.contains_key(asked))
-                    || is_environment(&path)
+                    || is_only_an_environment(&path)
                     || self.is_hooks_directory(&path) && path.join(".gitignore").exists()
             });
         }
+        found.sort_by_key(|name| path_of(root, name));
+        found.dedup_by(|inner, outer| inner == outer || is_beneath(inner, outer));
         for (top, inner) in self.submodules(start)? {
             let own = inner.find_dependencies(&inner.start()?.unwrap_or_default())?;
             found.extend(own.iter().map(|name| [top, &b"/"[..], name].concat()));
@@ -174,9 +199,9 @@ impl WorkTree {
             else {
                 continue;
             };
-            if is_wanted(&path) {
-                found.push(name);
-            } else if !path.join(".git").exists() {
+            found.extend(is_wanted(&path).then_some(name));
+            // Also one that is wanted, since git may ignore only a part of it.
+            if !path.join(".git").exists() {
                 let inner = list(&path).take(PEEKED).map(|entry| entry.path());
                 found.extend(
                     inner
@@ -212,4 +237,26 @@ fn is_environment(path: &Path) -> bool {
         .into_iter()
         .flat_map(|python| &python.marks);
     marks.any(|mark| path.join(mark).exists())
+}
+
+/// After `python -m venv .` it also holds the caller's sources, whose changes are work.
+fn is_only_an_environment(path: &Path) -> bool {
+    let usual = [
+        "pyvenv.cfg",
+        "bin",
+        "etc",
+        "include",
+        "lib",
+        "lib64",
+        "man",
+        "share",
+        ".gitignore",
+        ".lock",
+        "CACHEDIR.TAG",
+        "pip.conf",
+    ];
+    let is_usual = |entry: &PathBuf| usual.iter().any(|name| entry.ends_with(name));
+    is_environment(path)
+        && (path.join("conda-meta").exists()
+            || entries(path).is_ok_and(|all| all.iter().all(is_usual)))
 }

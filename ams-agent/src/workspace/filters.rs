@@ -28,6 +28,7 @@ impl<'a> Filters<'a> {
     pub fn of(repository: &'a Repository) -> Result<Self> {
         let listed = repository
             .git()
+            .detached()
             .words(r"config -z --get-regexp ^filter\.")
             .fields()?;
         let settings = listed.iter().filter_map(|entry| {

@@ -3,14 +3,13 @@
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, symlink};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use super::files::{create_parent, read_plain};
 use super::repository::Refs;
 use super::settings::{self, SIGNING, Setting};
 use super::{At, Repository, Result, WorkspaceError};
-use crate::profiles::ends_with;
 use crate::util::fs::resolved;
 use crate::util::small_files;
 
@@ -25,6 +24,25 @@ const SHAPING: &[&str] = &[
     "lfs.url",
     "user.email",
     "user.name",
+];
+
+/// Those of a client.
+const HOOKS: [&str; 15] = [
+    "applypatch-msg",
+    "commit-msg",
+    "post-applypatch",
+    "post-checkout",
+    "post-commit",
+    "post-merge",
+    "post-rewrite",
+    "pre-applypatch",
+    "pre-auto-gc",
+    "pre-commit",
+    "pre-merge-commit",
+    "pre-push",
+    "pre-rebase",
+    "prepare-commit-msg",
+    "reference-transaction",
 ];
 
 /// For commits where git knows no author.
@@ -213,8 +231,10 @@ fn copy_hooks(git_dir: &Path, repository: &Repository) -> Result<()> {
     Ok(())
 }
 
-/// Whether git would run a file of this name.
+/// Whether git would run this file.
 pub fn is_hook(path: &Path) -> bool {
-    let names = ["pre-*", "post-*", "*-msg", "reference-transaction"];
-    names.iter().any(|name| ends_with(path, name))
+    let is_program = path
+        .metadata()
+        .is_ok_and(|found| found.is_file() && found.mode() & 0o100 != 0);
+    is_program && HOOKS.iter().any(|name| path.ends_with(name))
 }

@@ -7,6 +7,7 @@ mod adding;
 mod aside;
 mod branch;
 mod checkout;
+mod common_dir;
 mod dependencies;
 mod discard;
 mod extras;

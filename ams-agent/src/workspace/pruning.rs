@@ -18,7 +18,8 @@ pub struct Pruning<'a> {
     work_tree: &'a WorkTree,
     pristine: &'a Listing,
     dependencies: &'a [Name],
-    staged: Option<BTreeMap<Name, u8>>,
+    /// The files that are work even where git ignores them: those staged, and the caller's edits.
+    kept: Option<Vec<Name>>,
     pub pruned: Pruned,
 }
 
@@ -28,7 +29,7 @@ impl<'a> Pruning<'a> {
             work_tree,
             pristine,
             dependencies,
-            staged: None,
+            kept: None,
             pruned: Pruned::new(),
         }
     }
@@ -67,14 +68,17 @@ impl<'a> Pruning<'a> {
             return Ok(Pruned::new());
         }
         let mut found = self.work_tree.wholly_ignored(candidates)?;
-        if !found.is_empty() && self.staged.is_none() {
+        if !found.is_empty() && self.kept.is_none() {
             let git = self.work_tree.tree_git("index")?().offline();
-            self.staged = Some(index::tags(
-                git.env("GIT_INDEX_FILE", tree.join(own_index)),
-            )?);
+            let staged = index::tags(git.env("GIT_INDEX_FILE", tree.join(own_index)))?;
+            let edited = self
+                .work_tree
+                .start()?
+                .into_iter()
+                .flat_map(|start| start.dirty);
+            self.kept = Some(staged.into_keys().chain(edited).collect());
         }
-        // `git add --force` makes a file work.
-        for name in self.staged.iter().flat_map(BTreeMap::keys) {
+        for name in self.kept.iter().flatten() {
             parents(name).for_each(|directory| _ = found.remove(directory));
         }
         Ok(found)

@@ -34,15 +34,18 @@ const NEVER_COPIED: [&str; 8] = [
     ".netrc",
     ".git-credentials",
     ".pypirc",
-    "auth.json",
+    "vendor/auth.json",
 ];
 /// These lose the lines that hold a credential.
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 10] = [
     ".npmrc",
     ".yarnrc*",
     ".condarc",
     "pip.conf",
-    "bin/*activate*",
+    "bin/activate",
+    "bin/activate.*sh",
+    "bin/activate.nu",
+    "bin/postactivate",
     "activate.d/*",
     "conda-meta/state",
 ];

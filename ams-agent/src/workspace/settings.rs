@@ -113,6 +113,10 @@ impl Setting {
         }
     }
 
+    pub fn is_include(&self) -> bool {
+        self.name.starts_with("include") && self.name.ends_with(".path")
+    }
+
     /// Whether `keys` has its `section.key`.
     pub fn is_among(&self, keys: &[&str]) -> bool {
         let (section, _, key) = self.parts();
@@ -167,16 +171,30 @@ pub(super) fn from_command(directory: &Path) -> Result<Vec<Setting>> {
     let fields = Git::new(directory)
         .words("config --list --show-scope -z")
         .fields()?;
-    let setting = |[scope, entry]: &[Vec<u8>; 2]| {
-        let (name, value) = split(entry, b'\n').unwrap_or((entry, b"true"));
-        Setting {
-            is_local: matches!(&scope[..], b"local" | b"worktree"),
-            ..Setting::new(text(name), String::from_utf8_lossy(value))
-        }
+    let setting = |[scope, entry]: &[Vec<u8>; 2]| Setting {
+        is_local: matches!(&scope[..], b"local" | b"worktree"),
+        ..parse(entry)
     };
     let mut all = Vec::from_iter(fields.as_chunks().0.iter().map(setting));
     all.truncate(all.len().saturating_sub(super::git::OWN_SETTINGS.len()));
     Ok(all)
+}
+
+/// Without what it includes.
+pub fn in_file(path: &Path) -> Result<Vec<Setting>> {
+    let list = Git::new(Path::new("/")).words("config --list -z --no-includes --file");
+    Ok(list
+        .detached()
+        .args([path])
+        .fields()?
+        .iter()
+        .map(|entry| parse(entry))
+        .collect())
+}
+
+fn parse(entry: &[u8]) -> Setting {
+    let (name, value) = split(entry, b'\n').unwrap_or((entry, b"true"));
+    Setting::new(text(name), String::from_utf8_lossy(value))
 }
 
 /// Those that hold outside any repository.

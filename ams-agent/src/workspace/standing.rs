@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::dependencies::is_dependency;
+use super::filters::Filters;
 use super::git::os;
 use super::ignored::Ignored;
 use super::listing::shown;
@@ -63,7 +64,9 @@ impl Repository {
 
     /// The caller's uncommitted edits and new files, for a message.
     pub fn uncommitted(&self) -> Result<Vec<String>> {
-        let mut names = self.edited_paths("-unormal")?;
+        // Nobody asked for this, so it runs no filter, which an attempt in place may have set.
+        let git = Filters::of(self)?.off(self.git().offline().detached());
+        let mut names = Self::status(git, "-unormal")?;
         names.retain(|name| !is_dependency(&self.root().join(os(name))));
         Ok(names.iter().map(|name| shown(name)).collect())
     }

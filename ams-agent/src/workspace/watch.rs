@@ -6,12 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::files::remove_tree;
+use super::Repository;
 use super::git::os;
 use super::listing::{Name, Stamp};
-use super::settings::Setting;
 use super::stores::SHARED;
-use super::{Repository, Result};
 use crate::util::fs::entries;
 
 /// The files of a git directory that name commands, or that point to another directory.
@@ -54,14 +52,16 @@ impl HookWatch {
         if let Some(repository) = repository {
             let (own, common) = (repository.git_dir(), repository.common_dir());
             watch.git_dirs.extend([own, common].map(name_of));
-            watch.main = (own != common).then(|| name_of(common));
+            watch.main = repository.is_linked().then(|| name_of(common));
             let hooks = repository.setting("core.hookspath");
             watch.hooks = hooks.map(|path| name_of(&repository.root().join(path)));
-            for Setting { name, value, .. } in &repository.config {
-                if name.starts_with("include") && name.ends_with(".path") {
-                    watch.includes.push(name_of(&common.join(value)));
-                }
-            }
+            let includes = repository
+                .config
+                .iter()
+                .filter(|setting| setting.is_include());
+            watch.includes = includes
+                .map(|setting| name_of(&common.join(&setting.value)))
+                .collect();
         }
         watch.before = watch.look();
         watch
@@ -74,13 +74,8 @@ impl HookWatch {
         now.iter().map(|(name, _)| os(name).into()).collect()
     }
 
-    /// A main git directory never has this file, which would give it another one's config.
-    pub fn remove_redirection(&self) -> Result<()> {
-        let file = self
-            .main
-            .as_ref()
-            .map(|main| Path::new(&os(main)).join("commondir"));
-        file.map_or(Ok(()), |file| remove_tree(&file))
+    pub fn main_git_dir(&self) -> Option<PathBuf> {
+        self.main.as_ref().map(|main| os(main).into())
     }
 
     fn look(&self) -> Vec<(Name, Stamp)> {

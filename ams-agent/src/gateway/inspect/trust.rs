@@ -9,6 +9,9 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use crate::profiles::trust_variables;
+use crate::util::fs::resolved;
+use crate::util::outside::Outside;
+use crate::util::small_files;
 
 /// A bundle replaces its client's roots, so it holds the caller's as well. The extra file adds to
 /// them, and is small, which keeps Node's start fast. The keystore is Java's bundle.
@@ -34,8 +37,49 @@ pub fn publish(authority: &str, bundles: &[PathBuf], directory: &Path) -> io::Re
     let [all, extra] = [callers_files(bundles), named_by(EXTRA).collect()]
         .map(|files| [certificates_in(&files), own.clone()].concat());
     let pem = |certificates: &[_]| String::from_iter(certificates.iter().map(to_pem)).into_bytes();
-    let mut files = FILES.iter().zip([pem(&all), pem(&extra), keystore(&all)]);
+    let mut files = FILES.iter().zip([
+        pem(&all),
+        pem(&extra),
+        keystore(&[javas_roots(), all].concat()),
+    ]);
     files.try_for_each(|((_, name), bytes)| fs::write(directory.join(name), bytes))
+}
+
+/// Those of the caller's Java, into which a company's CA is often imported by hand. Both formats of
+/// that file hold them as plain DER.
+fn javas_roots() -> Vec<CertificateDer<'static>> {
+    let on_path = || {
+        Some(
+            resolved(&Outside::of_caller().find("java")?)
+                .parent()?
+                .parent()?
+                .to_owned(),
+        )
+    };
+    let home = env::var_os("JAVA_HOME").map(PathBuf::from).or_else(on_path);
+    let files = home
+        .iter()
+        .flat_map(|home| ["lib", "jre/lib"].map(|lib| home.join(lib).join("security/cacerts")));
+    let mut found = Vec::new();
+    for bytes in files.filter_map(|path| small_files::read(&path).ok()?) {
+        // A sequence whose length has two bytes, and that starts with another.
+        let certificate = |at: usize| match bytes.get(at..at + 6)? {
+            &[_, _, high, low, 0x30, 0x81 | 0x82] => {
+                bytes.get(at..at + 4 + usize::from(u16::from_be_bytes([high, low])))
+            }
+            _ => None,
+        };
+        let all = memchr::memmem::find_iter(&bytes, &[0x30, 0x82]).filter_map(certificate);
+        found.extend(
+            all.map(|der| CertificateDer::from(der.to_vec()))
+                .filter(is_root),
+        );
+    }
+    found
+}
+
+fn is_root(certificate: &CertificateDer<'static>) -> bool {
+    RootCertStore::empty().add(certificate.clone()).is_ok()
 }
 
 /// In the JKS format, which every Java reads. Without a password it checks no digest.
@@ -98,7 +142,7 @@ fn certificates_in(files: &BTreeSet<PathBuf>) -> Vec<CertificateDer<'static>> {
         found.extend(CertificateDer::pem_slice_iter(text).flatten());
     }
     // The reader joins a key that lacks its last line to the certificate after it.
-    found.retain(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok());
+    found.retain(is_root);
     found
 }
 

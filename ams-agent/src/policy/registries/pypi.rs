@@ -13,6 +13,7 @@ use super::search::{Search, public_url};
 use crate::policy::caller::{absolute_path_in, config_home, in_home, variable};
 
 const PIP_KEYS: [&str; 4] = ["index-url", "extra-index-url", "trusted-host", "cert"];
+const UV_HELP: [&str; 4] = ["uv", "help", "pip", "install"];
 const FILE_ENDINGS: [&str; 3] = [".whl", ".tar.gz", ".zip"];
 
 pub const FIX: &str = "install pip, or set `index-url` in ~/.config/pip/pip.conf";
@@ -40,6 +41,13 @@ pub fn follow(search: &mut Search) {
     search.home_file(".config/pip/pip.conf", conf);
 
     // uv does not read pip's settings, and would rewrite uv.lock for another index than outside.
+    if uv_main.is_none() {
+        let default = search.ask(&UV_HELP, "", index_in_help);
+        default
+            .iter()
+            .flatten()
+            .for_each(|url| drop(search.index(url)));
+    }
     let uv_main = uv_main.and_then(|url| search.index(&url));
     let extra = uv_extra.iter().filter_map(|url| search.index(url));
     let extra = extra.map(|url| json!({"url": url}));
@@ -58,7 +66,7 @@ fn default_index(search: &mut Search) -> Option<String> {
     let mut ask = |command: &[&str]| search.ask(command, "", index_in_help)?.pop();
     ask(&["pip3", "install", "--help"])
         .or_else(|| ask(&["pip", "install", "--help"]))
-        .or_else(|| ask(&["uv", "pip", "install", "--help"]))
+        .or_else(|| ask(&UV_HELP))
 }
 
 /// From pip's files, the last first, and its variables. A virtualenv's file may be the repository's.

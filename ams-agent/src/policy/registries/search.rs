@@ -9,6 +9,7 @@ use url::Url;
 use crate::policy::{Checkout, Followed};
 use crate::store::layout::StateDir;
 use crate::types::settings::HomeFile;
+use crate::util::credentials::has_token_in_path;
 use crate::util::fs::if_present;
 use crate::util::text::{decode, is_garbled};
 
@@ -55,6 +56,10 @@ impl Search<'_> {
         let url = public_url(text)?;
         if !self.found.indexes.contains(&url) {
             self.found.indexes.push(url.clone());
+            if has_token_in_path(url.as_str()) {
+                let host = url.host_str().unwrap_or_default();
+                self.notice(format!("your registry at {host} seems to have a token in its path, which the preset lets the attempt read"));
+            }
         }
         Some(url.into())
     }

@@ -172,10 +172,7 @@ impl Access {
         let own = self.rights.get(path);
         let inherited = self.inherited(path).unwrap_or(Right::Hidden);
         match own {
-            Some(own) if own.source.as_deref().is_some_and(|source| source != path) => {
-                Right::Hidden
-            }
-            Some(own) if own.right == Right::Hidden || own.source.is_some() => own.right,
+            Some(own) if own.right == Right::Hidden || own.source.is_some() => Right::Hidden,
             Some(own) => own.right.max(inherited),
             None => inherited,
         }
@@ -184,12 +181,9 @@ impl Access {
     /// The right that `path`, a real path, has from the nearest directory above it that has one.
     pub(super) fn inherited(&self, path: &Path) -> Option<Right> {
         let above = path.ancestors().skip(1);
-        let above = above.filter_map(|path| self.rights.get_key_value(path));
+        let above = above.filter_map(|path| self.rights.get(path));
         // Nothing real lies beneath a stand-in.
-        let real = |(path, entry): (&PathBuf, &Entry)| match &entry.source {
-            Some(source) if source != path => Right::Hidden,
-            _ => entry.right,
-        };
+        let real = |entry: &Entry| entry.source.as_ref().map_or(entry.right, |_| Right::Hidden);
         above.map(real).find(|right| *right != Right::Enter)
     }
 

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::access::{Access, Backing, Entry, Right, SCRATCH};
+use crate::util::fs::in_real_directory;
 
 /// What a stand-in has at a path beneath it.
 #[derive(Clone, Copy, PartialEq)]
@@ -14,13 +15,12 @@ pub enum Has {
 }
 
 impl Access {
-    /// `at` is a real path, which need not exist. With `at` as its own `source`, it can be read-only
-    /// in a directory that is writable.
+    /// `at` is a real path, which need not exist.
     pub fn stand_in(&mut self, at: &Path, source: &Path, right: Right, is_directory: bool) {
         let entry = Entry {
             right,
             is_directory,
-            source: Some(source.to_owned()),
+            source: Some(in_real_directory(source)),
         };
         self.rights.insert(at.to_owned(), entry);
     }

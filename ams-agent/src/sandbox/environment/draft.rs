@@ -11,7 +11,8 @@ use crate::profiles::Cache;
 use crate::sandbox::confine::access::{Access, Right};
 use crate::sandbox::confine::stand_in::Has;
 use crate::sandbox::dirs::Dirs;
-use crate::util::fs::resolved;
+use crate::util::fs::{in_real_directory, resolved};
+use crate::workspace::Detour;
 
 /// A listed directory with more entries is mounted whole, over what the workspace has there.
 const MOST_JOINED: usize = 256;
@@ -120,15 +121,25 @@ impl Draft<'_> {
 
     /// Returns the path inside, which for a part of the real checkout takes the detour.
     pub fn add_readable(&mut self, path: &Path) -> PathBuf {
-        let copy = self.dirs.copy.as_ref().filter(|_| self.layout.has_view);
-        let inside = copy.map_or_else(|| path.to_owned(), |copy| copy.detour.to(path));
-        match inside == path {
-            true => self.access.add(path, Right::Read),
-            false => self
-                .access
-                .stand_in(&inside, path, Right::Read, path.is_dir()),
-        }
-        inside
+        let detour = self.dirs.copy.as_ref().map(|copy| &copy.detour);
+        let Some(detour) =
+            detour.filter(|detour| self.layout.has_view && path.starts_with(&detour.root))
+        else {
+            self.access.add(path, Right::Read);
+            return path.to_owned();
+        };
+        // The workspaces may lie behind a link of the operator's.
+        detour
+            .link
+            .parent()
+            .inspect(|slot| self.access.add_links(slot));
+        let real = Detour {
+            link: in_real_directory(&detour.link),
+            ..detour.clone()
+        };
+        self.access
+            .stand_in(&real.to(path), path, Right::Read, path.is_dir());
+        detour.to(path)
     }
 
     /// Comes last, when all that the scratch home holds of its own is known.
@@ -144,8 +155,7 @@ impl Draft<'_> {
         self.shown.sort();
         for (name, path) in std::mem::take(&mut self.shown) {
             // One in place is mounted. A link that the caller has there is copied into the view.
-            let parent = path.parent().map(resolved).unwrap_or_default();
-            let real = parent.join(path.file_name().unwrap_or_default());
+            let real = in_real_directory(&path);
             if path.symlink_metadata().is_ok()
                 && (!self.is_in_place(&name, &real)
                     || real.is_symlink() && self.home.has(&name) == Has::Directory)

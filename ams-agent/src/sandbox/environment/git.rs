@@ -11,15 +11,16 @@ use crate::policy::Remote;
 use crate::profiles::is_key;
 use crate::rules::Host;
 use crate::sandbox::confine::access::Right;
-use crate::util::credentials::holds_credential;
-use crate::util::fs::{entries, resolved};
+use crate::util::fs::resolved;
 use crate::workspace::settings::{self, SIGNING, Setting};
 use crate::workspace::{Repository, is_hook};
 
 const HOOKS: &str = "core.hookspath";
 /// These name a file or a directory, of which the attempt gets a copy.
-const PATHS: [&str; 5] = [
+const PATHS: [&str; 7] = [
     HOOKS,
+    "blame.ignorerevsfile",
+    "diff.orderfile",
     "core.excludesfile",
     "core.attributesfile",
     "commit.template",
@@ -65,8 +66,7 @@ impl Draft<'_> {
                 .insert("GIT_CONFIG_NOSYSTEM".into(), "1".into());
         }
         if let Some(repository) = repository.filter(|_| self.dirs.copy.is_none()) {
-            self.open_main_git_dir(repository)?;
-            self.withhold_credentials(repository, 0);
+            self.add_real_git_dir(repository)?;
         }
         Ok(())
     }
@@ -78,14 +78,22 @@ impl Draft<'_> {
             None => Some(PathBuf::from(&setting.value)).filter(|path| path.is_absolute())?,
         };
         let real = resolved(&path);
-        // Hooks aside, the repository's own file could name anything that the caller can read.
-        let is_named_by_caller = !setting.is_local || setting.name == HOOKS && real.is_dir();
-        if !is_named_by_caller
-            || self.guard.is_untrusted(&path)
-            || self.guard.holds_home(&path)
-            || is_key(&real)
+        if self.guard.is_untrusted(&path)
+            || !path.exists()
+            || self.access.right_to(&real) >= Right::Read && self.layout.home_at.is_some()
         {
             return None;
+        }
+        // Hooks aside, the repository's own file could name anything that the caller can read.
+        let are_hooks =
+            setting.name == HOOKS && real.is_dir() && real.iter().all(|part| part != ".git");
+        if setting.is_local && !are_hooks || self.guard.holds_home(&path) || is_key(&real) {
+            let (name, path) = (&setting.name, path.display());
+            self.notices.push(format!(
+                "git inside goes without {path}, which {name} names: `files.read` can list it"
+            ));
+            // Git gives up on some that are missing.
+            return Some("/dev/null".into());
         }
         let name = Path::new(OWN).join("git").join(&setting.name);
         let is_wanted = |path: &Path| {
@@ -96,7 +104,8 @@ impl Draft<'_> {
     }
 
     fn add_origin(&mut self, origin: &Remote, global: &mut Vec<Setting>) {
-        if let Some(alias) = &self.policy.ssh_alias {
+        let is_listed = caller_home().is_some_and(|home| self.is_listed(&home.join(".ssh/config")));
+        if let Some(alias) = self.policy.ssh_alias.as_ref().filter(|_| !is_listed) {
             self.home.write(".ssh/config", alias.config());
         }
         let host = self
@@ -168,75 +177,5 @@ impl Draft<'_> {
                 ("GIT_CONFIG_COUNT".into(), (number + 1).to_string().into()),
             ]);
         }
-    }
-
-    /// Deleting a ref in a linked worktree takes a lock file in the main git directory. So that
-    /// is writable, with all that it holds read-only but the refs and the objects.
-    fn open_main_git_dir(&mut self, repository: &Repository) -> Result<()> {
-        let (own, main) = (repository.git_dir(), repository.common_dir());
-        let is_linked = own != main && self.dirs.writable.iter().any(|path| path == own);
-        let paths = if is_linked && self.layout.has_view {
-            entries(main)?
-        } else {
-            return Ok(());
-        };
-        // A link could be replaced, and missing hooks could be added.
-        if paths.iter().any(|path| path.is_symlink())
-            || !main.join("hooks").is_dir()
-            || self.guard.holds_protected(main)
-        {
-            return Ok(());
-        }
-        self.access.add(main, Right::Write);
-        for path in paths {
-            let passes =
-                path.ends_with("packed-refs") || path.extension().is_some_and(|end| end == "lock");
-            if !passes && !self.dirs.writable.contains(&path) {
-                self.access
-                    .stand_in(&path, &path, Right::Read, path.is_dir());
-            }
-        }
-        Ok(())
-    }
-
-    /// For an attempt that works in place, where git reads the repository's real file.
-    fn withhold_credentials(&mut self, repository: &Repository, number: usize) -> usize {
-        let file = repository.common_dir().join("config");
-        let local = || repository.config.iter().filter(|setting| setting.is_local);
-        let is_secret =
-            |setting: &Setting| holds_credential(&format!("{} = {}", setting.name, setting.value));
-        if local().any(is_secret) && self.access.right_to(&file) >= Right::Read {
-            let shown = file.display();
-            if self.layout.has_view {
-                let kept = local().filter(|setting| !setting.name.starts_with("include"));
-                let kept = kept.filter_map(|setting| match is_secret(setting) {
-                    true => setting.without_credentials(),
-                    false => Some(setting.clone()),
-                });
-                let name = Path::new(OWN).join(format!("git/config-{number}"));
-                self.home
-                    .write(&name, settings::render(&Vec::from_iter(kept)));
-                self.access
-                    .stand_in(&file, &self.dirs.home.join(name), Right::Read, false);
-                // actions/checkout keeps its token in a file that this one includes.
-                for included in local().filter(|setting| setting.name.starts_with("include")) {
-                    let path = resolved(&repository.common_dir().join(&included.value));
-                    if crate::profiles::may_hold_credential(&path) {
-                        self.access.add(path, Right::Hidden);
-                    }
-                }
-                self.notices.push(format!(
-                    "{shown} holds a credential, so the attempt gets a read-only copy without it: a secret for the origin's host lets it fetch"
-                ));
-            } else {
-                self.notices.push(format!(
-                    "{shown} holds a credential, which the attempt can read: move it to a credential helper, or leave out --here"
-                ));
-            }
-        }
-        let submodules = repository.submodules();
-        submodules.iter().fold(number + 1, |next, inner| {
-            self.withhold_credentials(inner, next)
-        })
     }
 }

@@ -54,6 +54,20 @@ impl Layout {
             cwd,
         }
     }
+
+    /// The directory that holds the checkout, relative to the scratch home.
+    pub fn beside(&self, dirs: &Dirs) -> Option<PathBuf> {
+        let top = dirs
+            .repository
+            .as_ref()
+            .map_or(&*self.cwd, |repository| repository.root());
+        Some(
+            top.parent()?
+                .strip_prefix(self.home_at.as_ref()?)
+                .ok()?
+                .to_owned(),
+        )
+    }
 }
 
 fn is_in_the_way(tree: &Path, name: &Path) -> bool {

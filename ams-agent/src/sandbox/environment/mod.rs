@@ -5,6 +5,7 @@ mod explain;
 mod git;
 mod guard;
 mod home;
+mod in_place;
 mod layout;
 mod passwd;
 mod places;

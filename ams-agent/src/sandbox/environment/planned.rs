@@ -103,6 +103,7 @@ impl Environment {
                 symlink(source, dirs.home.join(name))?;
                 continue;
             };
+            clear_mount_points(&source, name, home);
             let moved = self
                 .moved_caches
                 .iter()
@@ -142,14 +143,38 @@ impl Environment {
     }
 }
 
+/// Those of an installation in a cache stay there, and would pass for it once the caller's is gone.
+fn clear_mount_points(cache: &Path, name: &Path, home: &Path) {
+    for profile in profiles::all() {
+        let root = profile
+            .root
+            .as_ref()
+            .and_then(|root| Path::new(root).strip_prefix(name).ok());
+        for (root, pattern) in root
+            .iter()
+            .flat_map(|root| profile.installs.iter().map(move |pattern| (root, pattern)))
+        {
+            let top = resolved(cache).join(root);
+            for inner in profiles::expand(&top, pattern) {
+                let path = top.join(&inner);
+                if !home.join(name).join(root).join(inner).exists() && resolved(&path) == path {
+                    // One that is not empty is what an attempt installed.
+                    let _ = std::fs::remove_dir(path);
+                }
+            }
+        }
+    }
+}
+
 impl Draft<'_> {
     fn add_scratch(&mut self) -> Result<()> {
         let (access, size) = (&mut self.access, self.policy.limits.tmp_size);
         access.any_unix_socket = self.policy.files.any_unix_socket;
         if self.layout.has_view {
-            access.backing = Some(
-                size.map_or_else(|| Backing::Disk(self.dirs.scratch.clone()), Backing::Memory),
-            );
+            access.backing = Some(size.map_or_else(
+                || Backing::Disk(self.dirs.scratch.each_ref().map(|path| resolved(path))),
+                Backing::Memory,
+            ));
             return Ok(());
         }
         for (key, is_set) in [

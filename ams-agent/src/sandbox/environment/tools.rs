@@ -1,5 +1,6 @@
 //! Gives the attempt what the profiles say of the caller's tools.
 
+use std::ffi::OsStr;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 
@@ -103,6 +104,13 @@ impl Draft<'_> {
             {
                 self.copy(&outside, &name, |_| true);
             }
+        }
+        for name in profile
+            .directories
+            .iter()
+            .filter_map(|name| tool.root.at(name).name)
+        {
+            self.home.put(name, Item::Directory);
         }
         for root in &roots {
             for pattern in profile
@@ -279,7 +287,9 @@ impl Draft<'_> {
         let home = self.layout.home.display().to_string();
         let render = |callers: Option<&str>| {
             let presets = preset.map(|file| file.contents.as_str());
-            settings.render(callers, presets, |value| tool.fill(value, &home))
+            settings.render(callers, presets, self.policy.tenant.is_none(), |value| {
+                tool.fill(value, &home)
+            })
         };
         let read =
             |file: &PathBuf| render(small_files::read(file)?.as_deref().map(decode).as_deref());
@@ -357,16 +367,22 @@ impl Draft<'_> {
             .as_deref()
             .map(resolved)
             .filter(|root| root.exists());
+        // The real directory holds only what is installed, unless it is shown whole.
+        let is_passed = self.variables.contains_key(OsStr::new(variable));
+        let stays = is_passed
+            && (profile.pass.contains(variable)
+                || outside.as_ref().is_none_or(|root| self.is_listed(root)));
         let value = match self.home.around(name) {
             // Nothing can be linked into a cache.
             Some(Item::Cache(_)) => outside.filter(|root| !self.is_in_place(name, root)),
-            _ => std::env::var_os(variable).map(|_| self.layout.home.join(name)),
+            _ => (is_passed || std::env::var_os(variable).is_some())
+                .then(|| self.layout.home.join(name)),
         };
-        if let Some(value) = value {
-            self.variables
-                .entry(variable.into())
-                .or_insert(value.into());
-        }
+        self.variables.extend(
+            value
+                .filter(|_| !stays)
+                .map(|value| (variable.into(), value.into())),
+        );
         Ok(())
     }
 }

@@ -72,6 +72,10 @@ pub fn pass(
         }
         let text = value.to_string_lossy();
         match cleaned(&name, &text) {
+            // Such as `--require` or `-javaagent`, without whose file the tool would not start.
+            Some(_) if holds_options(&name) && text.contains('/') => notices.push(format!(
+                "{name} is not passed, since it names a path that the attempt may lack: `--env {name}` passes it"
+            )),
             Some(same) if same == text => drop(variables.insert(name.into(), value)),
             Some(clean) => drop(variables.insert(name.into(), clean.into())),
             None => notices.push(format!(
@@ -81,10 +85,16 @@ pub fn pass(
     }
 }
 
+fn holds_options(name: &str) -> bool {
+    ["_OPTS", "_OPTIONS", "RUBYOPT"]
+        .iter()
+        .any(|ending| name.ends_with(ending))
+}
+
 /// A variable of options keeps those that it has.
 pub fn set_or_add(variables: &mut Variables, name: &str, value: &str) {
     let held = variables.entry(name.into()).or_default();
-    match (name.ends_with("_OPTS") || name.ends_with("_OPTIONS")) && !held.is_empty() {
+    match holds_options(name) && !held.is_empty() {
         true => held.push(format!(" {value}")),
         false => *held = value.into(),
     }
