@@ -132,7 +132,7 @@ fn without_a_view_tools_and_dependencies_still_come_and_a_line_says_what_differs
     lab.write("home/.cache/ms-playwright/chromium-1/chrome", "browser\n");
     lab.add_to_path(lab.path("work/node_modules/.bin"));
     lab.add_to_path(lab.path("home/.cargo/bin"));
-    let script = r#"set -e; own; global; cat "$PLAYWRIGHT_BROWSERS_PATH"/*/chrome; git log --format=%s
+    let script = r#"set -e; own; global; cat "$PLAYWRIGHT_BROWSERS_PATH"/chromium-1/chrome; git log --format=%s
         echo "$MAVEN_OPTS" | grep -F "$HOME"; echo run >> ~/.cache/runs; wc -l < ~/.cache/runs"#;
     without_namespaces(|| {
         for runs in ["\n1\n", "\n2\n"] {

@@ -212,7 +212,7 @@ fn plant(lab: &Lab) {
     ]);
     lab.set_env(
         "PIP_INDEX_URL",
-        format!("https://me:{DECOY}@pypi.test/simple"),
+        format!("https://me:{DECOY}@pypi.test/kept"),
     );
     lab.set_env("MAVEN_OPTS", format!("-Dhttp.proxyPassword={DECOY}"));
     lab.set_env("CARGO_REGISTRY_TOKEN", DECOY);

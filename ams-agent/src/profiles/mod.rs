@@ -1,16 +1,17 @@
 //! What each tool keeps in the home: `policies/profiles.toml`, whose keys docs/tools.md explains.
 
 mod formats;
+mod pattern;
 mod settings;
 mod xml;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
-use wildmatch::WildMatch;
 
+pub use self::pattern::{ends_with, expand, matches};
 pub use self::settings::Settings;
 use crate::util::credentials::holds_credential;
 use crate::util::small_files;
@@ -69,44 +70,6 @@ pub fn trust_variables(file: &str) -> impl Iterator<Item = &'static str> {
     let variables = all().flat_map(|profile| &profile.trust);
     let names = variables.filter_map(move |(name, value)| (value == file).then_some(name.as_str()));
     names.filter(|name| !name.starts_with(char::is_lowercase))
-}
-
-/// `*` stands for any text.
-pub fn matches(pattern: &str, text: &str) -> bool {
-    match pattern.contains('*') {
-        true => WildMatch::new(pattern).matches(text),
-        false => pattern == text,
-    }
-}
-
-/// Whether the last parts of `path` match those of `pattern`.
-pub fn ends_with(path: &Path, pattern: &str) -> bool {
-    let mut parts = path.iter().rev();
-    let mut wanted = pattern.rsplit('/');
-    wanted.all(|wanted| {
-        parts
-            .next()
-            .is_some_and(|part| matches(wanted, &part.to_string_lossy()))
-    })
-}
-
-/// The names beneath `root` that match `pattern`. What cannot be listed has none.
-pub fn expand(root: &Path, pattern: &str) -> Vec<PathBuf> {
-    let mut names = vec![PathBuf::new()];
-    for part in pattern.split('/').filter(|part| !matches!(*part, "" | ".")) {
-        let beneath = |name: PathBuf| {
-            if !part.contains('*') {
-                return vec![name.join(part)];
-            }
-            let entries = root.join(&name).read_dir().into_iter().flatten().flatten();
-            let entries =
-                entries.filter(|entry| matches(part, &entry.file_name().to_string_lossy()));
-            entries.map(|entry| name.join(entry.file_name())).collect()
-        };
-        names = names.into_iter().flat_map(beneath).collect();
-    }
-    names.retain(|name| root.join(name).symlink_metadata().is_ok());
-    names
 }
 
 /// Whether `path` is, or lies in, a usual place for credentials.

@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::formats::{Format, Table};
-use super::{matches, xml};
+use super::pattern::matches;
+use super::xml;
 use crate::util::credentials::{cleaned, without_logins};
 
 #[derive(Default, Deserialize)]

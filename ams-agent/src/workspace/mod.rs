@@ -22,10 +22,10 @@ mod index;
 mod landing;
 mod lfs;
 mod listing;
+mod look;
 mod merge;
 mod patch;
 mod pool;
-mod pruning;
 mod quarantine;
 mod remnants;
 mod replica;
@@ -50,6 +50,7 @@ pub use extras::Extras;
 pub use files::remove_tree;
 pub use git_dir::is_hook;
 pub use landing::{Landing, Lands};
+pub use look::Seen;
 pub use merge::{Merge, MergeTarget};
 pub use patch::{PATCH_BYTES, Patch};
 pub use pool::{Pool, Workspace};
@@ -59,7 +60,6 @@ pub use standing::Standing;
 pub use stores::Detour;
 pub use trash::Trash;
 pub use watch::HookWatch;
-pub use work_tree::Seen;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WorkspaceError {

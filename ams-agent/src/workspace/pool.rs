@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use super::files::{copy_tree, create_parent, remove_tree};
 use super::listing::path_of;
+use super::look::Seen;
 use super::saved::Place;
-use super::work_tree::{Seen, Start, WorkTree};
+use super::work_tree::{Start, WorkTree};
 use super::{At, Detour, Extras, Repository, Result, SaveTo, Saved, Trash, WorkspaceError};
 use super::{aside, git_dir, path_key};
 use crate::util::failpoint;

@@ -217,7 +217,7 @@ pub fn shared(all: &[Setting], chosen: impl Fn(&Setting) -> bool) -> Vec<Setting
         let (section, subsection, _) = setting.parts();
         let is_driver = matches!(section, "diff" | "merge")
             && subsection.is_some_and(|name| filters.contains(&name));
-        let is_lfs = section == "filter" && subsection == Some(super::filters::LFS);
+        let is_lfs = section == "filter" && subsection == Some("lfs");
         (SHARED_SECTIONS.contains(&section) || setting.is_among(SHARED_KEYS) || is_lfs)
             && !(is_driver || setting.is_among(&SIGNING) || setting.is_among(&WITHHELD_KEYS))
     };

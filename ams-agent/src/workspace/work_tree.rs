@@ -13,7 +13,6 @@ use super::filters::Filters;
 use super::git::Git;
 use super::index::{self, Entry};
 use super::listing::{Listing, Name, ScanMode, Stamp, path_of};
-use super::pruning::{Pruned, Pruning};
 use super::repository::Refs;
 use super::stores::Detour;
 use super::{At, Repository, Result, git_dir, lfs, or_rejected};
@@ -59,15 +58,6 @@ impl Start {
             .map(|(name, _)| name.clone())
             .collect()
     }
-}
-
-/// A tree in which no process is left. Saving and cleaning share this one look at it.
-pub struct Seen {
-    pub pristine: Listing,
-    pub now: Listing,
-    pub submodules: Vec<Name>,
-    /// The ignored directories whose files `now` lacks.
-    pub pruned: Pruned,
 }
 
 impl WorkTree {
@@ -166,22 +156,6 @@ impl WorkTree {
         // Without it, the files that the attempt deleted would go unnoticed.
         let pristine = load::<Pristine>(&file)?.ok_or(io::ErrorKind::NotFound);
         Ok(pristine.at(&file)?.listing)
-    }
-
-    pub fn look(&self, is_there: bool, submodules: Vec<Name>) -> Result<Seen> {
-        let (pristine, dependencies) = (self.pristine()?, self.dependencies());
-        let mut pruning = Pruning::new(self, &pristine, &dependencies);
-        let prune = |level: &mut Vec<Name>| {
-            level.retain(|name| !submodules.contains(name));
-            pruning.prune(level);
-        };
-        let now = is_there.then(|| Listing::scan_some(&self.tree, ScanMode::Repair, prune));
-        Ok(Seen {
-            now: now.transpose()?.unwrap_or_default(),
-            pruned: pruning.pruned,
-            pristine,
-            submodules,
-        })
     }
 
     fn populate(&self, base: &str) -> Result<Listing> {

@@ -1,5 +1,6 @@
 //! An environment while it is being planned. Nothing is written meanwhile.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::guard::Guard;
@@ -25,6 +26,8 @@ pub struct Draft<'a> {
     pub access: Access,
     pub home: Home,
     pub variables: Variables,
+    /// Those of the caller's variables that may be passed.
+    pub callers: Vec<(String, OsString)>,
     /// The caller's paths that the scratch home is to have, with their names there.
     pub shown: Vec<(PathBuf, PathBuf)>,
     /// The caches that also stand in for a directory of the caller's.
@@ -33,10 +36,10 @@ pub struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    pub fn pass(&mut self, patterns: &[String]) {
+    pub fn pass(&mut self, patterns: &[impl AsRef<str>]) {
         variables::pass(
             &mut self.variables,
-            self.policy,
+            &self.callers,
             patterns,
             &mut self.notices,
         );

@@ -1,11 +1,14 @@
 //! What an attempt finds around it: files, a home directory and variables.
 
+mod caches;
+mod copies;
 mod draft;
 mod explain;
 mod git;
 mod guard;
 mod home;
 mod in_place;
+mod installs;
 mod layout;
 mod passwd;
 mod places;

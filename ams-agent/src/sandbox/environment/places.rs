@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::guard::Guard;
 use super::layout::caller_home;
 use crate::policy::caller::absolute_path_in;
-use crate::profiles::is_key;
+use crate::profiles::{Profile, is_key};
 use crate::sandbox::confine::access::resolve;
 use crate::util::fs::resolved;
 
@@ -77,6 +77,24 @@ impl Place {
     pub fn at(&self, path: &str) -> Self {
         let (start, rest) = self.start_of(path);
         start.join(rest)
+    }
+}
+
+/// One tool, as the caller has it.
+pub struct Tool {
+    pub profile: &'static Profile,
+    pub root: Place,
+    /// Whether the attempt gets the caller's settings. A tenant is not the caller.
+    pub is_personal: bool,
+    /// The attempt's path of its first cache.
+    pub cache: PathBuf,
+}
+
+impl Tool {
+    pub fn fill(&self, value: &str, home: &str) -> String {
+        value
+            .replace("{home}", home)
+            .replace("{cache}", &self.cache.to_string_lossy())
     }
 }
 

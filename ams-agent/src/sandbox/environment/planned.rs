@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::caches::clear_mount_points;
 use super::draft::Draft;
 use super::guard::Guard;
 use super::home::{Home, OWN};
@@ -54,6 +55,7 @@ impl Environment {
             access: Access::system(),
             home: Home::default(),
             variables: variables::of_policy(policy),
+            callers: variables::callers(policy),
             shown: Vec::new(),
             moved_caches: Vec::new(),
             notices: Vec::new(),
@@ -143,29 +145,6 @@ impl Environment {
     }
 }
 
-/// Those of an installation in a cache stay there, and would pass for it once the caller's is gone.
-fn clear_mount_points(cache: &Path, name: &Path, home: &Path) {
-    for profile in profiles::all() {
-        let root = profile
-            .root
-            .as_ref()
-            .and_then(|root| Path::new(root).strip_prefix(name).ok());
-        for (root, pattern) in root
-            .iter()
-            .flat_map(|root| profile.installs.iter().map(move |pattern| (root, pattern)))
-        {
-            let top = resolved(cache).join(root);
-            for inner in profiles::expand(&top, pattern) {
-                let path = top.join(&inner);
-                if !home.join(name).join(root).join(inner).exists() && resolved(&path) == path {
-                    // One that is not empty is what an attempt installed.
-                    let _ = std::fs::remove_dir(path);
-                }
-            }
-        }
-    }
-}
-
 impl Draft<'_> {
     fn add_scratch(&mut self) -> Result<()> {
         let (access, size) = (&mut self.access, self.policy.limits.tmp_size);
@@ -201,7 +180,7 @@ impl Draft<'_> {
             .into_iter()
             .flat_map(profiles::trust_variables);
         let names = Vec::from_iter(names.chain(["SSL_CERT_DIR"]));
-        variables::pass(&mut self.variables, self.policy, &names, &mut self.notices);
+        self.pass(&names);
         for path in Vec::from_iter(
             names
                 .iter()

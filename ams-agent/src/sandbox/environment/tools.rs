@@ -8,27 +8,12 @@ use anyhow::{Context, Result};
 
 use super::draft::Draft;
 use super::home::Item;
-use super::places::{Kind, Place, is_genuine};
+use super::places::{Place, Tool};
 use super::{toolchains, variables};
 use crate::policy::caller::absolute_path_in;
-use crate::profiles::{self, Cache, Profile, Settings, expand, may_hold_credential};
+use crate::profiles::{self, Profile};
 use crate::sandbox::confine::access::Right;
 use crate::util::fs::resolved;
-use crate::util::small_files;
-use crate::util::text::{decode, some_of};
-
-/// Each is a mount. Where there are more, their directories are shown whole.
-const MOST_ENTRIES: usize = 400;
-
-/// One tool, as the caller has it.
-struct Tool {
-    profile: &'static Profile,
-    root: Place,
-    /// Whether the attempt gets the caller's settings. A tenant is not the caller.
-    is_personal: bool,
-    /// The attempt's path of its first cache.
-    cache: PathBuf,
-}
 
 impl Draft<'_> {
     pub fn add_tools(&mut self, program: &Path) -> Result<()> {
@@ -96,15 +81,7 @@ impl Draft<'_> {
         for settings in &profile.settings {
             self.add_settings(&tool, settings)?;
         }
-        for name in profile.copies.iter().filter(|_| is_personal) {
-            let Place { outside, name } = tool.root.at(name);
-            if let Some((outside, name)) = outside
-                .zip(name)
-                .filter(|(path, _)| !self.is_listed(path) && self.is_copied(path))
-            {
-                self.copy(&outside, &name, |_| true);
-            }
-        }
+        self.add_copies(&tool);
         for name in profile
             .directories
             .iter()
@@ -168,181 +145,6 @@ impl Draft<'_> {
         roots
     }
 
-    fn add_installs(&mut self, root: &Place, pattern: &str) {
-        let (start, pattern) = root.start_of(pattern);
-        let Some(top) = &start.outside else { return };
-        let (mut names, mut is_entry) = (expand(top, pattern), pattern.contains('*'));
-        if names.len() > MOST_ENTRIES {
-            names.iter_mut().for_each(|name| _ = name.pop());
-            names.dedup();
-            is_entry = false;
-        }
-        for inner in names {
-            let Place {
-                outside: Some(path),
-                name,
-            } = start.join(&inner)
-            else {
-                continue;
-            };
-            let is_link = is_entry && path.is_symlink();
-            // A link among the entries opens nothing. Its target is another entry, or is on `PATH`.
-            let judged = path.parent().filter(|_| is_link).unwrap_or(&path);
-            if !is_genuine(judged, Kind::Installed, self.guard) {
-                self.refuse_link(&path, is_entry);
-                continue;
-            }
-            match is_link {
-                true => self.access.add_links(&path),
-                false => self.access.add(&path, Right::Read),
-            }
-            if let Some(name) = name {
-                // So that the tool can install more beside them.
-                name.parent()
-                    .inspect(|parent| self.home.put(parent, Item::Directory));
-                self.shown.push((name, path));
-            }
-        }
-    }
-
-    fn hide_secrets(&mut self, root: &Place, profile: &Profile) {
-        for pattern in &profile.secrets {
-            let (
-                Place {
-                    outside: Some(top), ..
-                },
-                pattern,
-            ) = root.start_of(pattern)
-            else {
-                continue;
-            };
-            for path in expand(&top, pattern)
-                .iter()
-                .map(|name| resolved(&top.join(name)))
-            {
-                if !self.is_listed(&path) && may_hold_credential(&path) {
-                    self.access.add(&path, Right::Hidden);
-                }
-            }
-        }
-    }
-
-    /// Whether the attempt is to have a copy of the caller's `path`.
-    fn is_copied(&mut self, path: &Path) -> bool {
-        if !path.exists() {
-            return false;
-        }
-        let is_genuine = is_genuine(path, Kind::Settings, self.guard);
-        if !is_genuine {
-            self.refuse_link(path, false);
-        }
-        is_genuine
-    }
-
-    fn refuse_link(&mut self, path: &Path, is_one_of_many: bool) {
-        if !is_one_of_many
-            && !self.guard.is_untrusted(path)
-            && !self.guard.holds_home(path)
-            && path.exists()
-        {
-            self.notices.push(format!(
-                "the attempt does not get {}, since it leads to {}, which is not the tool's own",
-                path.display(),
-                resolved(path).display()
-            ));
-        }
-    }
-
-    pub fn copy(&mut self, from: &Path, name: &Path, wanted: impl Fn(&Path) -> bool) {
-        let is_followed = |path: &Path| is_genuine(path, Kind::Settings, self.guard);
-        for (inner, file) in small_files::gather(from, wanted, is_followed, &mut self.notices) {
-            self.home.put(name.join(inner), Item::File(file));
-        }
-    }
-
-    fn add_settings(&mut self, tool: &Tool, settings: &Settings) -> Result<()> {
-        let Place {
-            outside,
-            name: Some(name),
-        } = tool.root.at(&settings.path)
-        else {
-            return Ok(());
-        };
-        let preset = self.policy.home_files.iter().find(|file| file.path == name);
-        if preset.is_none()
-            && settings.set.is_empty()
-            && outside.as_ref().is_some_and(|path| self.is_listed(path))
-        {
-            return Ok(());
-        }
-        let other = settings
-            .also
-            .as_ref()
-            .and_then(|other| tool.root.at(other).outside);
-        let mut files = other
-            .into_iter()
-            .chain(outside)
-            .filter(|_| tool.is_personal);
-        let file = files.find(|path| self.is_copied(path));
-        let home = self.layout.home.display().to_string();
-        let render = |callers: Option<&str>| {
-            let presets = preset.map(|file| file.contents.as_str());
-            settings.render(callers, presets, self.policy.tenant.is_none(), |value| {
-                tool.fill(value, &home)
-            })
-        };
-        let read =
-            |file: &PathBuf| render(small_files::read(file)?.as_deref().map(decode).as_deref());
-        let shown = file
-            .as_ref()
-            .map(|file| file.display().to_string())
-            .unwrap_or_default();
-        let rendered = file
-            .as_ref()
-            .map_or_else(|| render(None), read)
-            .or_else(|_| {
-                // A parser's words could quote a line with a token.
-                self.notices.push(format!(
-                    "the attempt does not get {shown}, since it cannot be read or parsed"
-                ));
-                render(None)
-            })?;
-        if !rendered.withheld.is_empty() {
-            let keys = some_of(rendered.withheld);
-            self.notices.push(format!(
-                "the attempt's copy of {shown} lacks {keys}, which seems to hold a credential"
-            ));
-        }
-        rendered
-            .text
-            .into_iter()
-            .for_each(|text| self.home.write(&name, text));
-        Ok(())
-    }
-
-    /// Returns its path inside.
-    fn add_cache(&mut self, root: &Place, cache: &'static Cache) -> PathBuf {
-        let Place { outside, name } = root.join(&cache.path);
-        let name = name.unwrap_or_default();
-        let usual = Place::home().join(&name).outside.unwrap_or_default();
-        let files = &self.policy.files;
-        // A link has no room for a listed path beneath it.
-        let is_asked_for = |listed: &PathBuf| {
-            *listed == usual || self.layout.home_at.is_none() && listed.starts_with(&usual)
-        };
-        let is_written = files.write.iter().any(|listed| usual.starts_with(listed));
-        if !is_written && !files.read.iter().chain(&files.write).any(is_asked_for) {
-            self.home.put(&name, Item::Cache(cache));
-            let moved = outside
-                .filter(|path| cache.same_path && self.layout.home_at.is_some() && path.exists());
-            if let Some(path) = moved.filter(|path| is_genuine(path, Kind::Installed, self.guard)) {
-                self.moved_caches.push((resolved(&path), cache));
-                return path;
-            }
-        }
-        self.layout.home.join(name)
-    }
-
     fn set_variables(&mut self, tool: &Tool) -> Result<()> {
         let (profile, home) = (tool.profile, self.layout.home.display().to_string());
         let without_view = profile
@@ -384,14 +186,6 @@ impl Draft<'_> {
                 .map(|value| (variable.into(), value.into())),
         );
         Ok(())
-    }
-}
-
-impl Tool {
-    fn fill(&self, value: &str, home: &str) -> String {
-        value
-            .replace("{home}", home)
-            .replace("{cache}", &self.cache.to_string_lossy())
     }
 }
 

@@ -27,19 +27,22 @@ pub const PLACES: [&str; 6] = [
 
 /// None that the policy names as a secret is passed, and no proxy variable: the gateway uses the
 /// proxy on the attempt's behalf.
-fn callers(policy: &Effective) -> impl Iterator<Item = (String, OsString)> {
+pub fn callers(policy: &Effective) -> Vec<(String, OsString)> {
     let is_proxy = |name: &str| {
         ["http_proxy", "https_proxy", "all_proxy"]
             .iter()
             .any(|p| name.eq_ignore_ascii_case(p))
     };
     let named = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
-    named.filter(move |(name, _)| !is_proxy(name) && !policy.secret_variables.contains(name))
+    named
+        .filter(|(name, _)| !is_proxy(name) && !policy.secret_variables.contains(name))
+        .collect()
 }
 
 pub fn of_policy(policy: &Effective) -> Variables {
-    let passed =
-        callers(policy).filter(|(name, _)| name == "PATH" || policy.env.pass.contains(name));
+    let passed = callers(policy)
+        .into_iter()
+        .filter(|(name, _)| name == "PATH" || policy.env.pass.contains(name));
     let mut variables: Variables = passed.map(|(name, value)| (name.into(), value)).collect();
     variables.extend(
         policy
@@ -57,7 +60,7 @@ pub fn of_policy(policy: &Effective) -> Variables {
 /// Adds those of the caller's that match, without their credentials. The policy's own stay.
 pub fn pass(
     variables: &mut Variables,
-    policy: &Effective,
+    callers: &[(String, OsString)],
     patterns: &[impl AsRef<str>],
     notices: &mut Vec<String>,
 ) {
@@ -66,7 +69,7 @@ pub fn pass(
             .iter()
             .any(|pattern| matches(pattern.as_ref(), name))
     };
-    for (name, value) in callers(policy).filter(|(name, _)| is_listed(name)) {
+    for (name, value) in callers.iter().filter(|(name, _)| is_listed(name)).cloned() {
         if variables.contains_key(OsStr::new(&name)) {
             continue;
         }

@@ -1,10 +1,11 @@
-//! Keeps a save out of directories that git ignores whole, however many files they hold.
+//! The look at a tree that an attempt has left. It keeps out of directories that git ignores whole,
+//! however many files they hold.
 
 use std::collections::BTreeMap;
 
 use super::files::{hold_more_than, is_plain_path, read_plain};
 use super::ignored::Ignored;
-use super::listing::{Listing, Name, parents, path_of};
+use super::listing::{Listing, Name, ScanMode, parents, path_of};
 use super::work_tree::WorkTree;
 use super::{Result, index};
 
@@ -14,17 +15,26 @@ const SMALL: usize = 500;
 /// Each with whether the caller's global ignore file decided that.
 pub type Pruned = BTreeMap<Name, bool>;
 
-pub struct Pruning<'a> {
+/// A tree in which no process is left. Saving and cleaning share this one look at it.
+pub struct Seen {
+    pub pristine: Listing,
+    pub now: Listing,
+    pub submodules: Vec<Name>,
+    /// The ignored directories whose files `now` lacks.
+    pub pruned: Pruned,
+}
+
+struct Pruning<'a> {
     work_tree: &'a WorkTree,
     pristine: &'a Listing,
     dependencies: &'a [Name],
     /// The files that are work even where git ignores them: those staged, and the caller's edits.
     kept: Option<Vec<Name>>,
-    pub pruned: Pruned,
+    pruned: Pruned,
 }
 
 impl<'a> Pruning<'a> {
-    pub fn new(work_tree: &'a WorkTree, pristine: &'a Listing, dependencies: &'a [Name]) -> Self {
+    fn new(work_tree: &'a WorkTree, pristine: &'a Listing, dependencies: &'a [Name]) -> Self {
         Self {
             work_tree,
             pristine,
@@ -35,7 +45,7 @@ impl<'a> Pruning<'a> {
     }
 
     /// Takes them out of `level`. The directories above it must have been cleared of pipes.
-    pub fn prune(&mut self, level: &mut Vec<Name>) {
+    fn prune(&mut self, level: &mut Vec<Name>) {
         let new = level
             .iter()
             .filter(|name| !self.pristine.is_directory(name));
@@ -86,8 +96,24 @@ impl<'a> Pruning<'a> {
 }
 
 impl WorkTree {
+    pub fn look(&self, is_there: bool, submodules: Vec<Name>) -> Result<Seen> {
+        let (pristine, dependencies) = (self.pristine()?, self.dependencies());
+        let mut pruning = Pruning::new(self, &pristine, &dependencies);
+        let prune = |level: &mut Vec<Name>| {
+            level.retain(|name| !submodules.contains(name));
+            pruning.prune(level);
+        };
+        let now = is_there.then(|| Listing::scan_some(&self.tree, ScanMode::Repair, prune));
+        Ok(Seen {
+            now: now.transpose()?.unwrap_or_default(),
+            pruned: pruning.pruned,
+            pristine,
+            submodules,
+        })
+    }
+
     /// Those of `directories` that a rule names, or that say so themselves, as a virtualenv does.
-    pub fn wholly_ignored(&self, directories: &[Name]) -> Result<Pruned> {
+    fn wholly_ignored(&self, directories: &[Name]) -> Result<Pruned> {
         let mut found = Ignored::find(self.tree_git("index")?().offline(), directories.iter())?;
         for name in directories {
             if ignores_itself(self, name)? {
