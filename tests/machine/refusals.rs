@@ -60,6 +60,11 @@ fn a_failed_command_is_told_which_path_is_hidden_and_the_advice_works() {
         .says("`--write ../lib`");
     inside(&lab, "--write ../lib", "touch ../lib/new");
     assert!(lab.path("home/src/lib/new").exists());
+    lab.attempt("", "touch ~/.cargo/bin/tool")
+        .run()
+        .fails()
+        .says("install that outside")
+        .never("--write");
     lab.attempt("", "cat .env; true")
         .run()
         .ok()

@@ -46,6 +46,7 @@ pub fn check_file(policy: &Effective, repo: Option<&Path>, path: &Path) -> Resul
     };
     let files = Files {
         environment: &Environment::plan(policy, &state, &dirs, "".as_ref(), true)?,
+        policy,
         dirs: &dirs,
         workspace: base.as_deref().map(|base| (base, &extras)),
     };
@@ -62,6 +63,7 @@ pub fn hints(begun: &Begun, environment: &Environment) -> Result<Vec<String>> {
     log.take(TAIL_BYTES).read_to_end(&mut tail)?;
     let files = Files {
         environment,
+        policy: &begun.policy,
         dirs: &begun.dirs,
         workspace: begun
             .copy

@@ -42,8 +42,8 @@ fn read_lines(text: &str, separator: char) -> Table {
     let (mut table, mut section, mut last) = (Table::new(), None, String::new());
     let mut last_depth = 0;
     for line in text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with(['#', ';']))
+        .split(['\r', '\n'])
+        .filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with(['#', ';']))
     {
         if let Some(name) = line
             .trim()
@@ -68,6 +68,10 @@ fn read_lines(text: &str, separator: char) -> Table {
             }
             (_, Some((key, value))) => {
                 (last, last_depth) = (key.trim().trim_matches('"').to_owned(), depth);
+                if section.is_some() {
+                    // As pip reads them.
+                    last = last.to_lowercase().replace('_', "-");
+                }
                 let value = Value::from(value.trim());
                 match keys.get_mut(&last) {
                     Some(Value::Array(values)) => values.push(value),

@@ -185,7 +185,7 @@ mod tests {
             render("pip", pip, Some("[global]\nindex-url = https://c.test/\n")),
             "[global]\nextra-index-url= https://a.test/ https://b.test/\nindex-url=https://c.test/\n"
         );
-        let indented = "[global]\n  timeout=60\n  index-url: https://a.test/\n";
+        let indented = "[global]\r  timeout=60\r\n  Index_URL: https://a.test/\n";
         assert_eq!(
             render("pip", indented, None),
             "[global]\nindex-url=https://a.test/\ntimeout=60\n"

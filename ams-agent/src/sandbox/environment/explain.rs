@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::home::Item;
 use super::layout::caller_home;
 use super::planned::Environment;
+use crate::policy::Effective;
 use crate::profiles::{is_key, may_hold_credential};
 use crate::sandbox::confine::access::{Right, SCRATCH, resolve};
 use crate::sandbox::dirs::Dirs;
@@ -50,6 +51,7 @@ pub struct FileAnswer {
 /// The caller's files, as one attempt has them.
 pub struct Files<'a> {
     pub environment: &'a Environment,
+    pub policy: &'a Effective,
     pub dirs: &'a Dirs,
     /// The commit that the workspace holds, and what it got besides.
     pub workspace: Option<(&'a str, &'a Extras)>,
@@ -91,14 +93,21 @@ impl Files<'_> {
             ));
         }
         if right >= Right::Read {
-            return Ok(FileAnswer {
-                remedy: propose("--write", "lets it change the real one")
-                    .filter(|_| !guard.holds_protected(&real) && is_the_callers(&real)),
-                ..FileAnswer::new(
-                    right,
-                    "it is read-only, as a part of the system, of a tool or of what the policy lists",
-                )
-            });
+            // Whoever could change a tool could run anything outside.
+            let mut listed = self.policy.files.read.iter();
+            return Ok(
+                match listed.any(|listed| real.starts_with(resolved(listed))) {
+                    true => FileAnswer {
+                        remedy: propose("--write", "lets it change the real one")
+                            .filter(|_| !guard.holds_protected(&real)),
+                        ..FileAnswer::new(right, "it is read-only, as the policy lists it")
+                    },
+                    false => FileAnswer::new(
+                        right,
+                        "it is read-only, as a part of the system or of a tool, so install that outside",
+                    ),
+                },
+            );
         }
         if let Some((repository, (base, extras))) =
             self.dirs.repository.as_ref().zip(self.workspace)
@@ -218,12 +227,6 @@ impl Files<'_> {
 fn holds_key(directory: &Path) -> bool {
     let entries = directory.read_dir().into_iter().flatten().flatten();
     entries.take(1000).any(|entry| is_key(&entry.path()))
-}
-
-fn is_the_callers(path: &Path) -> bool {
-    rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
-        && !path.starts_with("/usr")
-        && !path.starts_with("/etc")
 }
 
 /// What stands between quotes or colons, and each word that looks like a path.
