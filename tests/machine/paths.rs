@@ -185,6 +185,9 @@ fn kernel_tmp_is_on_disk_unless_it_is_given_a_size() {
         format!("{disk}\n{disk}\n1024 /tmp")
     );
 
+    lab.policy("files: {read: [/tmp]}");
+    inside(&lab, "", "no touch /tmp/file; mktemp");
+
     lab.policy("limits: {tmp_size: 8M}");
     let fill = "for place in /tmp /var/tmp; do head -c 3M /dev/zero > $place/file; done; ls /dev/shm; echo fits
         head -c 3M /dev/zero > /dev/shm/file";

@@ -33,7 +33,7 @@ pub struct Dirs {
     /// `None` for an attempt that works in place.
     pub copy: Option<Copy>,
     pub home: PathBuf,
-    /// `TMPDIR`, without a view.
+    /// `TMPDIR`, where the attempt has no /tmp of its own.
     pub tmp: PathBuf,
     /// /tmp and /var/tmp, in a view.
     pub scratch: [PathBuf; 2],
@@ -97,13 +97,11 @@ impl Dirs {
     /// Makes the cache, and the directories for temporary files.
     pub(super) fn create_rest(&self, has_view: bool) -> Result<()> {
         create_private(&self.cache).at(&self.cache)?;
-        if !has_view {
-            return Ok(DirBuilder::new()
-                .mode(0o700)
-                .create(&self.tmp)
-                .at(&self.tmp)?);
-        }
-        for path in &self.scratch {
+        DirBuilder::new()
+            .mode(0o700)
+            .create(&self.tmp)
+            .at(&self.tmp)?;
+        for path in self.scratch.iter().filter(|_| has_view) {
             let usual = || fs::set_permissions(path, Permissions::from_mode(0o1777));
             fs::create_dir(path).and_then(|()| usual()).at(path)?;
         }

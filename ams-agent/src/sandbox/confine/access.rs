@@ -227,6 +227,11 @@ impl Access {
         }
     }
 
+    /// Whether a view has the attempt's own /tmp, and neither the real one nor a cover.
+    pub fn has_own_tmp(&self) -> bool {
+        self.backing.is_some() && !self.rights.contains_key(Path::new("/tmp"))
+    }
+
     pub fn lists_sockets(&self) -> bool {
         self.rights
             .values()

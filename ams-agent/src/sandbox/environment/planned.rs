@@ -170,7 +170,6 @@ impl Draft<'_> {
             );
         }
         access.shared_scratch = self.guard.shareable_scratch();
-        access.add(&self.dirs.tmp, Right::Write);
         Ok(())
     }
 
@@ -196,13 +195,19 @@ impl Draft<'_> {
         let ams = std::env::current_exe().context("cannot find ams's own file")?;
         let (own, ams) = (Path::new(OWN), self.add_readable(&ams));
         self.home.link(&own.join("ams"), &ams);
-        let bin = self.layout.home.join(own);
+        let tmp = match self.access.has_own_tmp() {
+            true => Path::new("/tmp"),
+            false => {
+                self.access.add(&self.dirs.tmp, Right::Write);
+                &self.dirs.tmp
+            }
+        };
         variables::add_own(
             &mut self.variables,
             self.policy,
             self.dirs,
             &self.layout,
-            &bin,
+            tmp,
         );
         // The caller may reach the checkout through a link, and a virtualenv keeps that spelling.
         for path in variables::PLACES

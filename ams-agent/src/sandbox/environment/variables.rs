@@ -5,6 +5,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use super::home::OWN;
 use super::layout::Layout;
 use crate::policy::Effective;
 use crate::profiles::matches;
@@ -115,13 +116,12 @@ pub fn path(variables: &Variables) -> Vec<PathBuf> {
     paths_in(variables, "PATH")
 }
 
-/// `bin` holds `ams`.
 pub fn add_own(
     variables: &mut Variables,
     policy: &Effective,
     dirs: &Dirs,
     layout: &Layout,
-    bin: &Path,
+    tmp: &Path,
 ) {
     if let Some(copy) = dirs.copy.as_ref().filter(|_| layout.workspace_at.is_none()) {
         let home = super::layout::caller_home()
@@ -141,11 +141,6 @@ pub fn add_own(
             }
         }
     }
-    let tmp = if layout.has_view {
-        Path::new("/tmp")
-    } else {
-        &dirs.tmp
-    };
     // As the caller's shell spells it, which may be through a link.
     let typed = env::var_os("PWD").map(PathBuf::from);
     let typed = typed.filter(|path| path.is_absolute() && resolved(path) == layout.cwd);
@@ -156,7 +151,7 @@ pub fn add_own(
         }
     }
     if let Some(path) = variables.get_mut(OsStr::new("PATH")) {
-        *path = [bin.as_os_str(), path].join(OsStr::new(":"));
+        *path = [layout.home.join(OWN).as_os_str(), path].join(OsStr::new(":"));
     }
 }
 
