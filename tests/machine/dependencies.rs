@@ -146,10 +146,11 @@ fn a_large_ignored_directory_is_named_and_removed_later_and_one_with_an_exceptio
 #[test]
 fn a_merge_check_has_the_callers_dependencies_and_not_the_attempts() {
     let lab = lab_with_modules();
-    lab.policy("workspace: {validate: 'grep original node_modules/a/index.js'}");
+    lab.policy("workspace: {validate: 'grep original node_modules/a/index.js ../lib/x.js'}");
+    lab.write("home/src/lib/x.js", "original\n");
     inside(
         &lab,
-        "--run-id r",
+        "--run-id r --read ../lib",
         "echo forged > node_modules/a/index.js; touch work",
     );
     lab.ams("merge r").run().ok().says("original");

@@ -144,6 +144,10 @@ fn in_a_linked_worktree_refs_change_and_nothing_else_of_the_main_repository_does
         &lab,
         "git worktree add -q ../two; git branch old; git branch spared; git pack-refs --all",
     );
+    outside(
+        &lab,
+        "cd ../two; git branch control; git pack-refs --all; git branch -q -D control",
+    );
     let here = |script: &str| {
         lab.attempt("--here -q", &format!("set -e; {script}"))
             .dir("home/src/two")

@@ -62,6 +62,7 @@ impl<'a> Checks<'a> {
                 policy: file.map(Path::to_owned),
                 allow: choice.allow.clone(),
                 presets: choice.presets.clone(),
+                read: choice.read.iter().map(|path| path.to_path_buf()).collect(),
                 tenant: choice.tenant.clone(),
                 ..Default::default()
             };

@@ -204,6 +204,12 @@ fn describe(record: Record, spec: &RunSpec, policy: &Effective, scratch: &Scratc
         file: file.as_deref().map(Into::into),
         allow: spec.policy.allow.clone(),
         presets: spec.policy.presets.clone(),
+        read: spec
+            .policy
+            .read
+            .iter()
+            .map(|path| path.as_path().into())
+            .collect(),
         tenant,
         place: policy.place.as_deref().map(Into::into),
     };

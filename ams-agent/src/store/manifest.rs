@@ -84,6 +84,8 @@ pub struct PolicyChoice {
     pub file: Option<StoredPath>,
     pub allow: Vec<String>,
     pub presets: Vec<String>,
+    #[serde(default)]
+    pub read: Vec<StoredPath>,
     pub tenant: Option<String>,
     /// The path by which grants know its repository. Unknown for attempts of earlier releases.
     pub place: Option<StoredPath>,
