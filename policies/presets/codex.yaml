@@ -9,20 +9,23 @@ credentials:
   variables:
     CODEX_API_KEY: [CODEX_API_KEY, OPENAI_API_KEY] # OPENAI_API_KEY alone does not log it in
     OPENAI_API_KEY: OPENAI_API_KEY
+  sources:
+    - {path: .codex/config.toml, moved_by: CODEX_HOME, endpoint: openai_base_url, providers: true}
+    - {path: .codex/auth.json, moved_by: CODEX_HOME, keys: {OPENAI_API_KEY: OPENAI_API_KEY}}
 pass: [CODEX_ACCESS_TOKEN]
-notice: codex's own sandbox is switched off, since it cannot start inside an attempt; ams confines it
 home_files:
   - path: .codex/config.toml
     moved_by: CODEX_HOME
-    keep: [model, model_reasoning_effort, approval_policy, openai_base_url]
+    keep: [model, model_reasoning_effort, approval_policy, openai_base_url, chatgpt_base_url]
+    keep_of_projects: [trust_level]
     set:
-      sandbox_mode: '"danger-full-access"'
+      sandbox_mode: '"danger-full-access"' # its own sandbox cannot start inside an attempt
+      features: '{"apps": false, "plugins": false, "api_key_model_discovery": false, "daemon_updates": false}'
       check_for_update_on_startup: "false"
       analytics: '{"enabled": false}'
-  - {path: .codex/AGENTS.md, moved_by: CODEX_HOME}
+  - {path: .codex/AGENTS.md, moved_by: CODEX_HOME, instructions: true}
   - path: .codex/auth.json
     moved_by: CODEX_HOME
     login: true
     keep: [auth_mode, tokens, last_refresh]
-    api_key: OPENAI_API_KEY
     blank: [/tokens/refresh_token] # it works once, so a refresh in the copy would end your own login

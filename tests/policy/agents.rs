@@ -9,7 +9,7 @@ const FILES: [(&str, &str); 5] = [
     ),
     (
         ".claude/settings.json",
-        r#"{"model": "my-model", "env": {"ANTHROPIC_API_KEY": "hunter2"}}"#,
+        r#"{"model": "my-model", "awsAuthRefresh": "hunter2"}"#,
     ),
     (
         ".claude/.credentials.json",
@@ -38,12 +38,8 @@ fn logged_in() -> Lab {
 #[test]
 fn settings_and_a_login_come_in_without_what_could_outlive_the_attempt() {
     let lab = logged_in();
-    let attempt = lab
-        .attempt(PRESETS, READ_ALL)
-        .run()
-        .ok()
-        .says("export it as OPENAI_API_KEY")
-        .says("codex's own sandbox is switched off");
+    let attempt = lab.attempt(PRESETS, READ_ALL).run().ok();
+    assert_eq!(attempt.stderr.lines().count(), 1, "{attempt}");
     attempt
         .prints("my-model")
         .prints("login-a")

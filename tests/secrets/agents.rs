@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{DUMP_EVERYTHING, Witness, assert_not_kept};
 
-const KEY: &str = "sk-made-up-key-0123456789abcdef";
+pub const KEY: &str = "sk-made-up-key-0123456789abcdef";
 /// What each stand-in model has its agent run. The variables are those of the agent's own shell.
 const EDIT: &str = "echo edited >> README.md; env > agent-variables";
 
@@ -21,7 +21,7 @@ fn events(events: &[Value]) -> Reply {
         .header("content-type", "text/event-stream")
 }
 
-fn anthropic(request: &Request) -> Reply {
+pub fn anthropic(request: &Request) -> Reply {
     if request.path.split('?').next() != Some("/v1/messages") {
         return Reply::json(404, &json!({}));
     }
@@ -53,7 +53,7 @@ fn anthropic(request: &Request) -> Reply {
     ])
 }
 
-fn openai(request: &Request) -> Reply {
+pub fn openai(request: &Request) -> Reply {
     if request.method != "POST" {
         // This status makes codex give up on WebSocket at once.
         return Reply::json(426, &json!({}));

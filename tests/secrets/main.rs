@@ -3,9 +3,11 @@
 mod agents;
 mod brokering;
 mod clients;
+mod dialogs;
 mod proxy;
 mod read_only;
 mod requests;
+mod servers;
 mod values;
 
 use std::sync::{Arc, Mutex};
@@ -42,9 +44,18 @@ impl Witness {
         name: &str,
         answer: impl Fn(&Request) -> Reply + Send + Sync + 'static,
     ) -> Self {
+        Self::on(lab, name, &[API, API6], answer)
+    }
+
+    fn on(
+        lab: &Lab,
+        name: &str,
+        addresses: &[&str],
+        answer: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+    ) -> Self {
         let requests = Arc::<Mutex<Vec<_>>>::default();
         let seen = requests.clone();
-        let listener = lab.mock(name, &[API, API6], move |request| {
+        let listener = lab.mock(name, addresses, move |request| {
             seen.lock().unwrap().push(request.clone());
             answer(&request)
         });

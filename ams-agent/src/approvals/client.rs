@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use super::endpoint::{Ask, Rejection};
 use crate::policy::caller::variable;
 use crate::store::ledger::Request;
+use crate::types::event::Event;
 use crate::util::runtime::block_on;
 
 pub struct Endpoint(String);
@@ -15,16 +16,24 @@ impl Endpoint {
     /// `None` outside an attempt.
     pub fn of_this_attempt() -> Option<Self> {
         let url = variable("AMS_ENDPOINT")?;
-        Some(Self(format!("{}/requests", url.trim_end_matches('/'))))
+        Some(Self(url.trim_end_matches('/').to_owned()))
     }
 
     pub fn file(&self, rule: &str, reason: &str) -> anyhow::Result<Request> {
         let (rule, reason) = (rule.to_owned(), reason.to_owned());
-        self.call(|client| client.post(&self.0).json(&Ask { rule, reason }))
+        self.call(|client| {
+            client
+                .post(format!("{}/requests", self.0))
+                .json(&Ask { rule, reason })
+        })
     }
 
     pub fn requests(&self) -> anyhow::Result<Vec<Request>> {
-        self.call(|client| client.get(&self.0))
+        self.call(|client| client.get(format!("{}/requests", self.0)))
+    }
+
+    pub fn refusals(&self) -> anyhow::Result<Vec<Event>> {
+        self.call(|client| client.get(format!("{}/refusals", self.0)))
     }
 
     fn call<T: DeserializeOwned>(

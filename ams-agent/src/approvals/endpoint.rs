@@ -1,4 +1,4 @@
-//! `AMS_ENDPOINT`: where an attempt files requests and reads the answers. It has no way to approve.
+//! `AMS_ENDPOINT`: where an attempt reads its refusals, files requests and reads the answers. It has no way to approve.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,11 +19,18 @@ use super::grants::Grants;
 use super::requests::{self, RequestError};
 use crate::enforcer::client::{Filter, PrivateListener};
 use crate::store::ledger::{LedgerError, Request, RequestStatus};
+use crate::types::event::Event;
 
 const MAX_BYTES: usize = 16 << 10;
 const MAX_CONNECTIONS: usize = 16;
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 const AFTER_ACCEPT_ERROR: Duration = Duration::from_millis(100);
+
+/// The enforcer gathers the kernel's decisions for less than this before it hands them on.
+const EVENTS_ARRIVE: Duration = Duration::from_millis(150);
+
+/// Gives the attempt's latest refusals.
+pub type Refusals = Arc<dyn Fn() -> Vec<Event> + Send + Sync>;
 
 #[derive(Deserialize, Serialize)]
 pub(super) struct Ask {
@@ -40,17 +47,18 @@ pub(super) struct Rejection {
 /// Returns the endpoint's URL.
 pub async fn serve(
     grants: Arc<Grants>,
+    refusals: Refusals,
     filter: Arc<dyn Filter>,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<String> {
     let listener = PrivateListener::open(filter).await;
     let listener = listener.context("the review gate cannot listen on loopback")?;
     let url = format!("http://{}", listener.address());
-    tasks.spawn(accept(listener, grants));
+    tasks.spawn(accept(listener, grants, refusals));
     Ok(url)
 }
 
-async fn accept(listener: PrivateListener, grants: Arc<Grants>) {
+async fn accept(listener: PrivateListener, grants: Arc<Grants>, refusals: Refusals) {
     let mut connections = JoinSet::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -58,13 +66,19 @@ async fn accept(listener: PrivateListener, grants: Arc<Grants>) {
             continue;
         };
         // Built here, since most attempts never ask.
+        let refusals = refusals.clone();
+        let latest = move || async move {
+            tokio::time::sleep(EVENTS_ARRIVE).await;
+            Json(refusals())
+        };
         let router = Router::new()
+            .route("/refusals", get(latest))
             .route("/requests", get(list).post(file))
             .fallback(async || {
                 reject(
                     StatusCode::NOT_FOUND,
                     "not_found",
-                    "the only route is /requests",
+                    "the routes are /requests and /refusals",
                 )
             })
             .layer(DefaultBodyLimit::max(MAX_BYTES))

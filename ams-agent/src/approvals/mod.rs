@@ -1,5 +1,6 @@
 //! Requests for rules, the operator's grants, and the endpoint inside an attempt.
 
+mod advice;
 mod announce;
 mod client;
 mod closing;
@@ -7,6 +8,7 @@ mod endpoint;
 mod grants;
 mod requests;
 
+pub use advice::{explanation, how_to_ask};
 pub use announce::announce;
 pub use client::Endpoint;
 pub use endpoint::serve;

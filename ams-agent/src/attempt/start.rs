@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::finish::Finishing;
 use super::handle::Attempt;
@@ -65,6 +65,14 @@ pub fn begin(spec: &RunSpec) -> Result<Begun> {
         None => Checkout::plain(&cwd)?,
     };
     let policy = load_for(&spec.policy, &checkout, &state)?;
+    let program = Path::new(spec.program()).file_name();
+    if let Some((agent, why)) = policy
+        .unfollowed
+        .iter()
+        .find(|(agent, _)| program == Some(agent.as_ref()))
+    {
+        bail!("{agent} is not started: {why}");
+    }
     let (copied, scratch) = (repository.filter(|_| !spec.here), name_scratch(&state)?);
     let ledger = Ledger::open(&state, policy.ledger.url.as_ref())?;
     let (record, starting) = mint(spec, &policy, &state, &ledger, repository)?;

@@ -26,6 +26,7 @@ mod show;
 mod stop;
 mod supervise;
 mod table;
+mod why;
 
 use std::process::ExitCode;
 
@@ -80,6 +81,8 @@ enum Command {
     Policy(policy::Command),
     /// List the presets, with the upload risk of their hosts
     Presets(presets::Args),
+    /// Inside an attempt: its latest refusals, and how to ask for each
+    Why(why::Args),
     /// Ask the operator for a rule
     Request(request::Args),
     /// List requests, with their risk and their answers
@@ -181,6 +184,7 @@ impl Command {
             Self::Init(args) => args.run().map(done),
             Self::Policy(command) => command.run().map(done),
             Self::Presets(args) => args.run().map(done),
+            Self::Why(args) => args.run().map(done),
             Self::Request(args) => args.run().map(yes_or_no),
             Self::Requests(args) => args.run().map(done),
             Self::Approve(args) => args.run(link).map(yes_or_no),

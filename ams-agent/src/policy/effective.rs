@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::entry::Effect;
-use super::presets::Labels;
+use super::presets::{Labels, PresetName};
 use super::remote::{Remote, SshAlias};
 use super::risk::Risk;
 use super::schema::{Env, Files, Limits, PortMode, Workspace};
@@ -39,7 +39,9 @@ pub struct Effective {
     /// The same rules, each with where it came from.
     #[serde(skip)]
     pub listed: Vec<Sourced>,
-    /// Those that presets gave.
+    #[serde(skip)]
+    pub presets: BTreeSet<PresetName>,
+    /// The rules that presets gave.
     #[serde(skip)]
     pub labels: Labels,
     /// It may hold a password.
@@ -58,6 +60,9 @@ pub struct Effective {
     /// Lines to say before the command starts.
     #[serde(skip)]
     pub notices: Vec<String>,
+    /// The agents that must not start, since their server is not known, each with the reason.
+    #[serde(skip)]
+    pub unfollowed: Vec<(&'static str, String)>,
     /// They may hold the caller's login.
     #[serde(skip)]
     pub home_files: Vec<HomeFile>,
@@ -165,6 +170,7 @@ fn show_secrets<S: Serializer>(secrets: &[BrokeredSecret], to: S) -> Result<S::O
         } = secret;
         let value = match value {
             SecretValue::At(source) => show_source(source),
+            SecretValue::Found(file, _) => json!({"file": file.to_string_lossy()}),
             SecretValue::Command(script) => json!({"command": script}),
         };
         let mut shown = json!({"value": value, "hosts": hosts});

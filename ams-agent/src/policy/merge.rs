@@ -97,6 +97,8 @@ impl Policy {
             notices: self.notices.clone(),
             env: section.env.clone(),
             files: section.files.clone().resolve(&self.base),
+            presets: Default::default(),
+            unfollowed: Vec::new(),
             home_files: Vec::new(),
             certificates: Vec::new(),
             origin: None,

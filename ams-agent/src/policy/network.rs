@@ -49,7 +49,7 @@ pub(super) fn add_rules(
         let preset = name.preset();
         let absent = files.as_ref().is_some_and(|all| !preset.is_used_by(all));
         if !absent || preset.manifests.is_empty() || flagged.contains(name) {
-            preset.apply(*name, effective, environment);
+            preset.apply(*name, effective, &context.paths, environment);
         }
     }
 

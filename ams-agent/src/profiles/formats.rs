@@ -36,6 +36,16 @@ impl Format {
     }
 }
 
+/// The values of `over` win, at any depth.
+pub fn merge(table: &mut Table, over: Table) {
+    for (key, value) in over {
+        match (table.get_mut(&key), value) {
+            (Some(Value::Object(inner)), Value::Object(over)) => merge(inner, over),
+            (_, value) => drop(table.insert(key, value)),
+        }
+    }
+}
+
 /// The common ground of npm's, pip's, Go's and Java's files, which no one parser covers. Values stay
 /// as they are written. In a section, a line that is indented further continues the one above.
 fn read_lines(text: &str, separator: char) -> Table {

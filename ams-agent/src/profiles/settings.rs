@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::formats::{Format, Table};
+use super::formats::{Format, Table, merge};
 use super::pattern::matches;
 use super::xml;
 use crate::util::credentials::{cleaned, without_logins};
@@ -151,15 +151,6 @@ fn names_credential(key: &str) -> bool {
     ]
     .iter()
     .any(|ending| key.ends_with(ending))
-}
-
-fn merge(table: &mut Table, over: Table) {
-    for (key, value) in over {
-        match (table.get_mut(&key), value) {
-            (Some(Value::Object(inner)), Value::Object(over)) => merge(inner, over),
-            (_, value) => drop(table.insert(key, value)),
-        }
-    }
 }
 
 #[cfg(test)]

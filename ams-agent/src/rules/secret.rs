@@ -1,5 +1,7 @@
 //! The hosts for which a secret is meant.
 
+use std::path::PathBuf;
+
 use super::host::HostName;
 use super::rule::Rule;
 use crate::types::secret::{Secret, SecretSource};
@@ -21,6 +23,8 @@ pub struct BrokeredSecret {
 #[derive(Clone, Debug, PartialEq)]
 pub enum SecretValue {
     At(SecretSource),
+    /// One that an agent's settings hold, with their file.
+    Found(PathBuf, Secret),
     /// A shell command that prints it.
     Command(String),
 }

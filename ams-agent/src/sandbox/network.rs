@@ -18,9 +18,9 @@ use crate::approvals::{self, Grants};
 use crate::database::fork::{self, Fork};
 use crate::enforcer::client::{Client, EventStream, Filter};
 use crate::gateway::{self, Gateway, Sockets};
-use crate::policy::Effective;
-use crate::rules::Secrets;
-use crate::types::event::{Event, Protocol, Verdict};
+use crate::policy::{Effective, PresetName};
+use crate::rules::{Secrets, WEB_PORTS};
+use crate::types::event::{Event, EventSink, Protocol, Verdict};
 
 pub struct NetworkInputs<'a> {
     pub enforcer: &'a Arc<Client>,
@@ -70,9 +70,9 @@ impl Network {
             directory: environment.own_directory.clone(),
             certificates: policy.certificates.clone(),
         };
+        let sink = naming_presets(recorder.sink(), policy);
         let start = async |rules| {
-            let gateway =
-                Gateway::start(sockets, settings, rules, enforcer.clone(), recorder.sink());
+            let gateway = Gateway::start(sockets, settings, rules, enforcer.clone(), sink.clone());
             anyhow::Ok(Arc::new(gateway.await?))
         };
         let mut approvals = JoinSet::new();
@@ -83,17 +83,25 @@ impl Network {
                 let gateway = grants
                     .start(rules.into(), filter, start, &mut approvals)
                     .await?;
-                let url = approvals::serve(grants, enforcer.clone(), &mut approvals).await?;
+                let so_far = recorder.so_far();
+                let url = approvals::serve(
+                    grants,
+                    Arc::new(move || so_far.latest()),
+                    enforcer.clone(),
+                    &mut approvals,
+                )
+                .await?;
                 environment.set([("AMS_ENDPOINT", url)]);
                 gateway
             }
         };
         environment.set(gateway.variables());
+        environment.fill_in(&policy.home_files)?;
         environment.trust(gateway.certificates());
         for notice in gateway.notices().iter().chain(&gateway::lookup_warning()) {
             log::warn!("{notice}");
         }
-        let (sink, so_far, mut recording) = (recorder.sink(), recorder.so_far(), JoinSet::new());
+        let (so_far, mut recording) = (recorder.so_far(), JoinSet::new());
         recording.spawn(async move {
             let mut neighbours = HashMap::new();
             while let Some(batch) = events.next().await {
@@ -122,6 +130,21 @@ impl Network {
         let _ = timeout(GRACE, self.recording.join_next()).await;
         self.recording.shutdown().await;
     }
+}
+
+fn naming_presets(sink: EventSink, policy: &Effective) -> EventSink {
+    let used = policy.presets.clone();
+    Arc::new(move |mut event| {
+        let preset = event
+            .remedy
+            .as_ref()
+            .and_then(|_| PresetName::with_host(&event.host));
+        let is_for_the_web = event.port.is_none_or(|port| WEB_PORTS.contains(&port));
+        event.preset = preset
+            .filter(|name| is_for_the_web && !used.contains(name))
+            .map(|name| name.to_string());
+        sink(event);
+    })
 }
 
 /// Gives no advice that would lead into another attempt. A port is looked at once a second at most.

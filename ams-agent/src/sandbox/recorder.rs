@@ -1,21 +1,23 @@
 //! Records a sandbox's network decisions, and explains each refusal once.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::ports::Ports;
+use crate::approvals::{explanation, how_to_ask};
 use crate::store::events::{EventFile, Tally};
 use crate::types::event::{Event, EventSink, Protocol, Verdict};
 use crate::types::record::Denied;
 use crate::util::sync::lock;
-use crate::util::text::inert;
 
 /// So many events wait for a slow disk. Further ones are only counted.
 const BACKLOG: usize = 16_384;
 const MAX_EXPLAINED: usize = 50;
+/// How many destinations `ams why` names.
+const MAX_LATEST: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReportMode {
@@ -43,6 +45,7 @@ struct State {
     unrecorded: u64,
     explained: HashSet<(Verdict, String, Option<u16>, Protocol)>,
     said_how_to_ask: bool,
+    latest: VecDeque<Event>,
     held: Vec<String>,
 }
 
@@ -85,6 +88,11 @@ impl Recorder {
 impl SoFar {
     pub fn denied(&self) -> Vec<Denied> {
         self.lock().tally.denied()
+    }
+
+    /// The last refusal of each of the latest destinations, the oldest first.
+    pub(super) fn latest(&self) -> Vec<Event> {
+        self.lock().latest.clone().into()
     }
 
     pub(super) fn count_unrecorded(&self, count: u64) {
@@ -142,6 +150,14 @@ async fn record(
 impl State {
     fn add(&mut self, event: &Event, mode: ReportMode) {
         self.tally.add(event);
+        if event.verdict == Verdict::Refused {
+            self.latest.retain(|old| {
+                (&old.host, old.port, old.protocol) != (&event.host, event.port, event.protocol)
+            });
+            self.latest
+                .drain(..(self.latest.len() + 1).saturating_sub(MAX_LATEST));
+            self.latest.push_back(event.clone());
+        }
         let key = || {
             (
                 event.verdict,
@@ -169,48 +185,8 @@ impl State {
         if let (Verdict::Refused, Some(rule)) = (event.verdict, &event.remedy)
             && !std::mem::replace(&mut self.said_how_to_ask, true)
         {
-            let rule = quoted(rule);
-            tell(format!(
-                "  from inside, ask the operator: ams request {rule} --reason TEXT --wait"
-            ));
+            tell(how_to_ask(rule));
         }
-    }
-}
-
-fn quoted(rule: &str) -> String {
-    inert(&shell_words::quote(rule)).into_owned()
-}
-
-/// Who wanted what, why not, and what would permit it.
-fn explanation(event: &Event) -> String {
-    let host = match event.host.contains(':') && event.port.is_some() {
-        true => format!("[{}]", event.host),
-        false => event.host.clone(),
-    };
-    let wanted = match (event.protocol, event.port) {
-        (Protocol::Dns, _) => format!("{host} (a lookup)"),
-        (Protocol::Udp, Some(port)) => format!("udp://{host}:{port}"),
-        (_, Some(port)) => format!("{host}:{port}"),
-        (_, None) => host,
-    };
-    let request = event
-        .request
-        .as_ref()
-        .map(|request| format!(" ({request})"))
-        .unwrap_or_default();
-    let verb = match event.verdict {
-        Verdict::Refused => "refused",
-        Verdict::Unlisted => "let through",
-        Verdict::Allowed => "allowed, but it failed",
-    };
-    let program = event.program.as_deref().unwrap_or("a program");
-    let line = format!(
-        "{verb}: {program} wanted {wanted}{request}: {}",
-        event.reason
-    );
-    match &event.remedy {
-        Some(rule) => format!("{}; to permit it: --allow {}", inert(&line), quoted(rule)),
-        None => inert(&line).into_owned(),
     }
 }
 

@@ -34,6 +34,7 @@ fn read_all(
         let name = &secret.name;
         let value = match &secret.value {
             SecretValue::At(source) => source.read().map_err(Into::into),
+            SecretValue::Found(_, value) => Ok(value.clone()),
             SecretValue::Command(script) => {
                 run(script, outside, wanted).context("its value_command gave none")
             }

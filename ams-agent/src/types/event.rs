@@ -52,6 +52,9 @@ pub struct Event {
     pub reason: String,
     /// The rule that would permit it, if one can.
     pub remedy: Option<String>,
+    /// A preset that would permit it, and that is not in use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preset: Option<String>,
     /// How many like decisions this line stands for.
     pub count: u64,
 }
@@ -83,6 +86,7 @@ impl Event {
             rule: None,
             reason: String::new(),
             remedy: None,
+            preset: None,
             count: 1,
         }
     }

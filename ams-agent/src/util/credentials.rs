@@ -28,6 +28,23 @@ static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// A header carries a credential if its name, without `-` and `_`, ends in one of these.
+const CREDENTIAL_HEADERS: [&str; 13] = [
+    "authorization",
+    "cookie",
+    "apikey",
+    "apitoken",
+    "authkey",
+    "authtoken",
+    "accesstoken",
+    "privatetoken",
+    "jobtoken",
+    "deploytoken",
+    "vaulttoken",
+    "securitytoken",
+    "subscriptionkey",
+];
+
 /// Shorter user names are taken for what they seem.
 const TOKEN_BYTES: usize = 16;
 
@@ -54,6 +71,16 @@ pub fn has_login(text: &str) -> bool {
             None => is_literal(&found[2]) && found[2].len() >= TOKEN_BYTES,
         })
     })
+}
+
+pub fn is_credential_header(name: &str) -> bool {
+    CREDENTIAL_HEADERS
+        .iter()
+        .any(|end| squeezed(name).ends_with(end))
+}
+
+pub fn squeezed(name: &str) -> String {
+    name.replace(['-', '_'], "").to_ascii_lowercase()
 }
 
 pub fn holds_credential(text: &str) -> bool {

@@ -2,31 +2,16 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use http::{HeaderMap, HeaderValue, Uri};
 
 use super::scrub::Scrubber;
 use crate::gateway::GatewayError;
 use crate::rules::{BrokeredSecret, HostName};
 use crate::types::secret::Secret;
+use crate::util::credentials::{is_credential_header, squeezed};
 use crate::util::random::random_hex;
 
-/// A header carries a credential if its name, without `-` and `_`, ends in one of these.
-const CREDENTIAL_HEADERS: [&str; 13] = [
-    "authorization",
-    "cookie",
-    "apikey",
-    "apitoken",
-    "authkey",
-    "authtoken",
-    "accesstoken",
-    "privatetoken",
-    "jobtoken",
-    "deploytoken",
-    "vaulttoken",
-    "securitytoken",
-    "subscriptionkey",
-];
-/// Likewise for the whole name of a query parameter.
+/// A query parameter carries a credential if its name, without `-` and `_`, is one of these.
 const CREDENTIAL_PARAMETERS: [&str; 7] = [
     "apikey",
     "accesstoken",
@@ -113,7 +98,7 @@ impl<'a> HostSecrets<'a> {
             }
         }
         for (name, value) in headers.iter_mut() {
-            if !is_credential(name) || value.is_empty() {
+            if !is_credential_header(name.as_str()) || value.is_empty() {
                 continue;
             }
             let real = value.to_str().ok().and_then(|text| self.swap(text));
@@ -162,15 +147,6 @@ impl<'a> HostSecrets<'a> {
         let encoded = BASE64_STANDARD.encode(pair.join(":"));
         Some(format!("{scheme} {encoded}"))
     }
-}
-
-fn is_credential(header: &HeaderName) -> bool {
-    let name = squeezed(header.as_str());
-    CREDENTIAL_HEADERS.iter().any(|end| name.ends_with(end))
-}
-
-fn squeezed(name: &str) -> String {
-    name.replace(['-', '_'], "").to_ascii_lowercase()
 }
 
 #[cfg(test)]

@@ -1,22 +1,50 @@
 //! What a preset adds to the policy in force.
 
+use std::path::PathBuf;
+
+use super::home_file::Receiver;
 use super::labels::Label;
-use super::preset::{Credentials, Preset, PresetRegistry, ReadRule};
-use crate::policy::caller::variable;
+use super::preset::{Preset, PresetRegistry, ReadRule};
+use super::server::Followed;
+use super::setup::Setup;
 use crate::policy::{Effective, Environment, PresetName, Risk, Sourced};
-use crate::rules::{BrokeredSecret, Rule, RuleError, SecretValue};
-use crate::types::secret::SecretSource;
+use crate::rules::{Rule, RuleError};
 
 impl Preset {
+    /// `checkout` are the repository's directories.
     pub(in crate::policy) fn apply(
         &self,
         name: PresetName,
         effective: &mut Effective,
+        checkout: &[PathBuf],
         environment: &dyn Environment,
     ) {
-        let credentials = self.credentials.as_ref();
-        let has_key = credentials.is_some_and(|keys| self.broker(keys, name, effective));
-        for host in self.hosts.iter().filter(|host| !(host.login && has_key)) {
+        effective.presets.insert(name);
+        let is_caller = effective.tenant.is_none();
+        let to = Receiver {
+            is_caller,
+            checkout,
+        };
+        let mut followed = self.follow_server(&to, effective).unwrap_or_else(|why| {
+            // Its usual server is not where the caller's key and prompts go.
+            effective
+                .notices
+                .push(format!("preset {name} opens nothing: {why}"));
+            effective.unfollowed.push((name.base(), why));
+            Followed {
+                is_elsewhere: true,
+                ..Followed::default()
+            }
+        });
+        if let Some(server) = followed.server {
+            allow(effective, name, server.map(|rule| vec![rule]), Risk::Upload);
+        }
+        let needs_login = !followed.has_key && !followed.is_elsewhere;
+        for host in self
+            .hosts
+            .iter()
+            .filter(|host| !followed.is_elsewhere && (needs_login || !host.login))
+        {
             allow(effective, name, host.rules(name.read_only), host.risk);
         }
         if let Some(registry) = &self.registry {
@@ -29,60 +57,38 @@ impl Preset {
                 env.set.insert(variable.clone(), value.clone());
             }
         }
-
-        // A tenant is not the caller, and gets none of the caller's settings.
-        let personal = effective.tenant.is_none();
-        for copy in self.home_files.iter().filter(|c| !(c.login && has_key)) {
-            effective.home_files.extend(copy.file(personal));
-            effective.notices.extend(copy.notice(personal));
+        for copy in &self.home_files {
+            let to = Receiver {
+                is_caller: is_caller && (needs_login || !copy.login),
+                checkout,
+            };
+            match copy.file(&to, followed.added.remove(&copy.path).unwrap_or_default()) {
+                Ok(file) => effective.home_files.extend(file),
+                Err(why)
+                    if effective
+                        .unfollowed
+                        .iter()
+                        .any(|(_, said)| said.starts_with(&why)) => {}
+                Err(why) => effective
+                    .notices
+                    .push(format!("{why}, so the attempt goes without it")),
+            }
         }
-        effective.notices.extend(self.notice.clone());
     }
 
-    /// Hands the caller's keys to the gateway, and tells whether the tool has one.
-    fn broker(
-        &self,
-        credentials: &Credentials,
-        name: PresetName,
-        effective: &mut Effective,
-    ) -> bool {
-        let mut server = self.hosts.first().map(|first| first.host.clone());
-        let configured = effective.env.set.get(&credentials.endpoint).cloned();
-        if let Some(endpoint) = configured.or_else(|| variable(&credentials.endpoint)) {
-            let rule = endpoint.parse::<Rule>();
-            // The gateway puts a key in only over TLS, and only on the way to a name.
-            let tls = endpoint.trim().to_lowercase().starts_with("https://");
-            let takes_key = |rule: &Rule| tls && rule.ensure_inspectable().is_ok();
-            server = rule.clone().ok().filter(takes_key);
-            allow(effective, name, rule.map(|rule| vec![rule]), Risk::Upload);
-            effective.env.pass.insert(credentials.endpoint.clone());
-        }
-        let mut has_key = false;
-        for (inside, candidates) in &credentials.variables {
-            if effective.env.names(inside) || effective.secrets.iter().any(|s| s.name == *inside) {
-                has_key = true;
-                continue;
-            }
-            let Some(outside) = candidates.iter().find(|name| variable(name).is_some()) else {
-                continue;
-            };
-            let Some(server) = &server else {
-                effective.notices.push(format!(
-                    "{outside} is withheld, since {} is not an https:// URL with a host name: `--env {inside}` hands the key itself to the attempt",
-                    credentials.endpoint
-                ));
-                continue;
-            };
-            has_key = true;
-            effective.secret_variables.insert(outside.clone());
-            effective.secrets.push(BrokeredSecret {
-                name: inside.clone(),
-                value: SecretValue::At(SecretSource::Env(outside.clone())),
-                optional: false,
-                hosts: vec![server.clone()],
-            });
-        }
-        has_key
+    fn follow_server(&self, to: &Receiver, effective: &mut Effective) -> Result<Followed, String> {
+        let Some(credentials) = &self.credentials else {
+            return Ok(Followed::default());
+        };
+        let has_login = self.home_files.iter().any(|copy| copy.holds_login(to));
+        let setup = Setup::read(&credentials.sources, to.is_caller, has_login);
+        let setup =
+            setup.map_err(|why| format!("{why}, and it may name the agent's server: mend it"))?;
+        credentials.follow(
+            &setup,
+            self.hosts.first().map(|first| &first.host),
+            effective,
+        )
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 
 use super::home_file::HomeFileCopy;
+use super::setup::Credentials;
 use crate::policy::error::{Faults, choices};
 use crate::policy::{Registry, Risk, layers, tree};
 use crate::rules::{Requests, Rule, RuleError};
@@ -65,6 +66,18 @@ impl PresetName {
             |name: &Self| name.base() == base || name.preset().aliases.iter().any(|a| a == base);
         let in_form = |name: Self| name.read_form().filter(|_| base != word).unwrap_or(name);
         all.filter(is_meant).map(in_form).collect()
+    }
+
+    /// The first that has `host` among its own.
+    pub fn with_host(host: &str) -> Option<Self> {
+        let name = host.parse().ok()?;
+        Self::all().find(|preset| {
+            preset
+                .preset()
+                .hosts
+                .iter()
+                .any(|own| own.host.target().names(&name))
+        })
     }
 
     /// The name without `:read`.
@@ -144,8 +157,6 @@ pub struct Preset {
     pub(super) set: BTreeMap<String, String>,
     pub(super) credentials: Option<Credentials>,
     pub(super) home_files: Vec<HomeFileCopy>,
-    /// Said at the start of each attempt.
-    pub(super) notice: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -176,15 +187,6 @@ pub(super) struct ReadRule {
     methods: Vec<String>,
     #[serde(default)]
     paths: Vec<String>,
-}
-
-/// The keys that the gateway holds in the tool's place.
-#[derive(Deserialize)]
-pub(super) struct Credentials {
-    /// The caller's variable that points the tool at another server than the first host.
-    pub endpoint: String,
-    /// For each of the attempt's variables, the caller's variables that may hold its value.
-    pub variables: BTreeMap<String, Vec<String>>,
 }
 
 impl Preset {

@@ -21,6 +21,7 @@ use crate::sandbox::confine::access::{Access, Backing, Right};
 use crate::sandbox::confine::stand_in::Has;
 use crate::sandbox::dirs::Dirs;
 use crate::store::layout::StateDir;
+use crate::types::settings::{END_CHARACTERS, HomeFile, placeholder_end_of, placeholder_of};
 use crate::util::fs::resolved;
 
 pub struct Environment {
@@ -130,6 +131,34 @@ impl Environment {
                 variables::set_or_add(&mut self.variables, name, &value);
             }
         }
+    }
+
+    /// Puts the values that the attempt's variables now have into an agent's files. Call it before
+    /// any command has run.
+    pub fn fill_in(&self, files: &[HomeFile]) -> Result<()> {
+        for HomeFile { path, contents } in
+            files.iter().filter(|file| file.contents.contains("{ams: "))
+        {
+            let mut text = contents.clone();
+            for (name, value) in &self.variables {
+                let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+                let end =
+                    &value[value.floor_char_boundary(value.len().saturating_sub(END_CHARACTERS))..];
+                for (placeholder, value) in [
+                    (placeholder_of(&name), &*value),
+                    (placeholder_end_of(&name), end),
+                ] {
+                    // With its quotes, which JSON and TOML share.
+                    text = text.replace(
+                        &format!("\"{placeholder}\""),
+                        &serde_json::to_string(value)?,
+                    );
+                }
+            }
+            std::fs::write(self.own_directory.with_file_name(path), text)
+                .context("cannot write an agent's settings")?;
+        }
+        Ok(())
     }
 
     /// These win over whatever the policy passes or sets.

@@ -49,3 +49,16 @@ pub struct Tenant {
     pub repos: BTreeMap<String, PathBuf>,
     pub concurrent_attempts: Option<NonZeroU32>,
 }
+
+/// Stands in a [`HomeFile`] for the value of a secret's variable, which only the gateway knows.
+pub fn placeholder_of(variable: &str) -> String {
+    format!("{{ams: {variable}}}")
+}
+
+/// Likewise for its last [`END_CHARACTERS`].
+pub fn placeholder_end_of(variable: &str) -> String {
+    format!("{{ams: the end of {variable}}}")
+}
+
+/// By so many, claude knows a key that the user has approved.
+pub const END_CHARACTERS: usize = 20;
