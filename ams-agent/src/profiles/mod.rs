@@ -20,6 +20,10 @@ use crate::util::text::decode;
 
 type Variables = BTreeMap<String, String>;
 
+/// The placeholders in `trust` for the two files of certificates in PEM.
+pub const BUNDLE: &str = "{bundle}";
+pub const EXTRA: &str = "{extra}";
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {

@@ -74,9 +74,8 @@ pub fn has_login(text: &str) -> bool {
 }
 
 pub fn is_credential_header(name: &str) -> bool {
-    CREDENTIAL_HEADERS
-        .iter()
-        .any(|end| squeezed(name).ends_with(end))
+    let name = squeezed(name);
+    CREDENTIAL_HEADERS.iter().any(|end| name.ends_with(end))
 }
 
 pub fn squeezed(name: &str) -> String {

@@ -8,7 +8,7 @@ use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::profiles::trust_variables;
+use crate::profiles::{BUNDLE, EXTRA, trust_variables};
 use crate::util::fs::resolved;
 use crate::util::outside::Outside;
 use crate::util::small_files;
@@ -20,8 +20,7 @@ pub const FILES: [(&str, &str); 3] = [
     (EXTRA, "ca-extra.pem"),
     ("{keystore}", "ca-bundle.jks"),
 ];
-const BUNDLE: &str = "{bundle}";
-const EXTRA: &str = "{extra}";
+
 const SYSTEM_BUNDLES: [&str; 5] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",

@@ -120,7 +120,7 @@ impl Following<'_> {
             .setup
             .files
             .iter()
-            .filter(|(source, ..)| !source.path.starts_with('/'))
+            .filter(|(source, ..)| !source.is_read_inside())
         {
             let Some((key, Value::Object(set))) = source
                 .variables
@@ -306,7 +306,7 @@ impl Following<'_> {
         for (source, _, table) in setup
             .files
             .iter()
-            .filter(|(source, ..)| !source.path.starts_with('/'))
+            .filter(|(source, ..)| !source.is_read_inside())
         {
             let helper = source
                 .helper

@@ -30,7 +30,7 @@ pub(super) struct Credentials {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Source {
-    /// Relative to the home. The attempt reads an absolute one itself.
+    /// Absolute, or relative to the home.
     pub path: String,
     moved_by: Option<String>,
     /// The key of a table of variables, which win over the caller's.
@@ -45,6 +45,13 @@ pub(super) struct Source {
     pub approvals: Option<String>,
     /// Whether it has codex's `model_provider` and `model_providers`.
     pub providers: bool,
+}
+
+impl Source {
+    /// Whether it is the machine's file, of which the attempt needs no copy.
+    pub fn is_read_inside(&self) -> bool {
+        self.path.starts_with('/')
+    }
 }
 
 /// The caller's sources, as they are now.
@@ -68,7 +75,7 @@ impl<'a> Setup<'a> {
         for source in sources {
             if let Some(file) = AgentFile::find(&source.path, source.moved_by.as_deref()) {
                 // A tenant gets none of the caller's files.
-                let table = if is_caller || source.path.starts_with('/') {
+                let table = if is_caller || source.is_read_inside() {
                     file.table()?
                 } else {
                     Table::new()
@@ -103,7 +110,7 @@ impl<'a> Setup<'a> {
     fn last<'t>(&'t self, pick: impl Fn(&Source, &'t Table) -> Option<&'t Value>) -> Option<Found> {
         self.files.iter().rev().find_map(|(source, file, table)| {
             let text = text_of(pick(source, table)?)?;
-            let secret = (!source.path.starts_with('/')).then(|| in_file(file, &text));
+            let secret = (!source.is_read_inside()).then(|| in_file(file, &text));
             Some(Found { text, secret })
         })
     }

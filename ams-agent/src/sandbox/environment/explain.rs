@@ -183,13 +183,13 @@ impl Files<'_> {
     pub fn hints(&self, cwd: &Path, output: &str) -> Result<Vec<String>> {
         let (mut asked, mut hints) = (BTreeSet::new(), Vec::new());
         for line in output.lines().rev() {
-            let says = |phrases: &[&str]| {
-                phrases
-                    .iter()
-                    .any(|phrase| line.to_lowercase().contains(phrase))
-            };
+            let lower = line.to_lowercase();
+            let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
             let wrote = says(&CANNOT_WRITE);
-            for path in paths_in(line).filter(|_| wrote || says(&CANNOT_READ)) {
+            if !wrote && !says(&CANNOT_READ) {
+                continue;
+            }
+            for path in paths_in(line) {
                 let there = |path: &Path| cwd.join(path).exists();
                 let is_there = there(&path)
                     || wrote && path.iter().count() > 1 && path.parent().is_some_and(there);

@@ -48,6 +48,7 @@ impl Environment {
         has_view: bool,
     ) -> Result<Self> {
         let guard = Guard::new(policy, state, dirs);
+        let callers = variables::callers(policy);
         let mut draft = Draft {
             policy,
             dirs,
@@ -55,8 +56,8 @@ impl Environment {
             layout: Layout::new(dirs, has_view),
             access: Access::system(),
             home: Home::default(),
-            variables: variables::of_policy(policy),
-            callers: variables::callers(policy),
+            variables: variables::of_policy(policy, &callers),
+            callers,
             shown: Vec::new(),
             moved_caches: Vec::new(),
             notices: Vec::new(),
@@ -204,7 +205,7 @@ impl Draft<'_> {
 
     /// Those that the caller trusts.
     fn add_certificates(&mut self) {
-        let names = ["{bundle}", "{extra}"]
+        let names = [profiles::BUNDLE, profiles::EXTRA]
             .into_iter()
             .flat_map(profiles::trust_variables);
         let names = Vec::from_iter(names.chain(["SSL_CERT_DIR"]));

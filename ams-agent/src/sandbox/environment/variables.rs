@@ -40,11 +40,13 @@ pub fn callers(policy: &Effective) -> Vec<(String, OsString)> {
         .collect()
 }
 
-pub fn of_policy(policy: &Effective) -> Variables {
-    let passed = callers(policy)
-        .into_iter()
+pub fn of_policy(policy: &Effective, callers: &[(String, OsString)]) -> Variables {
+    let passed = callers
+        .iter()
         .filter(|(name, _)| name == "PATH" || policy.env.pass.contains(name));
-    let mut variables: Variables = passed.map(|(name, value)| (name.into(), value)).collect();
+    let mut variables: Variables = passed
+        .map(|(name, value)| (name.into(), value.clone()))
+        .collect();
     variables.extend(
         policy
             .env
