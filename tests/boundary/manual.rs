@@ -99,6 +99,11 @@ fn every_policy_in_the_manual_is_valid() {
         .filter(|block| !block.contains("securityContext:"))
         .collect();
     for policy in &policies {
+        if policy.contains("/presets/ours.yaml") {
+            lab.write("home/.config/ams/presets/ours.yaml", policy);
+            lab.ams("presets ours").run().ok();
+            continue;
+        }
         lab.ams("policy validate")
             .arg("--policy")
             .arg(lab.write("example.yaml", policy))

@@ -1,5 +1,6 @@
 //! Database forks, against a real PostgreSQL and real clients.
 
+mod chains;
 mod cloud;
 mod faults;
 mod forks;

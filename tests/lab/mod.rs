@@ -23,10 +23,13 @@ pub mod release;
 mod running;
 mod sys;
 mod system;
+mod terminal;
 pub mod tools;
 mod wait;
 mod web;
 mod wire;
+mod without;
+mod witness;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -43,9 +46,12 @@ pub use mock::{Reply, Request};
 pub use output::Output;
 pub use running::Running;
 pub use system::{CA_BUNDLE, SYSTEM_PATH, USER, USER_ID, ams_binary};
+pub use terminal::Terminal;
 pub use wait::{PATIENCE, wait_for, wait_until};
 pub use web::Hit;
 pub use wire::Wire;
+pub use without::{failing_unshare, without_namespaces};
+pub use witness::{DUMP_EVERYTHING, Witness};
 
 /// One of the lab's two machines.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

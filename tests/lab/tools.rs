@@ -37,6 +37,9 @@ pub const CLAUDE: Tool = tool(
     &["@anthropic-ai/claude-code@2.1.358"],
 );
 pub const CODEX: Tool = tool("codex", Source::Npm, &["@openai/codex@0.177.3"]);
+pub const GEMINI: Tool = tool("gemini", Source::Npm, &["@google/gemini-cli@0.72.0"]);
+pub const OPENCODE: Tool = tool("opencode", Source::Npm, &["opencode-ai@1.19.5"]);
+pub const AIDER: Tool = tool("aider", Source::Pip, &["aider-chat==0.86.2"]);
 pub const SRT: Tool = tool(
     "srt",
     Source::Npm,
@@ -61,6 +64,9 @@ pub const PYTEST_WHEELS: Tool = tool("pytest-wheels", Source::Wheels, &["pytest"
 pub const FOR_TESTS: &[Tool] = &[
     CLAUDE,
     CODEX,
+    GEMINI,
+    OPENCODE,
+    AIDER,
     DRIZZLE,
     PLAYWRIGHT,
     PNPM,

@@ -139,6 +139,7 @@ fn a_large_ignored_directory_is_named_and_removed_later_and_one_with_an_exceptio
         inside(&lab, "", "ls . /tmp | grep -c 'build\\|many' || true").text(),
         "0"
     );
+    lab.ams("discard r").run().ok();
     lab.ams("gc").run().ok();
     assert_eq!(outside(&lab, r#"find "$AMS_STATE_DIR" -name 2100"#), "");
 }

@@ -164,7 +164,7 @@ fn presets_label_every_host_with_its_risk() {
     let names: Vec<_> = presets.iter().map(|preset| text(&preset["name"])).collect();
     assert_eq!(
         names.join(" "),
-        "npm pypi crates conda go rubygems packagist maven gradle nuget rustup github gitlab bitbucket claude codex"
+        "npm pypi crates conda go rubygems packagist maven gradle nuget rustup github gitlab bitbucket claude codex gemini opencode aider"
     );
     for preset in presets {
         let hosts = preset["hosts"].as_array().unwrap();

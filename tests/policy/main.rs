@@ -6,6 +6,7 @@ mod bad_input;
 mod commands;
 mod learning;
 mod loopover;
+mod own_presets;
 mod pasted;
 mod registries;
 mod repository;

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use lab::{Lab, Reply};
 
-use crate::{DUMP_EVERYTHING, REAL, WITH_SECRET, Witness, assert_not_kept, lab_with_secret};
+use crate::{DUMP_EVERYTHING, REAL, WITH_SECRET, Witness, lab_with_secret};
 
 #[test]
 fn the_value_goes_only_into_credential_headers_for_its_host_over_tls() {
@@ -58,7 +58,7 @@ fn any_other_credential_is_refused() {
         "{out}"
     );
     assert_eq!(api.take_lines(), ["GET /anonymous"]);
-    assert_not_kept(&lab, "=strangers");
+    lab.assert_not_kept("=strangers");
 }
 
 #[test]
@@ -102,8 +102,8 @@ fn the_value_is_in_no_variable_file_record_or_echo() {
     let seen = api.take();
     assert_eq!(seen.len(), 5);
     assert_eq!(seen[0].header("accept-encoding"), Some("identity"));
-    assert_not_kept(&lab, REAL);
-    assert_not_kept(&lab, "PRIVATE KEY");
+    lab.assert_not_kept(REAL);
+    lab.assert_not_kept("PRIVATE KEY");
 }
 
 #[test]

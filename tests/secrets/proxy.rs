@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use lab::hosts::{API, GIT, OTHER};
 use lab::{Lab, Side, wait_until};
 
-use crate::{DUMP_EVERYTHING, REAL, WITH_SECRET, assert_not_kept};
+use crate::{DUMP_EVERYTHING, REAL, WITH_SECRET};
 
 const SQUID: &str = "203.0.113.30:3128";
 const PASSWORD: &str = "proxy-p@ssword";
@@ -160,7 +160,7 @@ fn basic_authentication_serves_tls_plain_http_ssh_and_inspection_and_stays_outsi
     );
     asked_once(&lab, "GET http://other.test/");
     asked_once(&lab, "CONNECT git.test:22");
-    assert_not_kept(&lab, "proxy-p");
+    lab.assert_not_kept("proxy-p");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use lab::Lab;
 
-use crate::{DUMP_EVERYTHING, REAL, Witness, assert_not_kept};
+use crate::{DUMP_EVERYTHING, REAL, Witness};
 
 fn with_secret(lab: &Lab, keys: &str, rest: &str) {
     lab.policy(&format!(
@@ -33,7 +33,7 @@ fn a_secrets_command_runs_outside_and_finds_nothing_of_the_repositorys() {
         format!(r#"curl -fsS -H "X-Api-Key: $TOKEN" https://api.test/; {DUMP_EVERYTHING}"#);
     lab.attempt("", &script).run().ok().never(REAL);
     assert_eq!(api.take()[0].header("x-api-key"), Some(REAL));
-    assert_not_kept(&lab, REAL);
+    lab.assert_not_kept(REAL);
     lab.ams("policy show")
         .run()
         .ok()

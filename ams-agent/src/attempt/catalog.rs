@@ -163,6 +163,17 @@ impl Catalog {
             .unwrap_or_default())
     }
 
+    /// The name of the directory that it worked on. A record has no path, so only its own host knows.
+    pub fn repository_name(&self, id: &AttemptId) -> Option<String> {
+        // `ams show` says what is wrong with a manifest.
+        let manifest = manifest_file::read(&self.state, id).ok()??;
+        let place = manifest
+            .policy
+            .place
+            .or(manifest.repository.map(|paths| paths.root))?;
+        Some(place.file_name()?.display().to_string())
+    }
+
     /// Takes charge of an attempt that is not running.
     pub(super) fn take(&self, id: &AttemptId) -> Result<Attempt> {
         let is_final = self.record(&self.ledger.lock(), id)?.status.is_final();

@@ -82,6 +82,6 @@ fn bases_in_use(Attempt { id, state, .. }: &Attempt) -> Result<Vec<String>> {
     // One whose manifest is damaged must not keep every other from being discarded.
     let manifests = others.filter_map(|other| manifest_file::read(state, &other).ok()?);
     Ok(manifests
-        .filter_map(|manifest| manifest.base_commit().map(str::to_owned))
+        .filter_map(|manifest| manifest.start_commit().map(str::to_owned))
         .collect())
 }

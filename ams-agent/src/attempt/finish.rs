@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 
 use super::handle::Attempt;
 use super::summary;
+use crate::store::checkpoint::Checkpoint;
 use crate::store::manifest::End;
 use crate::types::record::{Record, Status};
 use crate::util::failpoint;
@@ -56,7 +57,7 @@ impl Attempt {
             };
             let (saved, seen) = self.save(workspace, how.may_rebase)?;
             failures.extend(
-                self.release(workspace, &saved, seen.filter(|_| reuse), &mut warnings)
+                self.release(workspace, &saved, seen, reuse, &mut warnings)
                     .err(),
             );
             Ok(saved)
@@ -80,9 +81,19 @@ impl Attempt {
 
         warnings.extend(failures.iter().map(|error| format!("{error:#}")));
         let had_copy = self.manifest.read().repository.is_some();
+        let can_resume = self
+            .manifest
+            .read()
+            .checkpoint
+            .as_ref()
+            .is_some_and(Checkpoint::can_resume);
         let saved = saved.ok();
         Finished {
-            summary: summary::closing_lines(&record, saved.as_ref().filter(|_| had_copy)),
+            summary: summary::closing_lines(
+                &record,
+                saved.as_ref().filter(|_| had_copy),
+                can_resume,
+            ),
             is_complete: saved.is_some() && failures.is_empty(),
             record,
             warnings,

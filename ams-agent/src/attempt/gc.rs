@@ -215,11 +215,18 @@ impl Collector<'_> {
 
     fn sweep(&mut self, database: &Database) -> Result<()> {
         let state = &self.catalog.state;
-        let is_wanted = |id: &AttemptId| {
-            anyhow::Ok(
-                lock::is_live(state, id)?
-                    || manifest_file::read(state, id)?.is_some_and(|m| m.holds_fork()),
-            )
+        let is_wanted = |maker: &AttemptId| {
+            // A later attempt of the run may have taken it over.
+            for id in state.attempts()?.iter().filter(|id| id.run == maker.run) {
+                let is_running = lock::is_live(state, id)?;
+                let lease = manifest_file::read(state, id)?.and_then(|manifest| manifest.fork);
+                if is_running && id == maker
+                    || lease.is_some_and(|lease| lease.holds() && lease.label.attempt == *maker)
+                {
+                    return anyhow::Ok(true);
+                }
+            }
+            Ok(false)
         };
         // When in doubt, it stays.
         for removed in fork::sweep(database, state.root(), &|id| is_wanted(id).unwrap_or(true))? {

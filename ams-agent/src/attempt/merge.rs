@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::catalog::Catalog;
+use super::chain::settle;
 use super::checks::{Check, Checks};
 use super::handle::Attempt;
 use crate::enforcer::client::Link;
@@ -65,7 +66,15 @@ pub fn merge(
         log::warn!("{error:#}");
     }
     done(match pass_gates(catalog, &attempt, options, link) {
-        Ok((outcome, message)) => attempt.conclude(outcome).map(|()| message)?,
+        Ok((outcome, message)) => {
+            // First, so that repeating a merge that was cut off settles the rest.
+            if let Err(error) = settle(catalog, &attempt.record(), outcome) {
+                log::warn!(
+                    "not all attempts that {id} continued are marked as {outcome}: {error:#}"
+                );
+            }
+            attempt.conclude(outcome).map(|()| message)?
+        }
         Err(error) => match error.downcast_ref() {
             Some(
                 Conflict { .. }

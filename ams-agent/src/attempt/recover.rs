@@ -81,10 +81,13 @@ impl Attempt {
         removed
     }
 
-    /// Records that it is merged, reverted or discarded, after which its fork goes.
+    /// Records that it is merged, reverted or discarded, after which its checkpoint and its fork go.
     pub fn conclude(&self, outcome: Outcome) -> Result<()> {
         self.file(|manifest| manifest.outcome = Some(outcome))?;
         self.ledger.lock().sync()?;
+        if let Err(error) = self.remove_checkpoint() {
+            log::warn!("its checkpoint waits for `ams gc`: {error:#}");
+        }
         let reclaimed = with_progress("removing the database fork", || self.reclaim_fork());
         reclaimed.map(drop).with_context(|| {
             format!(

@@ -144,13 +144,8 @@ impl Review {
 fn warnings(manifest: &Manifest, landing: &Landing, patch: &Patch) -> Result<Vec<String>> {
     let (Landing { branch, target, .. }, mut notes) = (landing, Vec::new());
     let saved = manifest.saved.clone().unwrap_or_default();
-    if let Some((base, commit)) = saved
-        .base
-        .as_deref()
-        .or(manifest.base_commit())
-        .zip(saved.commit)
-    {
-        let [before, after] = landing.other_commits(base, &commit)?;
+    if let Some((base, commit)) = manifest.base_of(&saved).zip(saved.commit.as_ref()) {
+        let [before, after] = landing.other_commits(base, commit)?;
         for (count, which) in [
             (
                 before,

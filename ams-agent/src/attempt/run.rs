@@ -5,11 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::task::spawn_blocking;
 
 use super::files::{LeftOut, hints};
 use super::finish::Finishing;
+use super::parent::Parent;
 use super::result::ResultFile;
 use super::spec::{RunSpec, Started};
 use super::start::{Begun, begin};
@@ -90,12 +91,12 @@ fn supervise(
         Audience::Shell { result } => result.map(ResultFile::prepare).transpose()?,
         Audience::Server(_) => None,
     };
-    let begun = begin(spec);
+    let begun = Parent::take(spec, link).and_then(|parent| begin(spec, parent));
     audience.tell(begun.as_ref());
     let begun = begun?;
     link.run(async |enforcer| {
         let (mut watcher, mut parts) = (Watcher::new(Some(front()?))?, Parts::default());
-        let exit = live(spec, &begun, audience, enforcer, &mut parts, &mut watcher).await;
+        let exit = live(&begun, audience, enforcer, &mut parts, &mut watcher).await;
         end(begun, exit, parts, result, &mut watcher).await
     })
 }
@@ -114,21 +115,20 @@ struct Parts {
 
 /// A sandbox that it opens, it also closes, however its commands end.
 async fn live(
-    spec: &RunSpec,
     begun: &Begun,
     audience: Audience<'_>,
     enforcer: Arc<Client>,
     parts: &mut Parts,
     watcher: &mut Watcher,
 ) -> Result<Exit> {
-    let (attempt, policy) = (&begun.attempt, &begun.policy);
+    let (attempt, policy, spec) = (&begun.attempt, &begun.policy, &begun.spec);
     for notice in &policy.notices {
         log::warn!("{notice}");
     }
     parts.failure = "the sandbox could not be made";
     let evidence = attempt.state.evidence(&attempt.id);
     let events = EventFile::create(&evidence.events()).at(evidence.root())?;
-    let output = OutputLog::create(&evidence.output()).at(evidence.root())?;
+    let output = OutputLog::create(&evidence).at(evidence.root())?;
     policy
         .labels
         .write(&evidence.labels())
@@ -169,7 +169,7 @@ async fn live(
         // Side by side. The workspace is never abandoned half-way, and the fork saves its lease.
         let forking = async {
             tokio::select! {
-                forked = fork_database(spec, begun) => forked.map(Ok),
+                forked = fork_database(begun) => forked.map(Ok),
                 exit = watcher.cancelled() => Ok(Err(exit)),
             }
         };
@@ -317,7 +317,11 @@ async fn end(
 
 async fn mark_running(begun: &Begun, confined: Confined) -> Result<()> {
     let (attempt, copy) = (begun.attempt.clone(), begun.copy.clone());
+    let home = begun.dirs.home.clone();
     let mark = move || {
+        attempt
+            .restore_session(&home)
+            .context("cannot give the attempt its conversation")?;
         if let Some(copy) = copy {
             copy.workspace.leave_out(&confined.mounted)?;
         }
@@ -340,13 +344,19 @@ async fn mark_running(begun: &Begun, confined: Confined) -> Result<()> {
     spawn_blocking(mark).await?
 }
 
-async fn fork_database(spec: &RunSpec, begun: &Begun) -> Result<Option<Fork>> {
+async fn fork_database(begun: &Begun) -> Result<Option<Fork>> {
     let (attempt, database) = (&begun.attempt, begun.policy.database.as_ref());
-    let Some(database) = database.filter(|_| !spec.no_db) else {
+    let Some(database) = database.filter(|_| !begun.spec.no_db) else {
         return Ok(None);
     };
     let save = |lease| attempt.save_lease(lease);
-    let fork = Fork::create(database, &attempt.id, attempt.state.root(), &save);
+    let fork = Fork::create(
+        database,
+        begun.kept_fork.clone(),
+        &attempt.id,
+        attempt.state.root(),
+        &save,
+    );
     Ok(Some(fork.await?))
 }
 

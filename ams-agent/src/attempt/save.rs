@@ -27,7 +27,7 @@ impl Attempt {
             let scratch = Vec::from_iter(tmp.chain([self.state.live_dir(&self.id)]));
             (
                 manifest.saved.clone(),
-                manifest.base_commit().map(str::to_owned),
+                manifest.start_commit().map(str::to_owned),
                 scratch,
             )
         };
@@ -45,6 +45,15 @@ impl Attempt {
             None => with_progress("saving the work", || workspace.save(to))?,
         };
         self.name_ignored(&mut saved)?;
+        // Each attempt's branch holds the whole chain.
+        let earlier = self.manifest.read().earlier_work().map(str::to_owned);
+        if let Some(earlier) = earlier.filter(|_| saved.commit.is_none())
+            && workspace
+                .repository()
+                .make_branch(&self.id.branch(), &earlier)?
+        {
+            saved.commit = Some(earlier);
+        }
         // Until this is written, the work must be found in the workspace again.
         if saved.holds_work() {
             self.manifest.update(|manifest| {
@@ -92,13 +101,14 @@ impl Attempt {
         workspace: &Workspace,
         saved: &Saved,
         seen: Option<Seen>,
+        reuse: bool,
         warnings: &mut Vec<String>,
     ) -> Result<()> {
-        let base = saved
-            .base
-            .clone()
-            .or_else(|| self.manifest.read().base_commit().map(str::to_owned));
-        let release = || workspace.release(seen);
+        let base = self.manifest.read().base_of(saved).map(str::to_owned);
+        if seen.is_some() {
+            warnings.extend(self.keep_ignored(workspace, saved, reuse));
+        }
+        let release = || workspace.release(seen.filter(|_| reuse));
         let released = with_progress("clearing the workspace", || {
             match base.zip(saved.commit.as_ref()) {
                 Some((base, commit)) => {
@@ -112,6 +122,19 @@ impl Attempt {
         });
         failpoint::reached("workspace-released");
         released.context("the work is saved, but its workspace stays")
+    }
+
+    /// Notes them for the next update of the manifest. Returns a warning.
+    fn keep_ignored(&self, workspace: &Workspace, saved: &Saved, reuse: bool) -> Option<String> {
+        let mut manifest = self.manifest.read();
+        let to = manifest
+            .pool(&self.state)
+            .kept(&self.id, saved.holds_work());
+        let checkpoint = manifest.checkpoint.as_mut()?;
+        let kept = workspace.keep(saved, reuse, &to);
+        checkpoint.ignored = (!matches!(kept, Ok(false))).then(|| to.as_path().into());
+        let warn = |error| format!("its ignored files are not kept for `ams continue`: {error}");
+        kept.err().map(warn)
     }
 
     /// Stores the patch and its size, for the next update of the manifest. Returns a warning.

@@ -42,6 +42,8 @@ impl Attempt {
                     .map(|error| format!("its changes to packed refs were not made: {error}")),
             );
         }
+        let lost = |error| Some(format!("its conversation could not be stored: {error:#}"));
+        warnings.extend(self.save_session(&home).unwrap_or_else(lost));
         if let Some(beside) = beside {
             warnings.extend(self.keep_strays(&resolved(&home).join(&*beside), has_copy)?);
         }

@@ -1,7 +1,7 @@
-//! Removing what only takes up space: idle workspaces, unused caches and old answers.
+//! Removing what only takes up space: idle workspaces, old checkpoints, unused caches and old answers.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -43,6 +43,31 @@ pub fn reclaim(
                 Ok(pool.evict(&idle)?)
             });
         }
+    }
+    let mut checkpoints = entries(&state.sessions())?;
+    checkpoints.retain(|session| is_older(session, age));
+    if !checkpoints.is_empty() {
+        let running = Vec::from_iter(state.live_attempts()?.iter().map(ToString::to_string));
+        checkpoints.retain(|session| !running.iter().any(|id| session.ends_with(id)));
+    }
+    for pool in pools(state, workspace_root) {
+        checkpoints.extend(pool.old_kept(age)?);
+    }
+    if !checkpoints.is_empty() {
+        chores.run(
+            None,
+            "remove the conversations and ignored files of old checkpoints",
+            || {
+                // Half of one must not pass for the whole.
+                let trash = |path: &PathBuf| {
+                    pools(state, workspace_root).any(|pool| pool.trash.take(path).is_ok())
+                };
+                Ok(checkpoints
+                    .iter()
+                    .filter(|path| !trash(path))
+                    .try_for_each(|path| remove_tree(path))?)
+            },
+        );
     }
     // An attempt of the first release does not lock its cache.
     let any_unlocked = state

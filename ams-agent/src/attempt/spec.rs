@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::policy::Options;
 use crate::types::id::{AttemptId, RunId};
+use crate::types::title::Title;
 
 /// A server sends it to whichever ams is installed by then, so a new field needs a default.
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RunSpec {
     /// Run in order, up to the first that fails.
@@ -24,6 +25,16 @@ pub struct RunSpec {
     /// Random if there is none.
     pub run_id: Option<RunId>,
     pub no_db: bool,
+    pub title: Option<Title>,
+    /// With this, there need be no command.
+    pub continues: Option<Continuing>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Continuing {
+    /// An attempt or a run. Default: the latest attempt on the present repository.
+    pub name: Option<String>,
+    pub resets_options: bool,
 }
 
 /// What a server hears as soon as the attempt has an id, or cannot have one.

@@ -4,12 +4,15 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
+use super::chain::{link_up, warn_of_new_conversation};
 use super::finish::Finishing;
 use super::handle::Attempt;
+use super::parent::Parent;
 use super::scratch::PACKED_REFS;
 use super::spec::RunSpec;
+use crate::database::Lease;
 use crate::enforcer::protocol::Token;
 use crate::policy::{Checkout, Effective, load_for};
 use crate::sandbox::FAILED;
@@ -28,6 +31,8 @@ use crate::workspace::{At, Extras, HookWatch, Repository, Workspace};
 /// An attempt for which nothing runs yet.
 pub struct Begun {
     pub attempt: Arc<Attempt>,
+    /// With what it has of the attempt that it continues.
+    pub spec: RunSpec,
     pub policy: Effective,
     /// Where it was started, or the repository that was named.
     pub cwd: PathBuf,
@@ -35,6 +40,8 @@ pub struct Begun {
     pub dirs: Dirs,
     /// `None` for an attempt that works in place.
     pub copy: Option<Arc<WorkingCopy>>,
+    /// The database fork of the attempt that it continues.
+    pub kept_fork: Option<Lease>,
 }
 
 /// A workspace that is yet to be prepared, and what goes into it.
@@ -45,40 +52,25 @@ pub struct WorkingCopy {
 }
 
 /// Writes the ledger's row, and then the manifest, before anything that they name exists.
-pub fn begin(spec: &RunSpec) -> Result<Begun> {
+pub fn begin(given: &RunSpec, parent: Option<Parent>) -> Result<Begun> {
     let state = StateDir::from_env()?;
-    let cwd = match &spec.repo {
-        Some(repo) => repo
-            .canonicalize()
-            .with_context(|| format!("--repo {}", repo.display()))?,
-        None => std::env::current_dir().context("the current directory is gone")?,
-    };
-    let repository = Repository::discover(&cwd)?;
+    let spec = &parent
+        .as_ref()
+        .map_or_else(|| Ok(given.clone()), |parent| parent.complete(given))?;
+    let (cwd, repository) = find_place(spec, parent.as_ref())?;
     let repository = repository.as_ref();
-    ensure!(
-        repository.is_some() || spec.repo.is_none() || spec.here,
-        "--repo {}: that is no git repository; add --here to work in it directly",
-        cwd.display()
-    );
     let checkout = match repository {
         Some(repository) => Checkout::of(repository).found_from(&cwd),
         None => Checkout::plain(&cwd)?,
     };
-    let policy = load_for(&spec.policy, &checkout, &state)?;
-    let program = Path::new(spec.program()).file_name();
-    if let Some((agent, why)) = policy
-        .unfollowed
-        .iter()
-        .find(|(agent, _)| program == Some(agent.as_ref()))
-    {
-        bail!("{agent} is not started: {why}");
-    }
+    let mut policy = load_for(&spec.policy, &checkout, &state)?;
+    policy.prepare_for(&spec.commands.concat())?;
     let (copied, scratch) = (repository.filter(|_| !spec.here), name_scratch(&state)?);
     let ledger = Ledger::open(&state, policy.ledger.url.as_ref())?;
-    let (record, starting) = mint(spec, &policy, &state, &ledger, repository)?;
+    let (record, starting) = mint(spec, &policy, &state, &ledger, repository, parent.as_ref())?;
     failpoint::reached("minted");
 
-    let (id, base) = (record.attempt_id.clone(), record.base_commit.clone());
+    let id = record.attempt_id.clone();
     let failed = || End {
         failure: Some("its state could not be written".into()),
         ..End::now(Status::Failed, Some(FAILED.into()), Vec::new())
@@ -89,7 +81,12 @@ pub fn begin(spec: &RunSpec) -> Result<Begun> {
         Some(repository) => manifest.repository = Some(RepositoryPaths::of(repository)),
         None => manifest.hooks = Some(HookWatch::start(&cwd, repository)),
     }
-    let pool = manifest.pool(&state);
+    link_up(&mut manifest, spec, &policy, &cwd, parent.as_ref());
+    warn_of_new_conversation(&manifest, spec, &policy, &state);
+    let (pool, base) = (
+        manifest.pool(&state),
+        manifest.start_commit().map(str::to_owned),
+    );
     // If the ledger fails too, recovery closes the row.
     let manifest =
         ManifestFile::create(&state, manifest).inspect_err(|_| drop(ledger.update(&unstarted)))?;
@@ -110,8 +107,13 @@ pub fn begin(spec: &RunSpec) -> Result<Begun> {
         tenant,
         repository.filter(|_| spec.here),
     );
-    let mut dirs =
-        dirs.inspect_err(|_| drop(attempt.finish(failed(), Finishing::default(), Ok(None))))?;
+    let ignored = parent
+        .as_ref()
+        .and_then(|parent| parent.checkpoint.ignored.clone());
+    let hand_over = || parent.map_or(Ok(None), |parent| parent.hand_over(&attempt, spec, &policy));
+    let (mut dirs, kept_fork) = dirs
+        .and_then(|dirs| Ok((dirs, hand_over()?)))
+        .inspect_err(|_| drop(attempt.finish(failed(), Finishing::default(), Ok(None))))?;
     let copy = copied.zip(base).map(|(repository, base)| {
         let inside = cwd.strip_prefix(repository.root()).ok();
         let inside = inside.filter(|_| !cwd.starts_with(repository.git_dir()));
@@ -123,6 +125,7 @@ pub fn begin(spec: &RunSpec) -> Result<Begun> {
                 dependencies: policy.workspace.brings_dependencies(),
                 copy: policy.workspace.copy.clone(),
                 directory: inside.map(Path::to_owned).unwrap_or_default(),
+                ignored: ignored.as_deref().map(Path::to_owned),
             },
         })
     });
@@ -133,12 +136,37 @@ pub fn begin(spec: &RunSpec) -> Result<Begun> {
     failpoint::reached("begun");
     Ok(Begun {
         attempt: Arc::new(attempt),
+        spec: spec.clone(),
+        kept_fork,
         policy,
         cwd,
         cgroup: scratch.cgroup,
         dirs,
         copy,
     })
+}
+
+fn find_place(spec: &RunSpec, parent: Option<&Parent>) -> Result<(PathBuf, Option<Repository>)> {
+    let cwd = match (parent, &spec.repo) {
+        // It may have begun in a directory that only its workspace has.
+        (Some(parent), _) if parent.repository.is_some() => {
+            return Ok((parent.directory.clone(), parent.repository.clone()));
+        }
+        (Some(Parent { directory, .. }), _) => directory
+            .canonicalize()
+            .with_context(|| format!("the earlier attempt worked in {}", directory.display()))?,
+        (None, Some(repo)) => repo
+            .canonicalize()
+            .with_context(|| format!("--repo {}", repo.display()))?,
+        (None, None) => std::env::current_dir().context("the current directory is gone")?,
+    };
+    let repository = Repository::discover(&cwd)?;
+    ensure!(
+        repository.is_some() || spec.repo.is_none() || spec.here,
+        "--repo {}: that is no git repository; add --here to work in it directly",
+        cwd.display()
+    );
+    Ok((cwd, repository))
 }
 
 /// Also returns the lock without which the new row would look like an orphan's.
@@ -148,6 +176,7 @@ fn mint(
     state: &StateDir,
     ledger: &Ledger,
     repository: Option<&Repository>,
+    parent: Option<&Parent>,
 ) -> Result<(Record, File)> {
     let (base, tenant) = (spec.policy.base.as_deref(), spec.policy.tenant.as_deref());
     let base = match repository {
@@ -174,7 +203,11 @@ fn mint(
         run: &spec.run_id.clone().map_or_else(RunId::random, Ok)?,
         tenant,
         repository: &repository.map(Repository::key).unwrap_or_default(),
-        base_commit: base.as_deref(),
+        base_commit: parent
+            .map_or(&base, |parent| &parent.record.base_commit)
+            .as_deref(),
+        parent: parent.map(|parent| &parent.record.attempt_id),
+        title: spec.title.as_ref(),
         policy_digest: &policy.digest,
         program: &program.to_string_lossy(),
         quota: Quota {

@@ -9,7 +9,7 @@ use crate::util::text::some_of;
 use crate::workspace::Saved;
 
 /// `saved` is `None` for an attempt that worked in place, or whose work is not saved.
-pub fn closing_lines(record: &Record, saved: Option<&Saved>) -> Vec<String> {
+pub fn closing_lines(record: &Record, saved: Option<&Saved>, can_resume: bool) -> Vec<String> {
     let id = &record.attempt_id;
     let ended = match (record.status, record.exit_code) {
         (Status::Failed, Some(code)) => format!("failed with status {code}"),
@@ -31,6 +31,9 @@ pub fn closing_lines(record: &Record, saved: Option<&Saved>) -> Vec<String> {
         next.push("ams gc".to_owned());
     } else if record.branch.is_some() {
         next.extend(["diff", "merge", "discard"].map(|verb| format!("ams {verb} {id}")));
+    }
+    if can_resume && !record.unsaved {
+        next.push(format!("ams continue {id}"));
     }
     if !record.schema_changes.is_empty() {
         let mut changes: Vec<_> = record.schema_changes.iter().collect();

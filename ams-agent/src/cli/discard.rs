@@ -37,5 +37,6 @@ pub fn run(Args { chosen, force }: Args, link: &mut Link) -> anyhow::Result<bool
         _ => "is discarded",
     };
     chosen.conclude(&record, &format!("{id} {what}{}", was.unwrap_or_default()))?;
+    attempt::still_open(&catalog, &record)?.iter().for_each(say);
     Ok(true)
 }

@@ -4,13 +4,14 @@ use std::fs;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use serde_json::json;
 
 use super::messages::say;
 use super::options::checkout;
 use super::table::print_json;
-use crate::policy::{Policy, PresetName, starter};
+use crate::policy::{Checkout, Policy, PresetName, extend, proposed_in, starter};
+use crate::util::fs::replace;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,14 +20,14 @@ pub struct Args {
     policy: Option<PathBuf>,
     /// Use this preset without asking (repeats)
     #[arg(long = "preset", value_name = "NAME")]
-    presets: Vec<PresetName>,
+    presets: Vec<String>,
     /// The repository whose manifests suggest presets; default: the current directory's
     #[arg(long, value_name = "DIR")]
     repo: Option<PathBuf>,
     /// Accept every proposed preset
     #[arg(long, short)]
     yes: bool,
-    /// Replace the file if it exists
+    /// Replace the file if it exists, and do not add to it
     #[arg(long)]
     force: bool,
     /// Print JSON
@@ -34,22 +35,70 @@ pub struct Args {
     json: bool,
 }
 
+/// The names of presets.
+struct Choice {
+    confirmed: Vec<String>,
+    proposed: Vec<String>,
+}
+
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let named = self.policy.or_else(Policy::named_by_variable);
+        let named = self.policy.clone().or_else(Policy::named_by_variable);
         let Some(path) = named.or_else(Policy::user_file) else {
             bail!("HOME is not set, so the policy has no place: give --policy FILE");
         };
-        let file = path.display().to_string();
-        if !self.force && path.symlink_metadata().is_ok() {
-            bail!("{file} exists: edit it, or replace it with --force");
+        let (checkout, file) = (checkout(self.repo.as_deref())?, path.display());
+        let (choice, said) = if self.force || path.symlink_metadata().is_err() {
+            let choice = self.choose(
+                &path,
+                &checkout,
+                |name| name.preset().agent && is_installed(name.base()),
+                |_| true,
+            )?;
+            write(&path, &starter(&choice.confirmed, &choice.proposed))
+                .with_context(|| format!("{file} cannot be written"))?;
+            (
+                choice,
+                format!("wrote {file}; `ams policy show` prints what it allows"),
+            )
+        } else {
+            self.extend(&path, &checkout)?
+        };
+        let Choice {
+            confirmed,
+            proposed,
+        } = choice;
+        if self.json {
+            let written =
+                json!({"path": file.to_string(), "presets": confirmed, "proposed": proposed});
+            return Ok(print_json(&written)?);
         }
-        let checkout = checkout(self.repo.as_deref())?;
-        let files = checkout.file_names(None).unwrap_or_default();
-        let (mut confirmed, mut proposed) = (self.presets, Vec::new());
-        for name in PresetName::all() {
-            let preset = name.preset();
-            let wanted = preset.is_used_by(&files) || preset.agent && is_installed(name.base());
+        say(said);
+        if !proposed.is_empty() {
+            say(format_args!(
+                "proposed, and off until you list them under network.presets: {}",
+                proposed.join(", ")
+            ));
+        }
+        Ok(())
+    }
+
+    /// Of the presets that were given, that the repository uses or that are `wanted`, those that are `new`.
+    fn choose(
+        &self,
+        policy: &Path,
+        checkout: &Checkout,
+        is_wanted: impl Fn(PresetName) -> bool,
+        is_new: impl Fn(&PresetName) -> bool,
+    ) -> anyhow::Result<Choice> {
+        let (known, files) = (
+            Policy::presets(Some(policy)),
+            checkout.file_names(None).unwrap_or_default(),
+        );
+        let given: Result<Vec<_>, _> = self.presets.iter().map(|name| known.named(name)).collect();
+        let (mut confirmed, mut proposed) = (given.map_err(anyhow::Error::msg)?, Vec::new());
+        for name in known.all().filter(is_new) {
+            let wanted = name.preset().is_used_by(&files) || is_wanted(name);
             if !wanted || confirmed.iter().any(|given| given.base() == name.base()) {
                 continue;
             }
@@ -59,24 +108,67 @@ impl Args {
             }
         }
         let [confirmed, proposed] = [confirmed, proposed]
-            .map(|names| names.iter().map(PresetName::to_string).collect::<Vec<_>>());
-        write(&path, &starter(&confirmed, &proposed))
-            .with_context(|| format!("{file} cannot be written"))?;
+            .map(|names| Vec::from_iter(names.iter().map(PresetName::to_string)));
+        Ok(Choice {
+            confirmed,
+            proposed,
+        })
+    }
 
-        if self.json {
-            let written = json!({"path": file, "presets": confirmed, "proposed": proposed});
-            return Ok(print_json(&written)?);
-        }
-        say(format_args!(
-            "wrote {file}; `ams policy show` prints what it allows"
-        ));
-        if !proposed.is_empty() {
-            say(format_args!(
-                "proposed, and off until you list them under network.presets: {}",
-                proposed.join(", ")
+    /// Offers what this repository adds to a policy that exists. Also returns what has been done.
+    fn extend(&self, path: &Path, checkout: &Checkout) -> anyhow::Result<(Choice, String)> {
+        let (file, place) = (path.display(), checkout.place());
+        let exists = || format!("{file} exists: edit it, or replace it with --force");
+        let listed =
+            Policy::load(Some(path)).and_then(|policy| policy.presets_for(&checkout.context()));
+        let (listed, text) = (
+            listed.with_context(exists)?,
+            fs::read_to_string(path).with_context(exists)?,
+        );
+        let is_new = |name: &PresetName| {
+            let mut known = listed
+                .iter()
+                .map(|name| name.base())
+                .chain(proposed_in(&text));
+            known.all(|known| known != name.base())
+        };
+        let mut choice = self.choose(path, checkout, |_| false, is_new)?;
+        choice
+            .confirmed
+            .retain(|given| listed.iter().all(|name| name.to_string() != *given));
+        if choice.confirmed.is_empty() {
+            ensure!(
+                !choice.proposed.is_empty(),
+                "{}. This repository needs no preset that it does not name",
+                exists()
+            );
+            return Ok((
+                choice,
+                format!("{file} is unchanged; `ams init --yes` adds what this repository uses"),
             ));
         }
-        Ok(())
+        let Some(extended) = extend::with_section(path, &text, place, &choice.confirmed) else {
+            let section = extend::section(place, &choice.confirmed, "  ");
+            bail!(
+                "{file} is unchanged, since ams cannot add to it as it is written. Under `repos`, it needs:\n{}",
+                section.trim_end()
+            );
+        };
+        let rewrite = || {
+            // It may be a link into the operator's dotfiles.
+            let (real, mode) = (path.canonicalize()?, path.metadata()?.permissions());
+            replace(&real, 0o600, |new| {
+                new.set_permissions(mode)
+                    .and_then(|()| new.write_all(extended.as_bytes()))
+            })
+        };
+        rewrite().with_context(|| format!("{file} cannot be written"))?;
+        let said = format!(
+            "added {} to {file}, for {} alone",
+            choice.confirmed.join(", "),
+            place.display()
+        );
+        Ok((choice, said))
     }
 }
 

@@ -48,7 +48,16 @@ pub fn run(
         say("there are no attempts yet: `ams run -- COMMAND` makes one");
     } else {
         let headings = [
-            "ATTEMPT", "STATUS", "OUTCOME", "STARTED", "TOOK", "PROGRAM", "REFUSED", "CHANGES",
+            "ATTEMPT",
+            "STATUS",
+            "OUTCOME",
+            "STARTED",
+            "TOOK",
+            "PROGRAM",
+            "REFUSED",
+            "CHANGES",
+            "REPOSITORY",
+            "TITLE",
         ];
         let mut table = Table::new(&headings);
         for record in &page.records {
@@ -65,6 +74,8 @@ pub fn run(
                 Cell::plain(&record.program),
                 Cell::optional((refused > 0).then_some(refused)),
                 changes(record),
+                Cell::optional(catalog.repository_name(&record.attempt_id)),
+                Cell::optional(record.title.as_ref()),
             ]);
         }
         table.print()?;

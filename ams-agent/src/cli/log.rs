@@ -1,4 +1,5 @@
-//! `ams log`. A pipe gets the bytes as they are; a terminal gets nothing that it would obey.
+//! `ams log`. A session that drew on a terminal becomes text. Of other output a pipe gets the bytes as they
+//! are, and a terminal nothing that it would obey.
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use super::options::Chosen;
 use super::table::{inert_json, print_json, unless_closed};
 use crate::attempt::Latest;
 use crate::store::lock::is_live;
+use crate::store::transcript::Transcript;
 use crate::types::event::{Event, Verdict};
 use crate::util::follow::{Follower, Growth};
 use crate::util::text::{inert, tame};
@@ -27,6 +29,9 @@ pub struct Args {
     /// Print the network events, as --json does
     #[arg(long)]
     events: bool,
+    /// Do not lay out an interactive session as text
+    #[arg(long, conflicts_with = "events")]
+    raw: bool,
 }
 
 pub fn run(
@@ -34,6 +39,7 @@ pub fn run(
         chosen,
         follow,
         events,
+        raw,
     }: Args,
 ) -> Result<()> {
     let (catalog, record) = chosen.find(Latest::Anywhere)?;
@@ -59,6 +65,17 @@ pub fn run(
                 writeln!(stdout, "{}", inert(&describe(&event)))
             })
         }),
+        _ if !raw && let Some(mut transcript) = Transcript::of(&evidence)? => {
+            let mut print = |lines: Vec<String>| {
+                lines
+                    .iter()
+                    .try_for_each(|line| writeln!(stdout, "{}", inert(line)))
+            };
+            each_line(evidence.output(), is_growing, |line| {
+                print(transcript.feed(line))
+            })
+            .and_then(|()| print(transcript.finish()))
+        }
         _ => each_line(evidence.output(), is_growing, |line| match on_terminal {
             true => writeln!(
                 stdout,

@@ -1,5 +1,6 @@
 //! `ams merge`.
 
+use super::messages::say;
 use super::options::Chosen;
 use crate::attempt::{self, Latest, MergeOptions};
 use crate::enforcer::client::Link;
@@ -30,5 +31,10 @@ pub fn run(
     };
     let merged = attempt::merge(&catalog, &record.attempt_id, options, link)?;
     chosen.conclude(&merged.record, &merged.message)?;
+    if merged.record.outcome.is_some() {
+        attempt::still_open(&catalog, &merged.record)?
+            .iter()
+            .for_each(say);
+    }
     Ok(merged.record.outcome == Some(Outcome::Merged))
 }

@@ -2,6 +2,7 @@
 
 mod answer;
 mod check;
+mod continuing;
 mod db;
 mod diff;
 mod discard;
@@ -54,6 +55,8 @@ struct Cli {
 enum Command {
     /// Run a command as an attempt
     Run(run::Args),
+    /// Go on from where an attempt ended, or rewind to an earlier one
+    Continue(continuing::Args),
     /// List attempts, newest first
     List(list::Args),
     /// Show an attempt's record
@@ -74,7 +77,7 @@ enum Command {
     Report(report::Args),
     /// Tell whether a destination would be allowed, and by which rule; sends nothing
     Check(check::Args),
-    /// Write a commented starting policy
+    /// Write a commented starting policy, or add to it what this repository uses
     Init(init::Args),
     /// Print, check and learn a policy
     #[command(subcommand)]
@@ -124,7 +127,9 @@ pub fn main() -> ExitCode {
     sys::avoid_foreign_name_modules();
     messages::start();
     // In `ams run`, every other code could be the command's own.
-    let is_run = words.next().is_some_and(|word| word == "run");
+    let is_run = words
+        .next()
+        .is_some_and(|word| word == "run" || word == "continue");
     let mut link = Link::default();
     let done = parse(&mut link).and_then(|command| command.run(&mut link));
     let code = done.unwrap_or_else(|error| {
@@ -149,7 +154,7 @@ fn parse(link: &mut Link) -> anyhow::Result<Command> {
     let mut matches = Cli::command().try_get_matches()?;
     let (name, own) = matches.subcommand().unzip();
     let is_probe = own.is_some_and(|own| own.try_contains_id("probe").unwrap_or(false));
-    link.will_open = matches!(name, Some("run" | "supervise" | "doctor"));
+    link.will_open = matches!(name, Some("run" | "continue" | "supervise" | "doctor"));
     if link.will_open {
         open_files::raise()?;
     }
@@ -171,6 +176,7 @@ impl Command {
         let yes_or_no = |yes: bool| ExitCode::from(u8::from(!yes));
         match self {
             Self::Run(args) => args.run(link).map(Into::into),
+            Self::Continue(args) => args.run(link).map(Into::into),
             Self::List(args) => list::run(args).map(done),
             Self::Show(chosen) => show::run(&chosen).map(done),
             Self::Log(args) => log::run(args).map(done),

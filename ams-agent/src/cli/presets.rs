@@ -1,15 +1,21 @@
 //! `ams presets`.
 
+use std::path::PathBuf;
+
 use serde::Serialize;
 
+use super::messages::say;
 use super::table::{BAD, Cell, GOOD, NOTABLE, Table, print, print_json};
-use crate::policy::{PresetName, Risk};
+use crate::policy::{Policy, PresetName, Risk};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Only these
     #[arg(value_name = "NAME")]
-    names: Vec<PresetName>,
+    names: Vec<String>,
+    /// The policy file, beside which your own lie
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -33,11 +39,15 @@ struct Line {
 }
 
 impl Args {
-    pub fn run(mut self) -> anyhow::Result<()> {
-        if self.names.is_empty() {
-            self.names.extend(PresetName::all());
+    pub fn run(self) -> anyhow::Result<()> {
+        let known = Policy::presets(self.policy.as_deref());
+        let names: Result<Vec<_>, _> = self.names.iter().map(|name| known.named(name)).collect();
+        let mut names = names.map_err(anyhow::Error::msg)?;
+        if names.is_empty() {
+            names.extend(known.all());
+            known.unusable.iter().for_each(|(_, why)| say(why));
         }
-        let listings: Vec<_> = self.names.into_iter().map(listing).collect();
+        let listings: Vec<_> = names.into_iter().map(listing).collect();
         if self.json {
             return Ok(print_json(&listings)?);
         }

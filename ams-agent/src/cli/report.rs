@@ -27,7 +27,10 @@ pub fn run(Args { chosen, output }: Args) -> Result<()> {
     let record = review.record.clone();
     let id = &record.attempt_id;
     let evidence = catalog.state.evidence(id);
-    let events: Vec<_> = evidence.read_events().collect();
+    let events: Vec<_> = evidence
+        .read_events()
+        .filter(|event| !event.is_expected)
+        .collect();
     let destinations = Destinations::of(&record, &events, &catalog.state)?;
     let Remarks {
         mut warnings,
@@ -58,7 +61,7 @@ pub fn run(Args { chosen, output }: Args) -> Result<()> {
             "Changes",
             diff::render(&record, review.bounded()?.as_deref()),
         ),
-        ("Output", output::render(id, &evidence.output())?),
+        ("Output", output::render(id, &evidence)?),
     ];
     let page = page::render(&record, &verdict, &destinations, &commands, &sections).0;
     let kept = || evidence.root().join("report.html");

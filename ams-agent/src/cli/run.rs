@@ -9,6 +9,7 @@ use crate::attempt::{self, Audience, RunSpec};
 use crate::enforcer::client::Link;
 use crate::policy::{Options, Span};
 use crate::types::id::RunId;
+use crate::types::title::Title;
 
 #[derive(clap::Args)]
 #[command(
@@ -16,6 +17,44 @@ use crate::types::id::RunId;
     125 if ams itself failed; 126 and 127 as in a shell."
 )]
 pub struct Args {
+    #[command(flatten)]
+    options: AttemptOptions,
+    /// The repository to work on [default: the one around the current directory]
+    #[arg(long, value_name = "DIR")]
+    repo: Option<PathBuf>,
+    /// The commit to start from [default: HEAD]
+    #[arg(long, value_name = "REV", conflicts_with = "here")]
+    base: Option<String>,
+    /// Include uncommitted edits in the copy
+    #[arg(long)]
+    dirty: bool,
+    /// Work in the current directory itself, with no copy and no branch
+    #[arg(long)]
+    here: bool,
+    /// Name the run; a retry under the same name is its next attempt
+    #[arg(long, value_name = "ID")]
+    run_id: Option<RunId>,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+impl Args {
+    pub fn run(self, link: &mut Link) -> anyhow::Result<u8> {
+        self.options.run(link, |spec| {
+            spec.commands = vec![self.command];
+            (spec.repo, spec.policy.base) = (self.repo, self.base);
+            (spec.dirty, spec.here, spec.run_id) = (self.dirty, self.here, self.run_id);
+        })
+    }
+}
+
+// Those that `ams continue` has too.
+#[derive(clap::Args)]
+pub struct AttemptOptions {
+    /// Say what the attempt is for, in `ams list` and its record
+    #[arg(long, value_name = "TEXT")]
+    title: Option<Title>,
     /// Allow a destination: api.example.com, '*.example.org', db.example.com:5432, 203.0.113.0/24:22
     #[arg(long, value_name = "RULE")]
     allow: Vec<String>,
@@ -33,21 +72,6 @@ pub struct Args {
     /// End the attempt after this time, such as 90s or 30m
     #[arg(long, value_name = "TIME")]
     timeout: Option<Span>,
-    /// The repository to work on [default: the one around the current directory]
-    #[arg(long, value_name = "DIR")]
-    repo: Option<PathBuf>,
-    /// The commit to start from [default: HEAD]
-    #[arg(long, value_name = "REV", conflicts_with = "here")]
-    base: Option<String>,
-    /// Include uncommitted edits in the copy
-    #[arg(long)]
-    dirty: bool,
-    /// Work in the current directory itself, with no copy and no branch
-    #[arg(long)]
-    here: bool,
-    /// Name the run; a retry under the same name is its next attempt
-    #[arg(long, value_name = "ID")]
-    run_id: Option<RunId>,
     /// Fork no database; the parent stays out of reach
     #[arg(long)]
     no_db: bool,
@@ -60,19 +84,16 @@ pub struct Args {
     /// Print only errors and warnings
     #[arg(long, short)]
     quiet: bool,
-    /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
-    command: Vec<OsString>,
 }
 
-impl Args {
-    pub fn run(self, link: &mut Link) -> anyhow::Result<u8> {
+impl AttemptOptions {
+    /// `complete` adds what is the command's own.
+    pub fn run(self, link: &mut Link, complete: impl FnOnce(&mut RunSpec)) -> anyhow::Result<u8> {
         if self.quiet {
             be_quiet();
         }
         let (read, write) = self.paths.absolute()?;
-        let spec = RunSpec {
-            commands: vec![self.command],
+        let mut spec = RunSpec {
             policy: Options {
                 policy: self.policy,
                 allow: self.allow,
@@ -81,16 +102,14 @@ impl Args {
                 read,
                 write,
                 permissive: self.permissive,
-                base: self.base,
                 ..Options::default()
             },
+            title: self.title,
             timeout: self.timeout.map(|span| span.0),
-            repo: self.repo,
-            dirty: self.dirty,
-            here: self.here,
-            run_id: self.run_id,
             no_db: self.no_db,
+            ..RunSpec::default()
         };
+        complete(&mut spec);
         let result = self.result.as_deref();
         attempt::run(&spec, Audience::Shell { result }, link)
     }

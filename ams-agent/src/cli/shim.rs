@@ -38,7 +38,7 @@ pub struct Install {
     /// The policy file that the wrappers use
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
-    /// Do not give claude and codex their presets
+    /// Do not give agents their presets
     #[arg(long)]
     no_preset: bool,
     /// More options for `ams run`, such as --timeout 30m
@@ -84,11 +84,10 @@ impl Install {
             parsed.get_raw("command").is_some_and(|all| all.len() == 1),
             "only options of `ams run` may follow `--`"
         );
-        let (directory, with_presets) = (self.directory, !self.no_preset);
         Wrappers {
-            directory,
+            directory: self.directory,
             options,
-            with_presets,
+            presets: (!self.no_preset).then(|| Policy::presets(self.policy.as_deref())),
         }
         .install(&self.names)
     }

@@ -48,6 +48,15 @@ pub fn run(chosen: &Chosen) -> Result<()> {
             Cell::optional(evidence.root().exists().then(|| evidence.root().display())),
         ),
     ];
+    let title = record
+        .title
+        .iter()
+        .map(|title| ("title", Cell::plain(title)));
+    let parent = record
+        .parent
+        .iter()
+        .map(|id| ("continues", Cell::plain(id)));
+    rows.splice(1..1, title.chain(parent));
     if let Some(Live { workspace, ports }) = live {
         rows.push(("workspace", Cell::optional(workspace)));
         let place = |Port { port, outside }| Cell::plain(format!("{port}, at localhost:{outside}"));

@@ -53,13 +53,28 @@ impl Fork {
     /// Returns once the fork answers. After an error nothing is left, or the saved lease says what is.
     pub async fn create(
         settings: &Database,
+        kept: Option<Lease>,
         id: &AttemptId,
         state: &Path,
         save: Save<'_>,
     ) -> anyhow::Result<Self> {
+        if let Some(mut kept) = kept {
+            match kept.open(save).await {
+                Ok(opened) => return Ok(Self::of(kept, opened)),
+                // Behind a server that does not answer, it waits for the next try.
+                Err(error) if !kept.is_lost().await => {
+                    anyhow::bail!("cannot open {}, which stays: {error}", kept.describe())
+                }
+                Err(error) => {
+                    let fork = kept.describe();
+                    log::warn!("database: this is a fresh fork, since {fork} is gone: {error}");
+                    kept.conclude(true, save).await?;
+                }
+            }
+        }
         let mut lease = Lease::new(settings, Label::new(id, state)?);
-        let (access, protection) = match lease.open(save).await {
-            Ok(opened) => opened,
+        match lease.open(save).await {
+            Ok(opened) => Ok(Self::of(lease, opened)),
             Err(error) => {
                 let left = match lease.conclude(true, save).await {
                     Ok(_) => String::new(),
@@ -67,17 +82,20 @@ impl Fork {
                 };
                 anyhow::bail!("cannot fork the database: {error}{left}");
             }
-        };
+        }
+    }
+
+    fn of(lease: Lease, (access, protection): (ForkAccess, Protection)) -> Self {
         failpoint::reached("database-ready");
         for notice in &access.notices {
             log::info!("{notice}");
         }
-        Ok(Self {
+        Self {
             protection,
             lease,
             access: Some(access),
             gate: None,
-        })
+        }
     }
 
     /// Opens the gate, and closes the parent ahead of every rule. Returns the attempt's variables.

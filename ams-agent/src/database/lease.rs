@@ -59,10 +59,51 @@ impl Lease {
         self.fork != Presence::Absent || self.config != Presence::Absent
     }
 
-    /// Makes the fork, and fails unless it also learns how to close the parent. After a failure,
+    /// The kept fork, for an attempt that continues this one under `settings`. Nobody has written to a
+    /// read-only one, so a fresh fork is as good.
+    pub fn for_next(&self, settings: &Database) -> Option<Self> {
+        let fits = (&self.settings.provider, &self.settings.hyperdrive)
+            == (&settings.provider, &settings.hyperdrive)
+            && [self.settings.mode, settings.mode] == [Mode::Fork; 2];
+        let is_kept = self.keep && self.before.is_none() && matches!(self.fork, Presence::Id(_));
+        (fits && is_kept).then(|| Self {
+            settings: settings.clone(),
+            changes: Vec::new(),
+            ..self.clone()
+        })
+    }
+
+    /// Another attempt has taken the fork over.
+    pub fn disown(&mut self) {
+        (self.fork, self.config) = (Presence::Absent, Presence::Absent);
+    }
+
+    /// Whether its server answers, and no longer has it.
+    pub async fn is_lost(&self) -> bool {
+        let connect =
+            async { Ok(postgres::connect(&self.login(self.settings.ready_timeout).await?).await?) };
+        match Deadline::new(self.settings.ready_timeout)
+            .bound("looking for it", connect)
+            .await
+        {
+            Err(Error::Postgres(error)) => {
+                matches!(
+                    error.code(),
+                    Some(&SqlState::UNDEFINED_DATABASE | &SqlState::UNDEFINED_OBJECT)
+                )
+            }
+            Err(error) => error.status() == Some(404),
+            Ok(_) => false,
+        }
+    }
+
+    /// Makes the fork or opens the kept one, and fails unless it also learns how to close the parent. After a failure,
     /// call `conclude`.
     pub async fn open(&mut self, save: Save<'_>) -> Result<(ForkAccess, Protection), Error> {
-        let mut access = self.fork(save).await?;
+        let mut access = match self.holds() {
+            true => self.reopen().await?,
+            false => self.fork(save).await?,
+        };
         let (mut protection, complete) = Protection::configured(&self.settings);
         complete?;
         if matches!(self.settings.provider, Provider::Postgres(_)) {
@@ -90,6 +131,10 @@ impl Lease {
 
         if let Some(account) = account(&self.settings) {
             let hyperdrive = Hyperdrive::new(account, timeout)?;
+            // A kept fork's has its old password.
+            if self.config != Presence::Absent {
+                hyperdrive.discard(&self.label, &self.config).await?;
+            }
             self.config = Presence::Unknown;
             self.save(save)?;
             (hyperdrive.create_config(&self.label, &access.login, &mut self.config)).await?;
@@ -126,6 +171,32 @@ impl Lease {
                 Ok(access)
             }
         }
+    }
+
+    async fn reopen(&self) -> Result<ForkAccess, Error> {
+        let timeout = self.settings.ready_timeout;
+        let mut access = match (&self.settings.provider, &self.choice) {
+            (Provider::Neon(settings), Some(choice)) => {
+                let login = self.login(timeout).await?;
+                Project::new(settings, timeout)?
+                    .first_answer(&login)
+                    .await?;
+                choice.access(login)
+            }
+            (Provider::Neon(_), None) => return Err(self.missing()),
+            (Provider::Postgres(settings), _) => {
+                let server = self.server(settings, timeout).await?;
+                server.access(server.reopen(&self.label).await?)
+            }
+        };
+        access
+            .notices
+            .push(format!("database: going on with {}", self.describe()));
+        Ok(access)
+    }
+
+    fn missing(&self) -> Error {
+        Error::Missing("branch", self.label.to_string(), "project_id")
     }
 
     /// Spares the comparison, for an attempt that never connected.
@@ -176,11 +247,7 @@ impl Lease {
             (Provider::Neon(settings), Presence::Id(branch), Some(choice)) => {
                 Project::new(settings, timeout)?.login(branch, choice).await
             }
-            _ => Err(Error::Missing(
-                "branch",
-                self.label.to_string(),
-                "project_id",
-            )),
+            _ => Err(self.missing()),
         }
     }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use shell_words::{join, quote};
 
 use super::wrapper::{MARK, first_on_path, is_wrapper};
-use crate::policy::agents;
+use crate::policy::Presets;
 use crate::util::fs::replace;
 
 /// They say where things are, and a caller such as loopover passes none of them on.
@@ -27,8 +27,8 @@ pub struct Wrappers {
     pub directory: PathBuf,
     /// For `ams run`.
     pub options: Vec<String>,
-    /// Whether an agent gets the preset of its name.
-    pub with_presets: bool,
+    /// With these, an agent gets the preset of its name.
+    pub presets: Option<Presets>,
 }
 
 impl Wrappers {
@@ -67,8 +67,8 @@ impl Wrappers {
         }
         let ams = as_text(&std::env::current_exe()?)?;
         let mut words = vec![ams, "shim".into(), "exec".into(), name.into()];
-        let has_preset = agents().any(|agent| agent == name) && self.with_presets;
-        let preset = has_preset.then(|| format!("--preset={name}"));
+        let agent = self.presets.as_ref().and_then(|known| known.agent(name));
+        let preset = agent.map(|name| format!("--preset={name}"));
         words.extend(
             preset
                 .iter()

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::Context;
+use anyhow::Context as _;
 use git2::{ObjectType, TreeWalkMode, TreeWalkResult};
 
+use super::options::Context;
 use super::remote::Remote;
 use crate::store::ledger::Asker;
 use crate::util::fs::resolved;
@@ -80,6 +81,14 @@ impl Checkout {
     /// The directory that all the repository's work trees have in common.
     pub fn place(&self) -> &Path {
         self.main.as_ref().unwrap_or(&self.root)
+    }
+
+    /// With the origin that it names now, accepted or not.
+    pub fn context(&self) -> Context {
+        Context {
+            paths: self.paths(),
+            remote: self.origin(),
+        }
     }
 
     pub fn asker(&self) -> Asker {

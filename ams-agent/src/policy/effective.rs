@@ -1,6 +1,6 @@
 //! The policy in force for one attempt.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::entry::Effect;
-use super::presets::{Labels, PresetName};
+use super::presets::{Labels, PresetName, Presets, SetUp};
 use super::remote::{Remote, SshAlias};
 use super::risk::Risk;
 use super::schema::{Env, Files, Limits, PortMode, Workspace};
@@ -62,7 +62,15 @@ pub struct Effective {
     pub notices: Vec<String>,
     /// The agents that must not start, since their server is not known, each with the reason.
     #[serde(skip)]
-    pub unfollowed: Vec<(&'static str, String)>,
+    pub unfollowed: Vec<(PresetName, String)>,
+    /// The agent that the command starts.
+    #[serde(skip)]
+    pub agent: Option<PresetName>,
+    #[serde(skip)]
+    pub set_ups: BTreeMap<PresetName, SetUp>,
+    /// All that the policy could name.
+    #[serde(skip)]
+    pub known_presets: Presets,
     /// They may hold the caller's login.
     #[serde(skip)]
     pub home_files: Vec<HomeFile>,
@@ -107,6 +115,9 @@ pub struct Sourced {
     pub source: String,
     /// Known for the rules of presets.
     pub risk: Option<Risk>,
+    /// It follows from other rules, so the digest leaves it out.
+    #[serde(skip)]
+    pub is_implied: bool,
 }
 
 impl Sourced {
@@ -116,6 +127,14 @@ impl Sourced {
             rule,
             source: source.into(),
             risk: None,
+            is_implied: false,
+        }
+    }
+
+    pub(super) fn implied(rule: Rule, source: String) -> Self {
+        Self {
+            is_implied: true,
+            ..Self::allow(rule, source)
         }
     }
 }
@@ -151,7 +170,8 @@ impl Effective {
     }
 
     pub(super) fn compute_digest(&self) -> String {
-        let rules: BTreeSet<_> = self.listed.iter().map(|s| (s.effect, &s.rule)).collect();
+        let stated = self.listed.iter().filter(|s| !s.is_implied);
+        let rules: BTreeSet<_> = stated.map(|s| (s.effect, &s.rule)).collect();
         let mut hash = Sha256::new_with_prefix(self.settings().to_string());
         for (effect, rule) in rules {
             hash.update(format!("\n{effect:?} {rule}"));

@@ -170,7 +170,8 @@ fn or_presets_beneath(domain: &str) -> String {
         )
     };
     // Beneath `com` there is one of nearly every preset.
-    let presets = PresetName::all().filter(|_| domain.contains('.'));
+    let presets = PresetName::built_in()
+        .filter(|name| domain.contains('.') && !name.preset().has_providers());
     let presets = Vec::from_iter(presets.filter(has_host).map(|name| format!("`{name}`")));
     match presets.is_empty() {
         true => String::new(),

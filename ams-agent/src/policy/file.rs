@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::caller::config_home;
 use super::error::{Fault, Faults, MAX_BYTES, MAX_RULES, PolicyError, Problem};
+use super::presets::{OWN_PRESETS, PresetName, Presets};
 use super::schema::{
     BaseDir, Database, GLOBAL_KEYS, Globals, RepoKey, SECTION_KEYS, Section, key_variable,
     same_parent,
@@ -28,6 +29,7 @@ pub struct Policy {
     pub server: settings::Server,
     /// What was read in another way than it was written.
     pub notices: Vec<String>,
+    pub presets: Presets,
     pub(super) base: BaseDir,
     /// Everything that any section names as a secret's place.
     pub(super) secret_files: BTreeSet<PathBuf>,
@@ -62,15 +64,29 @@ pub(super) struct Merged {
 impl Policy {
     /// Reads `explicit`, else `AMS_POLICY`, else the first file that exists in the usual places.
     pub fn load(explicit: Option<&Path>) -> Result<Self, PolicyError> {
-        let named = explicit.map(PathBuf::from).or_else(Self::named_by_variable);
-        // A link that leads nowhere is an error, not a reason to run under another policy.
-        let usual = || Self::usual_places().find(|path| path.symlink_metadata().is_ok());
-        let Some(path) = named.or_else(usual) else {
+        let Some(path) = Self::find(explicit) else {
             return Self::parse(None, "");
         };
         let bytes = read_bytes(&path)?;
         let path = std::path::absolute(&path).unwrap_or(path);
         Self::checked(Some(path), &decode(&bytes), bytes.len())
+    }
+
+    fn find(explicit: Option<&Path>) -> Option<PathBuf> {
+        let named = explicit.map(PathBuf::from).or_else(Self::named_by_variable);
+        // A link that leads nowhere is an error, not a reason to run under another policy.
+        named.or_else(|| Self::usual_places().find(|path| path.symlink_metadata().is_ok()))
+    }
+
+    /// Those that the policy could name, without reading it.
+    pub fn presets(explicit: Option<&Path>) -> Presets {
+        let path = Self::find(explicit).or_else(Self::user_file);
+        path.as_deref().map(Presets::beside).unwrap_or_default()
+    }
+
+    /// The directory of the operator's own presets.
+    pub fn presets_beside(policy: &Path) -> PathBuf {
+        policy.with_file_name(OWN_PRESETS)
     }
 
     /// Every file that could widen a later attempt, whether it exists or not.
@@ -136,9 +152,12 @@ impl Policy {
         let others = globals.repos.values();
         let mut secret_refs = vec![globals.ledger.url()];
         secret_refs.extend(tenants.clone().map(|tenant| tenant.token()));
-        let mut secret_variables = BTreeSet::new();
+        let (mut secret_variables, presets) = (BTreeSet::new(), Self::presets(source.as_deref()));
         for section in others.chain(tenants.map(|t| &t.policy)).chain([&*section]) {
             remarks::on_rules(section, text, faults);
+            for word in &section.network.presets {
+                faults.keep(presets.named(&word.0).map_err(|why| word.fault(why)));
+            }
             secret_refs.extend(section.secret_refs());
             secret_variables.extend(section.secrets_read_by_name());
         }
@@ -163,6 +182,7 @@ impl Policy {
             source,
             server,
             notices,
+            presets,
             base,
         };
         policy.databases = policy.resolve_databases();
@@ -196,6 +216,19 @@ impl Policy {
     fn sections(&self) -> impl Iterator<Item = &Layer> {
         let repos = self.repos.iter().map(|(_, layer)| layer);
         repos.chain(self.tenants.values())
+    }
+
+    pub(super) fn has_section_for(&self, repository: &Path) -> bool {
+        self.repos
+            .iter()
+            .any(|(key, _)| matches!(key, RepoKey::Path(path) if path == repository))
+    }
+
+    /// The presets that it lists for that repository.
+    pub fn presets_for(&self, context: &Context) -> Result<Vec<PresetName>, PolicyError> {
+        let merged = self.merged(context, None, &mut Faults::default())?;
+        let words = merged.section.network.presets.iter();
+        Ok(words.flat_map(|word| self.presets.named(&word.0)).collect())
     }
 
     /// Whether any section limits memory, processes or CPUs.

@@ -3,7 +3,7 @@
 use super::entry::{Entry, List};
 use super::error::PolicyError;
 use super::options::Options;
-use super::presets::PresetName;
+use super::presets::{PresetName, Presets};
 use super::schema::VariableName;
 use crate::rules::Rule;
 
@@ -17,7 +17,7 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn read(options: &Options) -> Result<Self, PolicyError> {
+    pub fn read(options: &Options, known: &Presets) -> Result<Self, PolicyError> {
         let (mut flags, mut errors) = (Self::default(), Vec::new());
         let mut refuse = |flag, problem| errors.push(PolicyError::Flag { flag, problem });
         for text in &options.allow {
@@ -32,7 +32,7 @@ impl Flags {
             }
         }
         for text in options.presets.iter().flat_map(|text| text.split(',')) {
-            match text.parse() {
+            match known.named(text) {
                 Ok(name) => flags.presets.push(name),
                 Err(problem) => refuse(named("--preset", text), problem),
             }

@@ -31,7 +31,9 @@ pub fn load_for(
     state: &StateDir,
 ) -> anyhow::Result<Effective> {
     let policy = Policy::load(options.policy.as_deref());
-    let policy = policy.map_err(|error| error.and(Flags::read(options).err()))?;
+    let policy = policy.map_err(|error| {
+        error.and(Flags::read(options, &Policy::presets(options.policy.as_deref())).err())
+    })?;
     let (remote, notice) = origin::accepted(checkout, state, &policy, options)?;
     let paths = checkout.paths();
     let machine = Machine {

@@ -22,7 +22,7 @@ impl Policy {
         let merged = self.merged(context, options.tenant.as_deref(), &mut faults)?;
         self.check(&merged, &mut faults);
         let mut effective = self.settings(&merged.section, &mut faults);
-        let flags = Flags::read(options);
+        let flags = Flags::read(options, &self.presets);
         if faults.has_errors() {
             return Err(self.refusal(faults).and(flags.err()));
         }
@@ -99,6 +99,9 @@ impl Policy {
             files: section.files.clone().resolve(&self.base),
             presets: Default::default(),
             unfollowed: Vec::new(),
+            agent: None,
+            set_ups: Default::default(),
+            known_presets: self.presets.clone(),
             home_files: Vec::new(),
             certificates: Vec::new(),
             origin: None,

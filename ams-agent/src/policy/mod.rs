@@ -1,11 +1,13 @@
 //! The operator's policy: find, parse and merge it.
 
+mod agent;
 pub mod caller;
 mod checkout;
 mod effective;
 mod entry;
 mod environment;
 mod error;
+pub mod extend;
 mod file;
 mod flags;
 mod foreign;
@@ -39,9 +41,9 @@ pub use file::Policy;
 pub use load::{add_grants, asker, labels, load, load_for, suggest};
 pub use options::{Context, Options};
 pub use origin::unused_origins;
-pub use presets::{Labels, PresetName, agents};
+pub use presets::{Labels, Login, PresetName, Presets, SetUp, resuming};
 pub use remote::{Remote, SshAlias};
 pub use risk::Risk;
 pub use schema::{Env, Files, Limits, PortMode, Span, Workspace, json_schema};
-pub use starter::starter;
+pub use starter::{proposed_in, starter};
 pub use suggest::Suggestion;

@@ -45,11 +45,19 @@ pub(super) fn add_rules(
     let flagged = &flags.presets;
     let narrow = network.narrow_to_manifests == Some(true);
     let files = narrow.then(|| environment.file_names()).flatten();
-    for name in BTreeSet::from_iter(network.presets.iter().chain(flagged)) {
+    // The check of the policy has refused a name that is not known.
+    let listed = network
+        .presets
+        .iter()
+        .flat_map(|word| effective.known_presets.named(&word.0));
+    for name in &BTreeSet::from_iter(listed.chain(flagged.iter().copied())) {
         let preset = name.preset();
         let absent = files.as_ref().is_some_and(|all| !preset.is_used_by(all));
         if !absent || preset.manifests.is_empty() || flagged.contains(name) {
             preset.apply(*name, effective, &context.paths, environment);
+        }
+        if let Some(set_up) = effective.set_ups.get_mut(name) {
+            set_up.is_in_use = flagged.contains(name);
         }
     }
 

@@ -19,11 +19,22 @@ pub struct Suggestion {
 impl Suggestion {
     pub fn new(events: impl Iterator<Item = Event>, environment: &dyn Environment) -> Self {
         let mut suggestion = Self::default();
+        let mut named = BTreeMap::new();
+        let events = events.filter(|event| !event.is_expected).inspect(|event| {
+            named.extend(event.remedy.clone().zip(event.preset.clone()));
+        });
         let mut wanted = suggestion.remedies(events);
         if wanted.is_empty() {
             return suggestion;
         }
-        let offers = Vec::from_iter(PresetName::all().map(|name| Offer::new(name, environment)));
+        let own_hosts = PresetName::built_in().filter(|name| !name.preset().has_providers());
+        let offers = Vec::from_iter(own_hosts.map(|name| Offer::new(name, environment)));
+        // Only the attempt knew the operator's presets, and which agent wanted a provider's host.
+        named.retain(|_, name| offers.iter().all(|offer| offer.name.base() != name));
+        wanted.retain(|rule| !named.contains_key(&rule.to_string()));
+        suggestion
+            .presets
+            .extend(BTreeSet::from_iter(named.into_values()));
         // Registries often share a mirror, and then the host alone does not tell which was meant.
         let offered_once = |host| offers.iter().filter(|o| o.main.contains(host)).count() == 1;
         for offer in &offers {

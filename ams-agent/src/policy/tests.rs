@@ -345,7 +345,7 @@ fn faults_in_any_section_name_their_line() {
 
 #[test]
 fn every_preset_is_read_once() {
-    for name in PresetName::all() {
+    for name in PresetName::built_in() {
         assert!(!name.preset().description.is_empty(), "{name}");
         assert!(std::ptr::eq(name.preset(), name.preset()), "{name}");
     }
@@ -353,13 +353,15 @@ fn every_preset_is_read_once() {
 
 #[test]
 fn an_agent_has_no_read_form() {
-    assert_eq!(Vec::from_iter(agents()), ["claude", "codex"]);
-    assert!(agents().all(|name| format!("{name}:read").parse::<PresetName>().is_err()));
+    for agent in ["claude", "codex", "gemini", "opencode", "aider"] {
+        let known = Presets::default();
+        assert!(known.agent(agent).is_some() && known.named(&format!("{agent}:read")).is_err());
+    }
 }
 
 #[test]
 fn no_read_form_takes_an_upload() {
-    for name in PresetName::all().filter_map(PresetName::read_form) {
+    for name in PresetName::built_in().filter_map(PresetName::read_form) {
         let hosts = name.preset().hosts.iter();
         for host in hosts.filter(|host| host.risk == Risk::Upload) {
             for rule in host.rules(true).unwrap() {

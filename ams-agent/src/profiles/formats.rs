@@ -9,6 +9,7 @@ pub type Table = Map<String, Value>;
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
+    Json,
     Toml,
     #[serde(alias = "yml")]
     Yaml,
@@ -19,6 +20,7 @@ pub enum Format {
 impl Format {
     pub fn read(self, text: &str) -> Result<Table> {
         Ok(match self {
+            Self::Json => serde_json::from_str(text)?,
             Self::Toml => toml::from_str(text)?,
             Self::Yaml => serde_saphyr::from_str::<Option<_>>(text)?.unwrap_or_default(),
             Self::Ini => read_lines(text, '='),
@@ -28,6 +30,7 @@ impl Format {
 
     pub fn write(self, table: &Table) -> Result<String> {
         Ok(match self {
+            Self::Json => serde_json::to_string(table)?,
             Self::Toml => toml::to_string(table)?,
             Self::Yaml => serde_saphyr::to_string(table)?,
             Self::Ini => write_ini(table),

@@ -1,18 +1,24 @@
 //! The start and the end of what the command printed.
 
-use std::path::Path;
-
 use anyhow::Result;
 use maud::{Markup, html};
 
 use super::text::{left_out, nothing, read, shown};
+use crate::store::layout::Evidence;
+use crate::store::transcript::Transcript;
 use crate::types::id::AttemptId;
 
 const FIRST_LINES: usize = 200;
 const LAST_LINES: usize = 800;
 
-pub fn render(id: &AttemptId, path: &Path) -> Result<Markup> {
-    let bytes = read(path)?.unwrap_or_default();
+pub fn render(id: &AttemptId, evidence: &Evidence) -> Result<Markup> {
+    let mut bytes = read(&evidence.output())?.unwrap_or_default();
+    if let Some(mut transcript) = Transcript::of(evidence)? {
+        bytes = [transcript.feed(&bytes), transcript.finish()]
+            .concat()
+            .join("\n")
+            .into_bytes();
+    }
     if bytes.is_empty() {
         return Ok(nothing("No output is stored."));
     }

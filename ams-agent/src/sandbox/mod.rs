@@ -1,5 +1,6 @@
 //! The one way to build a sandbox: for runs, merge checks and `ams doctor`. Start at `builder`.
 
+mod agents;
 mod builder;
 mod confine;
 pub mod dirs;

@@ -10,6 +10,7 @@ use anyhow::Result;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 
+use super::agents::{follow_logins, naming_presets, warn_of_closed_servers};
 use super::environment::Environment;
 use super::ports;
 use super::process::GRACE;
@@ -18,9 +19,9 @@ use crate::approvals::{self, Grants};
 use crate::database::fork::{self, Fork};
 use crate::enforcer::client::{Client, EventStream, Filter};
 use crate::gateway::{self, Gateway, Sockets};
-use crate::policy::{Effective, PresetName};
-use crate::rules::{Secrets, WEB_PORTS};
-use crate::types::event::{Event, EventSink, Protocol, Verdict};
+use crate::policy::Effective;
+use crate::rules::{Rules, Secrets};
+use crate::types::event::{Event, Protocol, Verdict};
 
 pub struct NetworkInputs<'a> {
     pub enforcer: &'a Arc<Client>,
@@ -35,7 +36,7 @@ pub struct NetworkInputs<'a> {
 pub struct Network {
     /// Owns the gateway, and ends with the kernel's last event.
     recording: JoinSet<()>,
-    approvals: JoinSet<()>,
+    services: JoinSet<()>,
 }
 
 impl Network {
@@ -71,24 +72,25 @@ impl Network {
             certificates: policy.certificates.clone(),
         };
         let sink = naming_presets(recorder.sink(), policy);
-        let start = async |rules| {
+        let start = async |rules: Arc<Rules>| {
+            warn_of_closed_servers(policy, &rules);
             let gateway = Gateway::start(sockets, settings, rules, enforcer.clone(), sink.clone());
             anyhow::Ok(Arc::new(gateway.await?))
         };
-        let mut approvals = JoinSet::new();
+        let mut services = JoinSet::new();
         let gateway = match grants {
             None => start(rules.into()).await?,
             Some(grants) => {
                 let filter = enforcer.clone();
                 let gateway = grants
-                    .start(rules.into(), filter, start, &mut approvals)
+                    .start(rules.into(), filter, start, &mut services)
                     .await?;
                 let so_far = recorder.so_far();
                 let url = approvals::serve(
                     grants,
                     Arc::new(move || so_far.latest()),
                     enforcer.clone(),
-                    &mut approvals,
+                    &mut services,
                 )
                 .await?;
                 environment.set([("AMS_ENDPOINT", url)]);
@@ -97,6 +99,7 @@ impl Network {
         };
         environment.set(gateway.variables());
         environment.fill_in(&policy.home_files)?;
+        follow_logins(policy, environment.home_directory(), &mut services)?;
         environment.trust(gateway.certificates());
         for notice in gateway.notices().iter().chain(&gateway::lookup_warning()) {
             log::warn!("{notice}");
@@ -120,31 +123,16 @@ impl Network {
         });
         Ok(Self {
             recording,
-            approvals,
+            services,
         })
     }
 
     /// Call it once the cgroup is closed.
     pub async fn close(mut self) {
-        self.approvals.shutdown().await;
+        self.services.shutdown().await;
         let _ = timeout(GRACE, self.recording.join_next()).await;
         self.recording.shutdown().await;
     }
-}
-
-fn naming_presets(sink: EventSink, policy: &Effective) -> EventSink {
-    let used = policy.presets.clone();
-    Arc::new(move |mut event| {
-        let preset = event
-            .remedy
-            .as_ref()
-            .and_then(|_| PresetName::with_host(&event.host));
-        let is_for_the_web = event.port.is_none_or(|port| WEB_PORTS.contains(&port));
-        event.preset = preset
-            .filter(|name| is_for_the_web && !used.contains(name))
-            .map(|name| name.to_string());
-        sink(event);
-    })
 }
 
 /// Gives no advice that would lead into another attempt. A port is looked at once a second at most.

@@ -149,6 +149,9 @@ async fn record(
 
 impl State {
     fn add(&mut self, event: &Event, mode: ReportMode) {
+        if event.is_expected {
+            return;
+        }
         self.tally.add(event);
         if event.verdict == Verdict::Refused {
             self.latest.retain(|old| {

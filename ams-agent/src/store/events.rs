@@ -55,7 +55,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn add(&mut self, event: &Event) {
-        if event.verdict != Verdict::Refused || event.is_dropped() {
+        if event.verdict != Verdict::Refused || event.is_dropped() || event.is_expected {
             return;
         }
         let mut key = (event.host.clone(), event.port, event.protocol);

@@ -92,6 +92,15 @@ impl StateDir {
         self.0.join("caches")
     }
 
+    pub fn sessions(&self) -> PathBuf {
+        self.0.join("sessions")
+    }
+
+    /// The conversations of one attempt, or of one directory.
+    pub fn session(&self, name: &str) -> PathBuf {
+        self.sessions().join(name)
+    }
+
     /// A directory for working files. It goes when dropped, or else with `ams gc`.
     pub fn new_scratch(&self) -> io::Result<TempDir> {
         TempDir::new_in(self.area(SCRATCH)?)
@@ -140,6 +149,11 @@ impl Evidence {
     /// The command's stdout and stderr.
     pub fn output(&self) -> PathBuf {
         self.0.join("output.log")
+    }
+
+    /// The sizes that its terminal had, if it had one.
+    pub fn terminal(&self) -> PathBuf {
+        self.0.join("terminal.jsonl")
     }
 
     pub fn events(&self) -> PathBuf {

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::checkpoint::Checkpoint;
 use super::layout::StateDir;
 use crate::database::Lease;
 use crate::enforcer::protocol::Token;
 use crate::types::id::AttemptId;
-use crate::types::record::{Changes, Denied, Outcome, Record, Status};
+use crate::types::record::{Changes, Denied, Outcome, Record, SchemaChange, Status};
 use crate::types::secret::SecretSource;
 use crate::types::settings::SchemaGate;
 use crate::util::path::StoredPath;
@@ -69,6 +70,12 @@ pub struct Manifest {
     /// The revert of that merge, which may have landed, and the failure that called for it.
     pub reverting: Option<(Merge, String)>,
     pub outcome: Option<Outcome>,
+    /// `None` for an attempt of the first release.
+    #[serde(default)]
+    pub checkpoint: Option<Checkpoint>,
+    /// What the attempts that it continues did to their schemas.
+    #[serde(default)]
+    pub earlier_changes: Vec<SchemaChange>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -160,6 +167,8 @@ impl Manifest {
             landing: None,
             reverting: None,
             outcome: None,
+            checkpoint: None,
+            earlier_changes: Vec::new(),
         }
     }
 
@@ -169,6 +178,29 @@ impl Manifest {
 
     pub fn base_commit(&self) -> Option<&str> {
         self.first_record.base_commit.as_deref()
+    }
+
+    /// The commit that its workspace was given.
+    pub fn start_commit(&self) -> Option<&str> {
+        self.earlier_work().or(self.base_commit())
+    }
+
+    pub fn earlier_work(&self) -> Option<&str> {
+        self.checkpoint.as_ref()?.earlier_work.as_deref()
+    }
+
+    /// The commit beneath the `saved` work, and beneath that of the attempts which it continues.
+    pub fn base_of<'a>(&'a self, saved: &'a Saved) -> Option<&'a str> {
+        let own = saved
+            .base
+            .as_deref()
+            .filter(|own| Some(*own) != self.earlier_work());
+        own.or(self.base_commit())
+    }
+
+    /// The worktree that it was started in, if another place stands in for that now.
+    pub fn first_root(&self) -> Option<&Path> {
+        self.moved_from.as_deref()
     }
 
     /// The one place where a record is derived, for live and recovered attempts alike.
@@ -188,8 +220,9 @@ impl Manifest {
         if let Some(end) = self.end.clone() {
             (record.status, record.exit_code) = (end.status, end.exit_code);
             (record.finished_at, record.denied) = (Some(end.at), end.denied);
-            if let Some(fork) = &self.fork {
-                record.schema_changes.clone_from(&fork.changes);
+            if self.fork.is_some() || !self.earlier_changes.is_empty() {
+                let own = self.fork.iter().flat_map(|fork| &fork.changes);
+                record.schema_changes = self.earlier_changes.iter().chain(own).cloned().collect();
             }
         } else if self.confinement.is_some() {
             record.status = Status::Running;
@@ -242,7 +275,7 @@ impl Manifest {
         // A tenant's work stays out of whatever repository the operator happens to be in.
         self.policy.tenant.is_none()
             && self.repository.as_ref().is_some_and(is_gone)
-            && (saved.or(self.base_commit()))
+            && (saved.or(self.start_commit()))
                 .is_some_and(|commit| here.has_commit(commit).unwrap_or(false))
     }
 

@@ -1,5 +1,6 @@
 //! All that ams keeps in the state directory, and the ledger.
 
+pub mod checkpoint;
 pub mod dossier;
 pub mod events;
 pub mod layout;
@@ -8,3 +9,4 @@ pub mod lock;
 pub mod manifest;
 pub mod manifest_file;
 pub mod output;
+pub mod transcript;

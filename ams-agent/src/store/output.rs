@@ -3,29 +3,67 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::layout::Evidence;
+use crate::util::fs::if_present;
 
 const HEAD_BYTES: usize = 15 << 20;
 const TAIL_BYTES: usize = 1 << 20;
+
+/// That of the command's terminal, from this byte of the output on.
+#[derive(Deserialize, Serialize)]
+pub struct Size {
+    pub offset: u64,
+    pub columns: u16,
+    pub rows: u16,
+}
+
+/// A line that is still being written, or was cut short, is passed over.
+pub fn sizes(path: &Path) -> io::Result<Vec<Size>> {
+    let text = if_present(std::fs::read_to_string(path))?.unwrap_or_default();
+    Ok(text
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect())
+}
 
 /// Keeps the start as it comes, and adds the end when it is dropped.
 ///
 /// Writing never fails: a full disk must not stop the command or its output to the caller.
 pub struct OutputLog {
     file: File,
+    sizes: PathBuf,
     room: usize,
     tail: VecDeque<u8>,
     dropped: u64,
 }
 
 impl OutputLog {
-    pub fn create(path: &Path) -> io::Result<Self> {
+    pub fn create(evidence: &Evidence) -> io::Result<Self> {
         Ok(Self {
-            file: File::create(path)?,
+            file: File::create(evidence.output())?,
+            sizes: evidence.terminal(),
             room: HEAD_BYTES,
             tail: VecDeque::new(),
             dropped: 0,
         })
+    }
+
+    pub fn resize(&mut self, columns: u16, rows: u16) {
+        let offset = (HEAD_BYTES - self.room) as u64;
+        let line = format!(
+            "{}\n",
+            serde_json::json!(Size {
+                offset,
+                columns,
+                rows
+            })
+        );
+        let file = File::options().append(true).create(true).open(&self.sizes);
+        let _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
     }
 
     pub fn record(&mut self, bytes: &[u8]) {

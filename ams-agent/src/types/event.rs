@@ -55,6 +55,9 @@ pub struct Event {
     /// A preset that would permit it, and that is not in use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preset: Option<String>,
+    /// An agent's own housekeeping, which it does without. No record counts it as a refusal.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_expected: bool,
     /// How many like decisions this line stands for.
     pub count: u64,
 }
@@ -87,6 +90,7 @@ impl Event {
             reason: String::new(),
             remedy: None,
             preset: None,
+            is_expected: false,
             count: 1,
         }
     }

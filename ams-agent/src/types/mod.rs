@@ -5,3 +5,4 @@ pub mod id;
 pub mod record;
 pub mod secret;
 pub mod settings;
+pub mod title;

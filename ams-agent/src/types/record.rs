@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::event::{Protocol, place};
 use super::id::{AttemptId, RunId};
+use super::title::Title;
 
 const VERSION: u32 = 1;
 
@@ -44,6 +45,13 @@ pub struct Record {
     /// What ams itself could not do. Null if only the command failed, or nothing did.
     #[serde(default)]
     pub failure: Option<String>,
+    /// The attempt that this one continues. `branch`, `changes` and `schema_changes` include its.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub parent: Option<AttemptId>,
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub title: Option<Title>,
 }
 
 impl Record {
@@ -69,6 +77,8 @@ impl Record {
             confinement: None,
             unsaved: false,
             failure: None,
+            parent: None,
+            title: None,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex};
 
-fn pattern(text: &str) -> Regex {
+pub(super) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the unit tests use every pattern")
 }
 
@@ -91,6 +91,62 @@ pub fn cleaned(name: &str, value: &str) -> Option<String> {
     let value = without_logins(value);
     let is_secret = holds_credential(&format!("{name}={value}")) || has_token_in_path(&value);
     (!is_secret).then(|| value.into_owned())
+}
+
+/// Whether a variable, header or option called `name` is a credential with this `value`, and does
+/// not only say where one is.
+pub fn is_credential(name: &str, value: &str) -> bool {
+    let is_reference = value.is_empty()
+        || value.starts_with('$')
+        || ["${", "{env:", "{file:", "{ams: "]
+            .iter()
+            .any(|mark| value.contains(mark));
+    let is_in_query = || {
+        let (_, query) = value.split_once('?').filter(|_| value.contains("://"))?;
+        query
+            .split('&')
+            .filter_map(|pair| pair.split_once('='))
+            .find(|(name, value)| is_credential(name, value))
+    };
+    !is_reference
+        && (names_credential(name)
+            || cleaned("", value).as_deref() != Some(value)
+            || is_in_query().is_some())
+}
+
+fn names_credential(name: &str) -> bool {
+    let last = name
+        .rsplit(['_', '-'])
+        .next()
+        .unwrap_or(name)
+        .to_ascii_lowercase();
+    ["key", "pat", "pass", "pw", "auth", "dsn"].contains(&&*last)
+        || [
+            "token",
+            "secret",
+            "password",
+            "passwd",
+            "passphrase",
+            "credentials",
+            "accesskey",
+            "secretkey",
+            "privatekey",
+        ]
+        .iter()
+        .any(|end| last.ends_with(end))
+        || is_credential_header(name)
+}
+
+/// Like a token that has no known prefix.
+pub fn looks_random(text: &str) -> bool {
+    let has = |kind: fn(&u8) -> bool| text.as_bytes().iter().any(kind);
+    let is_mixed =
+        has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase) && has(u8::is_ascii_digit);
+    let all = |kind: fn(&u8) -> bool| text.as_bytes().iter().all(kind);
+    text.len() >= 24
+        && is_mixed
+        && all(|byte| byte.is_ascii_alphanumeric() || b"_-+=".contains(byte))
+        || text.len() >= 32 && all(u8::is_ascii_hexdigit)
 }
 
 /// Some registries take a token as a part of the path.

@@ -1,15 +1,16 @@
 //! Scripts and settings of the caller's, read so that an attempt can have copies.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use super::credentials::holds_credential;
-use super::fs::if_present;
+use super::fs::{if_present, resolved};
 use super::text::decode;
 
-const MOST_BYTES: u64 = 1 << 20;
+pub const MOST_BYTES: u64 = 1 << 20;
 const MOST_FILES: usize = 2000;
 
 pub enum SmallFile {
@@ -57,21 +58,26 @@ pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
 }
 
 /// The file at `top`, or those beneath it that are `wanted`, by their names relative to it. A link
-/// beneath it stays one unless it is to be `followed`. What is left out is named in a warning.
+/// beneath it stays one unless it is to be `followed`. `clean` gives what a copy may hold. What is left
+/// out is named in a warning.
 pub fn gather(
     top: &Path,
-    wanted: impl Fn(&Path) -> bool,
+    mut wanted: impl FnMut(&Path) -> bool,
     followed: impl Fn(&Path) -> bool,
+    mut clean: impl FnMut(&Path, Vec<u8>) -> io::Result<Vec<u8>>,
     warnings: &mut Vec<String>,
 ) -> Vec<(PathBuf, SmallFile)> {
     let (mut files, mut pending) = (Vec::new(), vec![(top.to_owned(), PathBuf::new())]);
+    let mut seen = HashSet::from([resolved(top)]);
     while let Some((path, name)) = pending.pop() {
         let mut take = || {
-            if path != top && path.is_symlink() && !(path.is_file() && followed(&path)) {
+            // A link may lead back to a directory above it.
+            let is_new = |seen: &mut HashSet<_>| path.is_file() || seen.insert(resolved(&path));
+            if path != top && path.is_symlink() && !(followed(&path) && is_new(&mut seen)) {
                 return Ok(Some(SmallFile::Link(fs::read_link(&path)?)));
             }
             if !path.is_dir() {
-                return copy_of(&path);
+                return copy_of(&path, &mut clean);
             }
             for entry in fs::read_dir(&path)? {
                 let entry = entry?;
@@ -96,15 +102,24 @@ pub fn gather(
     files
 }
 
-fn copy_of(path: &Path) -> io::Result<Option<SmallFile>> {
+/// For [`gather`]: a file as it is, or not at all.
+pub fn whole(_: &Path, bytes: Vec<u8>) -> io::Result<Vec<u8>> {
+    match holds_credential(&decode(&bytes)) {
+        true => Err(io::Error::other(
+            "it seems to hold a credential; have it read that from a variable",
+        )),
+        false => Ok(bytes),
+    }
+}
+
+fn copy_of(
+    path: &Path,
+    clean: impl FnOnce(&Path, Vec<u8>) -> io::Result<Vec<u8>>,
+) -> io::Result<Option<SmallFile>> {
     let Some(bytes) = read(path)? else {
         return Ok(None);
     };
-    if holds_credential(&decode(&bytes)) {
-        return Err(io::Error::other(
-            "it seems to hold a credential; have it read that from a variable",
-        ));
-    }
+    let bytes = clean(path, bytes)?;
     let mode = fs::metadata(path)?.permissions().mode() & 0o700 | 0o600;
     Ok(Some(SmallFile::Plain { bytes, mode }))
 }

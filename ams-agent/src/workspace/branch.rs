@@ -29,6 +29,18 @@ impl Repository {
         self.lookup(&format!("refs/heads/{branch}"))
     }
 
+    /// It can be repeated. False if the repository no longer has `commit`.
+    pub fn make_branch(&self, branch: &str, commit: &str) -> Result<bool> {
+        let name = format!("refs/heads/{branch}");
+        match self.branch_tip(branch)? {
+            Some(tip) if tip == commit => {}
+            Some(_) => return Err(WorkspaceError::BranchTaken(branch.to_owned())),
+            None if !self.has_commit(commit)? => return Ok(false),
+            None => self.change_refs(vec![format!("create {name} {commit}")])?,
+        }
+        self.sync_refs([name]).map(|()| true)
+    }
+
     /// Or `HEAD` when detached.
     pub(super) fn current_branch(&self) -> Result<String> {
         let git = self.git().words("symbolic-ref --quiet --short HEAD");
@@ -45,7 +57,7 @@ impl Repository {
         self.git().args(["merge-base", one, other]).text_if_any()
     }
 
-    pub(super) fn is_ancestor(&self, commit: &str, of: &str) -> Result<bool> {
+    pub fn is_ancestor(&self, commit: &str, of: &str) -> Result<bool> {
         Ok(self.merge_base(commit, of)?.as_deref() == Some(commit))
     }
 

@@ -5,53 +5,42 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::files::{
-    copy_beneath, create_parent, is_plain_path, is_real_directory, load, read_plain, store,
+    copy_beneath, create_parent, is_plain_path, is_real_directory, load, place_in, read_plain,
+    store,
 };
 use super::ignored::Ignored;
+use super::kept::Kept;
 use super::listing::{Listing, Name, is_beneath, is_git_dir, path_of};
-use super::replica::Replica;
+use super::parked::Parked;
 use super::trash::Trash;
 use super::work_tree::{Start, WorkTree};
-use super::{At, Result, path_key};
+use super::{At, Result};
 use crate::profiles::{self, ends_with};
-use crate::util::fs::{create_private, entries, resolved};
+use crate::util::fs::{entries, resolved};
 use crate::util::parallel;
 use crate::util::text::decode;
 
 /// The private file that names the directories which were brought.
 const BROUGHT: &str = "dependencies";
-/// Lies among the parked copies, and tells which of their files are still good.
-const STAMPS: &str = "stamps";
 /// How many entries of an untracked directory, such as `.tox`, are looked at.
 const PEEKED: usize = 32;
 
 impl WorkTree {
-    /// They wait in `parked` while the workspace is in the pool, out of the way of its cleaning.
-    /// Tells whether any is a single file, which only a baseline keeps out of the work.
-    pub fn bring_dependencies(&self, start: &Start, parked: &Path, trash: &Trash) -> Result<bool> {
+    /// With `kept`, they are those of that attempt. Tells whether any is a single file, which only a
+    /// baseline keeps out of the work.
+    pub fn bring_dependencies(
+        &self,
+        start: &Start,
+        parked: &Parked,
+        kept: Option<&Kept>,
+        trash: &Trash,
+    ) -> Result<bool> {
         let (root, found) = (self.repository.root(), self.find_dependencies(start)?);
         let is_directory = |name: &Name| is_real_directory(&path_of(root, name));
-        let (directories, files): (Vec<_>, Vec<_>) = found.into_iter().partition(is_directory);
-        for name in &directories {
-            let path = path_of(&self.tree, name);
-            create_parent(&path)?;
-            if fs::rename(place_in(parked, name), &path).is_err() {
-                fs::create_dir(&path).at(&path)?;
-            }
-        }
-        // A copy that nothing vouches for is made anew.
-        let stamps = load(&parked.join(STAMPS))
-            .ok()
-            .flatten()
-            .unwrap_or_default();
-        for unwanted in entries(parked).at(parked)? {
-            trash.put(&unwanted)?;
-        }
-        if !directories.is_empty() {
-            let replica = Replica::new(root, &self.tree, stamps, self.now()?, trash)?;
-            create_private(parked).at(parked)?;
-            store(&parked.join(STAMPS), &replica.update(&directories)?)?;
-            self.wait_for_clock(Some(self.now()?))?;
+        let (mut directories, files): (Vec<_>, Vec<_>) = found.into_iter().partition(is_directory);
+        match kept {
+            None => _ = self.replicate(&directories, parked, trash)?,
+            Some(kept) => directories = self.bring_back(kept, directories, parked, trash)?,
         }
         for name in &files {
             self.bring_file(&path_of(Path::new(""), name))?;
@@ -59,7 +48,10 @@ impl WorkTree {
         for name in &directories {
             // Python before 3.13 leaves that to the user, who may have done it elsewhere.
             let path = path_of(&self.tree, name);
-            if is_environment(&path) && path.join(".gitignore").symlink_metadata().is_err() {
+            if is_real_directory(&path)
+                && is_environment(&path)
+                && path.join(".gitignore").symlink_metadata().is_err()
+            {
                 fs::write(path.join(".gitignore"), "*\n").at(&path)?;
             }
         }
@@ -110,10 +102,10 @@ impl WorkTree {
             .unwrap_or_default()
     }
 
-    pub fn park_dependencies(&self, parked: &Path) -> Result<()> {
+    pub fn park_dependencies(&self, Parked(parked): &Parked) -> Result<()> {
         for name in self.dependencies() {
-            let (relative, path) = (path_of(Path::new(""), &name), path_of(&self.tree, &name));
-            if is_plain_path(&self.tree, &relative) && is_real_directory(&path) {
+            let path = path_of(&self.tree, &name);
+            if self.is_plain(&name) && is_real_directory(&path) {
                 fs::rename(&path, place_in(parked, &name)).at(&path)?;
             }
         }
@@ -218,10 +210,6 @@ impl WorkTree {
         let hooks = self.repository.setting("core.hookspath");
         hooks.is_some_and(|hooks| resolved(&self.repository.root().join(hooks)) == path)
     }
-}
-
-fn place_in(parked: &Path, name: &[u8]) -> PathBuf {
-    parked.join(path_key(&path_of(Path::new(""), name), None))
 }
 
 /// Whether a workspace gets `path`, if git ignores it.

@@ -21,6 +21,8 @@ pub struct Extras {
     pub copy: Vec<PathBuf>,
     /// Where the command starts, relative to the root. The commit need not have it.
     pub directory: PathBuf,
+    /// Where the ignored files of the attempt that it continues were kept.
+    pub ignored: Option<PathBuf>,
 }
 
 impl WorkTree {
@@ -113,7 +115,12 @@ impl WorkTree {
 
     /// Takes the tree as it is now for the attempt's starting point.
     pub fn set_baseline(&self, start: &mut Start) -> Result<()> {
-        let baseline = self.snapshot(&[start.submodule_paths(), self.dependencies()].concat())?;
+        let carried = self.carried()?;
+        let mut skipped = [start.submodule_paths(), self.dependencies()].concat();
+        let is_directory = |name: &&Name| is_real_directory(&path_of(&self.tree, name));
+        skipped.extend(carried.iter().filter(is_directory).cloned());
+        let mut baseline = self.snapshot(&skipped)?;
+        carried.iter().for_each(|name| _ = baseline.0.remove(name));
         self.update_submodules(start, |inner, inner_start| {
             let name = inner.tree.strip_prefix(&self.tree).unwrap_or(&inner.tree);
             match baseline.is_directory(name.as_os_str().as_encoded_bytes()) {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
 use super::git::pieces;
 use super::{At, Result, WorkspaceError};
@@ -165,6 +166,21 @@ pub fn copy_beneath(from: &Path, to: &Path, relative: &Path) -> Result<()> {
         return Err(WorkspaceError::BeneathLink(relative.to_owned()));
     }
     copy_tree(&from.join(relative), &to.join(relative))
+}
+
+/// A rename, of something that may be missing, or closed to its owner.
+pub fn move_entry(from: &Path, to: &Path) -> Result<()> {
+    let moved = if_present(fs::rename(from, to)).or_else(|error| match is_real_directory(from) {
+        // A directory's `..` is written when it moves.
+        true => set_mode(from, 0o700).and_then(|()| fs::rename(from, to).map(Some)),
+        false => Err(error),
+    });
+    moved.map(drop).at(from)
+}
+
+/// Where the file or directory `name` of a tree lies while it is kept in `directory`.
+pub fn place_in(directory: &Path, name: &[u8]) -> PathBuf {
+    directory.join(hex::encode(Sha256::digest(name)))
 }
 
 pub fn create_parent(path: &Path) -> Result<()> {

@@ -222,7 +222,9 @@ fn copy_hooks(git_dir: &Path, repository: &Repository) -> Result<()> {
             && is_hook(path)
     };
     let mut warnings = Vec::new();
-    for (name, file) in small_files::gather(&from, is_real, is_shared, &mut warnings) {
+    for (name, file) in
+        small_files::gather(&from, is_real, is_shared, small_files::whole, &mut warnings)
+    {
         let path = to.join(name);
         create_parent(&path)?;
         file.write(&path).at(&path)?;

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::set_mode;
 use super::{At, Result};
+use crate::util::fs::if_present;
 use crate::util::parallel;
 use crate::util::text::inert;
 
@@ -127,6 +128,15 @@ impl Listing {
         }
         changes
     }
+}
+
+/// The regular files at or beneath `top`, which may be missing. It makes them readable.
+pub fn plain_files(top: &Path) -> Result<Vec<PathBuf>> {
+    if if_present(top.symlink_metadata()).at(top)?.is_none() {
+        return Ok(Vec::new());
+    }
+    let listing = Listing::scan(top, &[], ScanMode::Repair)?;
+    Ok(listing.files().map(|name| path_of(top, name)).collect())
 }
 
 fn is_leaf(name: &[u8], stamp: &Stamp) -> bool {

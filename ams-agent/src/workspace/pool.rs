@@ -10,18 +10,23 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::files::{copy_tree, create_parent, remove_tree};
+use super::kept::Kept;
 use super::listing::path_of;
 use super::look::Seen;
+use super::parked::Parked;
 use super::saved::Place;
 use super::work_tree::{Start, WorkTree};
 use super::{At, Detour, Extras, Repository, Result, SaveTo, Saved, Trash, WorkspaceError};
 use super::{aside, git_dir, path_key};
+use crate::types::id::AttemptId;
 use crate::util::failpoint;
-use crate::util::fs::{create_private, if_present, is_older};
+use crate::util::fs::{create_private, entries, if_present, is_older};
 use crate::util::random::random_hex;
 
 /// The most idle workspaces of one repository.
 const POOL_SIZE: usize = 4;
+/// Of so many attempts without work the ignored files are kept: nobody merges or discards those.
+const KEPT_WITHOUT_WORK: usize = 16;
 /// The version of the private files is in this name.
 const PRIVATE: &str = ".ams-1";
 /// A private link to the worktree that it is a copy of, so that a dangling one marks a useless copy.
@@ -32,25 +37,49 @@ const PARKED: &str = ".ams-dependencies";
 pub struct Pool {
     active: PathBuf,
     idle: PathBuf,
+    kept: PathBuf,
     pub trash: Trash,
 }
 
 impl Pool {
     /// In `root` if there is one, else in the state directory.
     pub fn new(state: &Path, root: Option<&Path>) -> Self {
-        let [active, idle, trash] = match root {
-            Some(root) => [root.to_owned(), root.join(".pool"), root.join(".trash")],
-            None => ["workspaces", "pool", "trash"].map(|name| state.join(name)),
-        };
+        let [idle, kept, trash] = ["pool", "ignored", "trash"].map(|name| match root {
+            Some(root) => root.join(format!(".{name}")),
+            None => state.join(name),
+        });
         Self {
-            active,
+            active: root.map_or_else(|| state.join("workspaces"), Path::to_owned),
             idle,
+            kept,
             trash: Trash(trash),
         }
     }
 
     pub fn slot(&self, name: &str) -> PathBuf {
         self.active.join(name)
+    }
+
+    /// The place for an ended attempt's ignored files.
+    pub fn kept(&self, id: &AttemptId, has_work: bool) -> PathBuf {
+        self.kept_area(has_work).join(id.to_string())
+    }
+
+    fn kept_area(&self, has_work: bool) -> PathBuf {
+        self.kept.join(if has_work { "work" } else { "no-work" })
+    }
+
+    /// The ignored files that have been kept for `age`, or that are too many.
+    pub fn old_kept(&self, age: Duration) -> std::io::Result<Vec<PathBuf>> {
+        let (mut old, mut spare) = (
+            entries(&self.kept_area(true))?,
+            entries(&self.kept_area(false))?,
+        );
+        spare.sort_by_cached_key(|path| path.metadata().and_then(|found| found.modified()).ok());
+        let newest = spare.split_off(spare.len().saturating_sub(KEPT_WITHOUT_WORK));
+        old.extend(newest);
+        old.retain(|path| is_older(path, age));
+        Ok([old, spare].concat())
     }
 
     /// Names a workspace, which may or may not exist.
@@ -141,9 +170,17 @@ impl Workspace {
         if let Some(active) = self.slot.parent() {
             create_private(active).at(active)?;
         }
+        let kept = extras.ignored.as_deref().and_then(Kept::claim);
+        if extras.ignored.is_some() && kept.is_none() {
+            log::warn!(
+                "the earlier attempt's ignored files have gone on to a later one, or were cleared, so this one starts with your checkout's dependencies"
+            );
+        }
+        let mut places = Vec::from_iter(self.pool_places());
+        places.sort_by_cached_key(|place| Parked(place.join(PARKED)).rank_for(kept.as_ref()));
         // The pool only saves time: without it, the workspace is made anew.
         let claim = |place| fs::rename(place, &self.slot).is_ok();
-        if !self.pool_places().any(claim) {
+        if !places.into_iter().any(claim) {
             let made = fs::DirBuilder::new().mode(0o700).create(&self.slot);
             made.at(&self.slot)?;
         }
@@ -155,13 +192,25 @@ impl Workspace {
         self.work_tree.bring(extras, &mut start)?;
         if extras.dependencies
             && !self.repository().is_bare()
-            && (self.work_tree).bring_dependencies(&start, &self.slot.join(PARKED), &self.trash)?
+            && (self.work_tree).bring_dependencies(
+                &start,
+                &self.parked(),
+                kept.as_ref(),
+                &self.trash,
+            )?
         {
             self.work_tree.set_baseline(&mut start)?;
+        }
+        if let Some(kept) = kept {
+            self.work_tree.take_over(kept, &self.trash)?;
         }
         self.work_tree.make_directory(&extras.directory)?;
         failpoint::reached("workspace-filled");
         self.work_tree.store_start(&start)
+    }
+
+    fn parked(&self) -> Parked {
+        Parked(self.slot.join(PARKED))
     }
 
     pub fn detour(&self) -> Detour {
@@ -255,13 +304,35 @@ impl Workspace {
         self.work_tree.look(true, submodules)
     }
 
+    /// Moves the ignored files `to` a place of their own. False if there are none. The dependencies
+    /// go with them, unless the workspace is to be pooled.
+    pub fn keep(&self, saved: &Saved, reuse: bool, to: &Path) -> Result<bool> {
+        let (mut ignored, mut dependencies) =
+            (saved.ignored_names.clone(), self.work_tree.dependencies());
+        if !reuse || !self.has_room() {
+            ignored.append(&mut dependencies);
+        }
+        if ignored.is_empty() && dependencies.is_empty() {
+            return Ok(false);
+        }
+        if !dependencies.is_empty() {
+            self.parked().hold_for(to)?;
+        }
+        self.work_tree
+            .keep(ignored, dependencies, to)
+            .map(|()| true)
+    }
+
+    fn has_room(&self) -> bool {
+        self.reusable && self.pool_places().any(|place| !place.exists())
+    }
+
     /// Puts it in the pool if it was `seen` and there is room, and else removes it.
     pub fn release(&self, seen: Option<Seen>) -> Result<()> {
         // From here on, a half-cleaned tree cannot be taken for the attempt's work.
         remove_tree(&self.work_tree.private.join("start"))?;
         failpoint::reached("workspace-disowned");
-        let has_room = self.reusable && self.pool_places().any(|place| !place.exists());
-        let is_clean = seen.is_some_and(|seen| has_room && self.clean(&seen).is_ok());
+        let is_clean = seen.is_some_and(|seen| self.has_room() && self.clean(&seen).is_ok());
         let put_back = |place| fs::rename(&self.slot, place).is_ok();
         // If it cannot be cleaned or moved, it is removed.
         match is_clean && self.pool_places().any(put_back) {
@@ -271,7 +342,8 @@ impl Workspace {
     }
 
     fn clean(&self, seen: &Seen) -> Result<()> {
-        self.work_tree.park_dependencies(&self.slot.join(PARKED))?;
+        self.work_tree.park_dependencies(&self.parked())?;
+        self.work_tree.forget_carried()?;
         let whole = seen.submodules.iter().chain(seen.pruned.keys());
         let whole = whole.filter(|name| seen.now.is_directory(name));
         self.trash.put_all(&Vec::from_iter(

@@ -17,7 +17,7 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::files::reset_directory;
+use super::files::{move_entry, place_in, reset_directory};
 use super::listing::{Name, path_of, shown};
 use super::trash::Trash;
 use super::{At, Result};
@@ -69,11 +69,18 @@ pub struct Replica<'a> {
     /// By the file system's clock. What changed since may change again without a new stamp.
     began: (i64, i64),
     trash: &'a Trash,
+    /// Takes what would go to the trash.
+    displaced: Option<&'a Path>,
 }
 
 #[derive(Default)]
-struct Progress {
-    stamps: Vec<u64>,
+pub struct Progress {
+    pub stamps: Vec<u64>,
+    /// The latest change among the originals.
+    pub newest: (i64, i64),
+    /// These two only for [`Replica::keeping_in`].
+    pub added: Vec<Name>,
+    pub displaced: Vec<Name>,
     directories: Vec<Name>,
     unreadable: Vec<Name>,
 }
@@ -93,11 +100,26 @@ impl<'a> Replica<'a> {
             good,
             began,
             trash,
+            displaced: None,
         })
     }
 
+    /// So that the update can be undone.
+    pub fn keeping_in(self, displaced: Option<&'a Path>) -> Self {
+        Self { displaced, ..self }
+    }
+
+    fn remove(&self, name: &Name, progress: &mut Progress) -> Result<()> {
+        let path = path_of(self.to, name);
+        let Some(displaced) = self.displaced else {
+            return self.trash.put(&path);
+        };
+        progress.displaced.push(name.clone());
+        move_entry(&path, &place_in(displaced, name))
+    }
+
     /// Each of `tops` must be a directory in the copy.
-    pub fn update(&self, tops: &[Name]) -> Result<Vec<u64>> {
+    pub fn update(&self, tops: &[Name]) -> Result<Progress> {
         let (mut all, mut level) = (Progress::default(), tops.to_vec());
         while !level.is_empty() {
             let shares = Vec::from_iter(level.chunks(level.len().div_ceil(parallel::cores())));
@@ -111,6 +133,9 @@ impl<'a> Replica<'a> {
             for progress in parallel::map(&shares, update) {
                 let progress = progress?;
                 all.stamps.extend(progress.stamps);
+                all.newest = all.newest.max(progress.newest);
+                all.added.extend(progress.added);
+                all.displaced.extend(progress.displaced);
                 all.directories.extend(progress.directories);
                 all.unreadable.extend(progress.unreadable);
             }
@@ -120,16 +145,17 @@ impl<'a> Replica<'a> {
             let names = some_of(all.unreadable.iter().map(|name| shown(name)));
             log::warn!("the attempt's dependencies lack {names}, which you cannot read");
         }
-        Ok(all.stamps)
+        Ok(all)
     }
 
     fn directory(&self, name: &Name, progress: &mut Progress) -> Result<()> {
         let path = path_of(self.to, name);
         let source = match open_directory(self.from.as_fd(), OsStr::from_bytes(name).as_ref()) {
-            Err(error) if passes_over(error, name, progress) => return self.trash.put(&path),
+            Err(error) if passes_over(error, name, progress) => return self.remove(name, progress),
             opened => opened.at(&path)?,
         };
         let original = fstat(&source).at(&path)?;
+        progress.newest = progress.newest.max(changed(&original));
         let stamp = || {
             rustix::fs::lstat(&path)
                 .map(|copy| stamp(name, c"", &original, &copy))
@@ -154,9 +180,9 @@ impl<'a> Replica<'a> {
         }
         if !is_good {
             for entry in fs::read_dir(&path).at(&path)? {
-                let entry = entry.at(&path)?;
-                if !wanted.contains(entry.file_name().as_bytes()) {
-                    self.trash.put(&entry.path())?;
+                let own = entry.at(&path)?.file_name();
+                if !wanted.contains(own.as_bytes()) {
+                    self.remove(&[name, &b"/"[..], own.as_bytes()].concat(), progress)?;
                 }
             }
         }
@@ -176,6 +202,9 @@ impl<'a> Replica<'a> {
     ) -> Result<bool> {
         let look = |within| statat(within, own, AtFlags::SYMLINK_NOFOLLOW);
         let (original, copy) = (look(source), look(target));
+        progress.newest = progress
+            .newest
+            .max(original.as_ref().map_or((0, 0), changed));
         if let (Ok(original), Ok(copy)) = (&original, &copy)
             && kind(original) != FileType::Directory
             && let stamp = stamp(directory, own, original, copy)
@@ -193,7 +222,9 @@ impl<'a> Replica<'a> {
         };
         let stays = is_directory(&original) && is_directory(&copy);
         if copy.is_ok() && !stays {
-            self.trash.put(&path)?;
+            self.remove(&name, progress)?;
+        } else if copy.is_err() && self.displaced.is_some() {
+            progress.added.push(name.clone());
         }
         if NEVER_COPIED.iter().any(|pattern| ends_with(&path, pattern)) {
             return Ok(false);
@@ -230,7 +261,7 @@ impl<'a> Replica<'a> {
     }
 
     fn is_settled(&self, original: &Stat) -> bool {
-        (original.st_ctime, original.st_ctime_nsec as i64) < self.began
+        changed(original) < self.began
     }
 }
 
@@ -255,6 +286,10 @@ fn passes_over(error: Errno, name: &Name, progress: &mut Progress) -> bool {
         error,
         Errno::ACCESS | Errno::NOENT | Errno::NOTDIR | Errno::LOOP
     )
+}
+
+fn changed(found: &Stat) -> (i64, i64) {
+    (found.st_ctime, found.st_ctime_nsec as i64)
 }
 
 fn kind(found: &Stat) -> FileType {

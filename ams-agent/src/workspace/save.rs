@@ -72,6 +72,11 @@ impl WorkTree {
         saved
             .ignored
             .add_directories(seen.pruned.iter().filter(|(name, _)| is_new(name)));
+        let large = seen
+            .pruned
+            .keys()
+            .filter(|name| !dependencies.contains(name));
+        saved.ignored_names.extend(large.cloned());
         if saved.set_aside && place == Place::Top {
             aside::sync(to.aside)?;
         }
@@ -198,6 +203,7 @@ impl Saving<'_> {
                 );
             }
             saved.ignored.add_beneath("", &written.ignored);
+            saved.ignored_names.extend(written.ignored_names);
             remnants.staged(&head, written.staged);
             aside = written.aside;
             if let Some(tree) = written.tree {

@@ -67,6 +67,9 @@ pub struct Saved {
     pub notes: Vec<String>,
     #[serde(skip)]
     pub ignored: Ignored,
+    /// The same for the next attempt, with each large directory but the dependencies.
+    #[serde(skip)]
+    pub(super) ignored_names: Vec<Name>,
 }
 
 impl Saved {
@@ -95,6 +98,9 @@ impl Saved {
         self.side_refs
             .extend(unlinked.iter().map(|side| format!("{side} in {path}")));
         self.ignored.add_beneath(&path, &inner.ignored);
+        let beneath = |own: &Name| [name, &b"/"[..], own].concat();
+        self.ignored_names
+            .extend(inner.ignored_names.iter().map(beneath));
         self.submodules.push((name.clone(), inner));
     }
 }

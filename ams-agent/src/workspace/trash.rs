@@ -22,15 +22,17 @@ impl Trash {
 
     pub fn put_all(&self, paths: &[PathBuf]) -> Result<()> {
         let are_large = hold_more_than(paths, SMALL);
-        let moved = |path: &Path| {
-            create_private(&self.0)?;
-            fs::rename(path, self.0.join(random_hex::<8>()?))
-        };
         // One may lie on another file system, or the disk may be full.
         let mut left = paths
             .iter()
-            .filter(|path| !(are_large && is_real_directory(path) && moved(path).is_ok()));
+            .filter(|path| !(are_large && is_real_directory(path) && self.take(path).is_ok()));
         left.try_for_each(|path| remove_tree(path))
+    }
+
+    /// In one step, whatever its size.
+    pub fn take(&self, path: &Path) -> std::io::Result<()> {
+        create_private(&self.0)?;
+        fs::rename(path, self.0.join(random_hex::<8>()?))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -38,6 +38,7 @@ pub struct Written {
     /// What the attempt's index has, and neither HEAD nor that tree.
     pub staged: Entries,
     pub ignored: Ignored,
+    pub ignored_names: Vec<Name>,
     /// What a tree cannot hold.
     pub aside: Vec<Name>,
     /// Why the attempt's index cannot be read.
@@ -81,6 +82,7 @@ impl Files<'_> {
         let ignored = Ignored::find(git(), new)?;
         paths.retain(|name| !ignored.contains_key(name));
         written.ignored = Ignored::sum_up(&ignored, committed.keys().chain(&paths));
+        written.ignored_names = ignored.into_keys().collect();
 
         if !paths.is_empty() || !self.links.is_empty() || self.head != self.base {
             paths.extend(self.dirty.iter().cloned());

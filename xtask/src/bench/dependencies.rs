@@ -41,6 +41,9 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
     let starts = rig.turns(11, &ways, |way| {
         rig.number(&format!("cd ../work; xtask probe output 1 {way}"))
     });
+    let continued = rig.turns(11, &[AMS, "ams continue --quiet --"], |way| {
+        rig.number(&format!("cd ../work; xtask probe output 1 {way} echo"))
+    });
     Ok(vec![
         Row::new(
             format!(
@@ -49,6 +52,14 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
             Unit::Seconds,
             Goal::AtMost(1.5),
             starts,
+        ),
+        Row::new(
+            format!(
+                "Start of `ams continue` with {files} files of dependencies, against a pooled `ams run`"
+            ),
+            Unit::Seconds,
+            Goal::AtMost(1.5),
+            continued,
         ),
         Row::new(
             format!(

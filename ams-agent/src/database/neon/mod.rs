@@ -26,6 +26,22 @@ const DEFAULT_ROLE: &str = "neondb_owner";
 pub struct Choice {
     database: String,
     role: String,
+    /// The ids of the databases that the branch began with.
+    #[serde(default)]
+    inherited: Vec<String>,
+}
+
+impl Choice {
+    pub fn access(&self, login: Url) -> ForkAccess {
+        ForkAccess {
+            admin: login.clone(),
+            owner: login.user.clone(),
+            parent: login.database.clone(),
+            login,
+            inherited: self.inherited.clone(),
+            notices: Vec::new(),
+        }
+    }
 }
 
 impl Project<'_> {
@@ -68,13 +84,13 @@ impl Project<'_> {
             .deadline
             .bound("reading the branch", inspect)
             .await?;
-        let access = ForkAccess {
-            admin: login.clone(),
-            owner: login.user.clone(),
-            parent: login.database.clone(),
-            login,
+        let choice = Choice {
             inherited,
+            ..choice
+        };
+        let access = ForkAccess {
             notices,
+            ..choice.access(login)
         };
         Ok((access, choice))
     }
@@ -118,7 +134,7 @@ impl Project<'_> {
     }
 
     /// A compute may refuse connections, or the new password, after its operations have finished.
-    async fn first_answer(&self, login: &Url) -> Result<Client, Error> {
+    pub async fn first_answer(&self, login: &Url) -> Result<Client, Error> {
         let mut deadline = self.api.deadline;
         loop {
             let connect = async { Ok(postgres::connect(login).await) };
@@ -147,5 +163,6 @@ fn choose(settings: &settings::Neon, databases: &[BranchDatabase]) -> Result<Cho
     Ok(Choice {
         database: database.name.clone(),
         role: (settings.role.as_ref().unwrap_or(&database.owner_name)).clone(),
+        inherited: Vec::new(),
     })
 }

@@ -55,13 +55,20 @@ impl Server {
             format!("database: the attempt does not own {count} objects that {role} does not own either, such as {first}")
         }));
         Ok(ForkAccess {
-            login: self.login(label, password),
-            owner: name,
+            notices,
+            ..self.access(self.login(label, password))
+        })
+    }
+
+    pub fn access(&self, login: Url) -> ForkAccess {
+        ForkAccess {
+            owner: login.user.clone(),
+            login,
             admin: self.url(&self.parent.database),
             parent: self.parent.database.clone(),
             inherited: Vec::new(),
-            notices,
-        })
+            notices: Vec::new(),
+        }
     }
 
     async fn clone_snapshot(&self, name: &str, mut snapshot: Snapshot) -> Result<Snapshot, Error> {

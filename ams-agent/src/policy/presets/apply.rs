@@ -2,50 +2,66 @@
 
 use std::path::PathBuf;
 
-use super::home_file::Receiver;
+use jiff::Timestamp;
+
+use super::agent_files::AgentFiles;
+use super::catalog::PresetName;
+use super::following::Followed;
+use super::home_file::Json;
 use super::labels::Label;
-use super::preset::{Preset, PresetRegistry, ReadRule};
-use super::server::Followed;
-use super::setup::Setup;
-use crate::policy::{Effective, Environment, PresetName, Risk, Sourced};
-use crate::rules::{Rule, RuleError};
+use super::preset::{Connectors, Preset, PresetHost, PresetRegistry, ReadRule};
+use super::set_up::SetUp;
+use super::sources::Sources;
+use super::tables::{only_at, render};
+use crate::policy::{Effect, Effective, Environment, Risk, Sourced, caller};
+use crate::profiles::merge;
+use crate::rules::{Requests, Rule, RuleError};
+use crate::types::settings::HomeFile;
+use crate::util::text::span;
 
 impl Preset {
     /// `checkout` are the repository's directories.
     pub(in crate::policy) fn apply(
-        &self,
+        &'static self,
         name: PresetName,
         effective: &mut Effective,
         checkout: &[PathBuf],
         environment: &dyn Environment,
     ) {
         effective.presets.insert(name);
-        let is_caller = effective.tenant.is_none();
-        let to = Receiver {
-            is_caller,
+        let files = AgentFiles::new(
+            &self.moved,
+            self.json_has_comments,
+            effective.tenant.is_none(),
             checkout,
-        };
-        let mut followed = self.follow_server(&to, effective).unwrap_or_else(|why| {
-            // Its usual server is not where the caller's key and prompts go.
-            effective
-                .notices
-                .push(format!("preset {name} opens nothing: {why}"));
-            effective.unfollowed.push((name.base(), why));
-            Followed {
-                is_elsewhere: true,
-                ..Followed::default()
-            }
-        });
-        if let Some(server) = followed.server {
-            allow(effective, name, server.map(|rule| vec![rule]), Risk::Upload);
-        }
+        );
+        let mut set_up = self.set_up.find(&files);
+        let mut followed = self
+            .follow_servers(&files, effective)
+            .unwrap_or_else(|why| {
+                // Its usual server is not where the caller's key and prompts go.
+                set_up
+                    .notices
+                    .push(format!("preset {name} opens nothing: {why}"));
+                effective.unfollowed.push((name, why));
+                Followed {
+                    is_elsewhere: true,
+                    ..Followed::default()
+                }
+            });
+        set_up.notices.append(&mut followed.notices);
         let needs_login = !followed.has_key && !followed.is_elsewhere;
-        for host in self
-            .hosts
-            .iter()
-            .filter(|host| !followed.is_elsewhere && (needs_login || !host.login))
-        {
+        let is_open = |host: &&PresetHost| {
+            let has_key = |server| followed.usual_servers.contains(server);
+            !followed.is_elsewhere
+                && (needs_login || !host.login)
+                && host.server.iter().all(has_key)
+        };
+        for host in self.hosts.iter().filter(is_open) {
             allow(effective, name, host.rules(name.read_only), host.risk);
+        }
+        for server in std::mem::take(&mut followed.other_servers) {
+            allow(effective, name, server.map(|rule| vec![rule]), Risk::Upload);
         }
         if let Some(registry) = &self.registry {
             follow(registry, name, effective, environment);
@@ -57,38 +73,124 @@ impl Preset {
                 env.set.insert(variable.clone(), value.clone());
             }
         }
-        for copy in &self.home_files {
-            let to = Receiver {
-                is_caller: is_caller && (needs_login || !copy.login),
-                checkout,
+        if let Some(connectors) = &self.connectors {
+            // A variable may hold one too.
+            let is_passed = |name: &String| caller::variable(name).is_some();
+            let has_login = self.has_login(&files) || self.pass.iter().any(is_passed);
+            connectors.close(name, needs_login && has_login, &mut followed, effective);
+        }
+        self.add_files(name, needs_login, &files, followed, &mut set_up, effective);
+        effective.set_ups.insert(name, set_up);
+    }
+
+    /// A damaged one is named where it would be copied.
+    fn has_login(&'static self, files: &AgentFiles) -> bool {
+        self.login
+            .iter()
+            .any(|login| matches!(login.find(files), Ok(Some(_))))
+    }
+
+    fn follow_servers(
+        &'static self,
+        files: &AgentFiles,
+        effective: &mut Effective,
+    ) -> Result<Followed, String> {
+        let sources = Sources::read(&self.credentials.sources, files, self.has_login(files));
+        let sources =
+            sources.map_err(|why| format!("{why}, and it may name the agent's server: mend it"))?;
+        self.follow(&sources, effective)
+    }
+
+    fn add_files(
+        &'static self,
+        name: PresetName,
+        needs_login: bool,
+        files: &AgentFiles,
+        mut followed: Followed,
+        set_up: &mut SetUp,
+        effective: &mut Effective,
+    ) {
+        let mut added = |path: &str| followed.added.remove(path).unwrap_or_default();
+        let copies = self
+            .home_files
+            .iter()
+            .map(|copy| (&copy.path, copy.contents(files, added(&copy.path), set_up)));
+        let mut copies = Vec::from_iter(copies);
+        if let Some(file) = &self.login {
+            let found = if needs_login {
+                file.find(files)
+            } else {
+                Ok(None)
             };
-            match copy.file(&to, followed.added.remove(&copy.path).unwrap_or_default()) {
-                Ok(file) => effective.home_files.extend(file),
+            let contents = found.and_then(|found| {
+                let (login, copy) = found.unzip();
+                let (mut copy, now) = (copy.unwrap_or_default(), Timestamp::now());
+                set_up.notices.extend(file.end_of(&copy).filter(|end| *end < now).map(|end| format!(
+                    "your {name} login expired {} ago, and ams renews none: run {name} outside ams once, and this attempt follows",
+                    span(end, now)
+                )));
+                set_up.login = login;
+                merge(&mut copy, added(&file.path));
+                render(&file.path, copy)
+            });
+            copies.push((&file.path, contents));
+        }
+        for (path, contents) in copies {
+            let file = |contents| HomeFile {
+                path: path.as_str().into(),
+                contents,
+            };
+            match contents {
+                Ok(contents) => effective.home_files.extend(contents.map(file)),
                 Err(why)
                     if effective
                         .unfollowed
                         .iter()
                         .any(|(_, said)| said.starts_with(&why)) => {}
-                Err(why) => effective
+                Err(why) => set_up
                     .notices
                     .push(format!("{why}, so the attempt goes without it")),
             }
         }
     }
+}
 
-    fn follow_server(&self, to: &Receiver, effective: &mut Effective) -> Result<Followed, String> {
-        let Some(credentials) = &self.credentials else {
-            return Ok(Followed::default());
+impl Connectors {
+    fn close(
+        &self,
+        name: PresetName,
+        has_login: bool,
+        followed: &mut Followed,
+        effective: &mut Effective,
+    ) {
+        let is_asked_for = |sourced: &Sourced| {
+            sourced.effect == Effect::Allow
+                && sourced.risk.is_none()
+                && sourced.rule.target() == self.host.target()
         };
-        let has_login = self.home_files.iter().any(|copy| copy.holds_login(to));
-        let setup = Setup::read(&credentials.sources, to.is_caller, has_login);
-        let setup =
-            setup.map_err(|why| format!("{why}, and it may name the agent's server: mend it"))?;
-        credentials.follow(
-            &setup,
-            self.hosts.first().map(|first| &first.host),
-            effective,
-        )
+        if effective.listed.iter().any(is_asked_for) {
+            return;
+        }
+        for (file, set) in &self.set {
+            for (way, Json(value)) in set {
+                merge(
+                    followed.added.entry(file.clone()).or_default(),
+                    only_at(way, value.clone()),
+                );
+            }
+        }
+        let closed =
+            Requests::new([""; 0], &self.paths).and_then(|only| self.host.clone().narrowed(only));
+        if has_login {
+            effective.add(Sourced {
+                effect: Effect::Deny,
+                // Without its paths, the whole host stays closed.
+                ..Sourced::implied(
+                    closed.unwrap_or(self.host.clone()),
+                    format!("preset {name}: your account's connectors"),
+                )
+            });
+        }
     }
 }
 

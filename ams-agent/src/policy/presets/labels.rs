@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::preset::PresetName;
+use super::catalog::PresetName;
 use crate::policy::environment::Environment;
 use crate::policy::risk::Risk;
 use crate::rules::{Reach, Requests, Rule, Target};
@@ -25,7 +25,7 @@ impl Labels {
     /// The presets' fixed hosts, and the registries that the caller's clients use now.
     pub(in crate::policy) fn of_all(environment: &dyn Environment) -> Self {
         let mut labels = Vec::new();
-        for name in PresetName::all() {
+        for name in PresetName::built_in().filter(|name| !name.preset().has_providers()) {
             let hosts = name.preset().hosts.iter();
             let mut rules = Vec::from_iter(hosts.map(|host| (host.host.clone(), host.risk)));
             if let Some(registry) = &name.preset().registry {
@@ -96,7 +96,7 @@ impl Risk {
         // A label that holds for some paths says nothing of the whole host.
         let fits =
             |own: &Rule| own.target().names(name) && (own.requests().is_none() || own == rule);
-        let hosts = PresetName::all().flat_map(|name| &name.preset().hosts);
+        let hosts = PresetName::built_in().flat_map(|name| &name.preset().hosts);
         let labels = hosts.filter(|host| fits(&host.host)).map(|host| host.risk);
         labels.max().unwrap_or(Self::Unknown).left_by(rule)
     }

@@ -9,11 +9,12 @@ use super::attempt::{Env, Files, Limits, Workspace};
 use super::database::Database;
 use super::rule::{Allowed, Denied};
 use super::secret_ref::SecretRef;
-use super::values::{BaseDir, GitRemote, HttpUrl, PathText, SecretHost, Text, VariableName};
+use super::values::{
+    BaseDir, GitRemote, HttpUrl, PathText, PresetWord, SecretHost, Text, VariableName,
+};
 use crate::policy::entry::{Effect, Entry};
 use crate::policy::error::{Fault, Faults};
 use crate::policy::layers::Located;
-use crate::policy::presets::PresetName;
 use crate::rules::{BrokeredSecret, Rule, SecretValue};
 use crate::types::secret::SecretSource;
 use crate::types::settings;
@@ -96,8 +97,8 @@ pub struct Network {
     pub allow: Vec<Located<Allowed>>,
     /// Rules that close a destination, whatever allows it. Without a port: everything.
     pub deny: Vec<Located<Denied>>,
-    /// Names from `ams presets`. `NAME:read` leaves out publishing and pushing.
-    pub presets: Vec<PresetName>,
+    /// Names from `ams presets`, which include your own. `NAME:read` leaves out publishing and pushing.
+    pub presets: Vec<Located<PresetWord>>,
     /// Allow the mirrors of this machine's distribution. Default: true.
     pub os_packages: Option<bool>,
     /// Allow the host and port of the repository's origin; `read` allows fetching only. Default: true.

@@ -52,7 +52,18 @@ from_text! {
     GitRemote => json!({"enum": [true, false, "read"]}),
     SecretHost => json!({"type": "string"}),
     RepoKey => json!({"type": "string"}),
-    PresetName => json!({"enum": PresetName::spellings()}),
+    PresetWord => json!({"type": "string", "examples": PresetName::spellings()}),
+}
+
+/// Only the policy's place tells which presets there are.
+pub struct PresetWord(pub String);
+
+impl FromStr for PresetWord {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(Self(text.to_owned()))
+    }
 }
 
 pub struct Version;

@@ -37,8 +37,15 @@ impl Draft<'_> {
     }
 
     pub fn copy(&mut self, from: &Path, name: &Path, wanted: impl Fn(&Path) -> bool) {
-        let is_followed = |path: &Path| is_genuine(path, Kind::Settings, self.guard);
-        for (inner, file) in small_files::gather(from, wanted, is_followed, &mut self.notices) {
+        let is_followed =
+            |path: &Path| path.is_file() && is_genuine(path, Kind::Settings, self.guard);
+        for (inner, file) in small_files::gather(
+            from,
+            wanted,
+            is_followed,
+            small_files::whole,
+            &mut self.notices,
+        ) {
             self.home.put(name.join(inner), Item::File(file));
         }
     }

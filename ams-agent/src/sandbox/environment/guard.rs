@@ -32,6 +32,10 @@ impl Guard {
         // Also where there is none yet: the next run would obey one that was put there.
         for path in policy.source.iter().cloned().chain(Policy::locations()) {
             protect(&path, "the policy");
+            protect(&Policy::presets_beside(&path), "the policy's presets");
+        }
+        for path in &policy.known_presets.files {
+            protect(path, "a preset of the policy");
         }
         for path in &policy.secret_files {
             protect(path, "a secret that the policy names");

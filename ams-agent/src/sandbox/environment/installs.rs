@@ -5,7 +5,7 @@ use std::path::Path;
 use super::draft::Draft;
 use super::home::Item;
 use super::places::{Kind, Place, is_genuine};
-use crate::profiles::{Profile, expand, may_hold_credential};
+use crate::profiles::{expand, may_hold_credential};
 use crate::sandbox::confine::access::Right;
 use crate::util::fs::resolved;
 
@@ -55,8 +55,8 @@ impl Draft<'_> {
         }
     }
 
-    pub fn hide_secrets(&mut self, root: &Place, profile: &Profile) {
-        for pattern in &profile.secrets {
+    pub fn hide_secrets(&mut self, root: &Place, patterns: &[String]) {
+        for pattern in patterns {
             let (
                 Place {
                     outside: Some(top), ..

@@ -1,5 +1,6 @@
 //! What an attempt finds around it: files, a home directory and variables.
 
+mod agents;
 mod caches;
 mod copies;
 mod draft;

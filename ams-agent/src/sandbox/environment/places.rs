@@ -131,7 +131,6 @@ pub fn is_genuine(path: &Path, kind: Kind, guard: &Guard) -> bool {
     }
     let keeps_name = |link: &PathBuf| stem(&resolved(link)).ends_with(&stem(link));
     let is_project = |above: &Path| above.join(".git").exists() && !guard.holds_home(above);
-    let is_dotfiles = |part: &std::ffi::OsStr| part.to_string_lossy().contains("dotfiles");
     (!is_key(&found.path) || found.path.file_name() == path.file_name() && kind == Kind::Settings)
         && match kind {
             Kind::Installed => {
@@ -141,15 +140,20 @@ pub fn is_genuine(path: &Path, kind: Kind, guard: &Guard) -> bool {
                     || links.all(|link| keeps_name(link) && !in_project(link))
             }
             Kind::Settings => {
-                found.path.iter().any(is_dotfiles)
-                    || found.path.starts_with("/nix/store")
+                is_among_dotfiles(&found.path)
                     || links.all(keeps_name) && !has_manifest_beside(&found.path)
             }
         }
 }
 
+pub fn is_among_dotfiles(path: &Path) -> bool {
+    path.iter()
+        .any(|part| part.to_string_lossy().contains("dotfiles"))
+        || path.starts_with("/nix/store")
+}
+
 /// Dotfiles are a repository too, but not one that is built.
-fn has_manifest_beside(path: &Path) -> bool {
+pub fn has_manifest_beside(path: &Path) -> bool {
     let manifests = [
         "package.json",
         "Cargo.toml",

@@ -69,6 +69,9 @@ impl Environment {
         for file in &policy.home_files {
             draft.home.write(&file.path, &file.contents);
         }
+        for set_up in policy.set_ups.values() {
+            draft.add_set_up(set_up);
+        }
         draft.add_git().context("cannot read git's settings")?;
         draft.add_own()?;
         draft.add_stand_ins();
@@ -149,17 +152,20 @@ impl Environment {
                     (placeholder_of(&name), &*value),
                     (placeholder_end_of(&name), end),
                 ] {
-                    // With its quotes, which JSON and TOML share.
-                    text = text.replace(
-                        &format!("\"{placeholder}\""),
-                        &serde_json::to_string(value)?,
-                    );
+                    // It stands in a string, whose escapes JSON and TOML share.
+                    let quoted = serde_json::to_string(value)?;
+                    text = text.replace(&placeholder, &quoted[1..quoted.len() - 1]);
                 }
             }
-            std::fs::write(self.own_directory.with_file_name(path), text)
+            std::fs::write(self.home_directory().join(path), text)
                 .context("cannot write an agent's settings")?;
         }
         Ok(())
+    }
+
+    /// The scratch home, outside.
+    pub fn home_directory(&self) -> &Path {
+        self.own_directory.parent().unwrap_or(&self.own_directory)
     }
 
     /// These win over whatever the policy passes or sets.

@@ -34,7 +34,7 @@ impl Draft<'_> {
             }
         }
         for (prefix, profile) in found.marked {
-            self.hide_secrets(&Place::elsewhere(prefix), profile);
+            self.hide_secrets(&Place::elsewhere(prefix), &profile.secrets);
         }
         Ok(())
     }
@@ -97,7 +97,7 @@ impl Draft<'_> {
             {
                 self.add_installs(root, pattern);
             }
-            self.hide_secrets(root, profile);
+            self.hide_secrets(root, &profile.secrets);
         }
         self.set_variables(&tool)?;
         let own = roots

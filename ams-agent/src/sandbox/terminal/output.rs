@@ -37,8 +37,10 @@ impl Halt {
     }
 }
 
+pub type SharedLog = Arc<Mutex<Option<OutputLog>>>;
+
 pub struct Output {
-    log: Arc<Mutex<Option<OutputLog>>>,
+    pub(super) log: SharedLog,
     halt: Halt,
     copiers: TaskTracker,
     /// Why some output did not reach the caller. The record has it all the same.

@@ -16,7 +16,7 @@ use rustix::termios::{
     tcsetattr, tcsetwinsize,
 };
 
-use super::output::{Halt, Output, write_all};
+use super::output::{Halt, Output, SharedLog, write_all};
 
 /// Whether the keyboard is the command's. In a pipeline it may be the pager's.
 pub fn is_interactive() -> bool {
@@ -28,6 +28,7 @@ pub struct Terminal {
     real: BorrowedFd<'static>,
     master: OwnedFd,
     inner: OwnedFd,
+    log: SharedLog,
     pub interactive: bool,
     /// While the keyboard is taken: any modes to go back to, and what ends the copying of keys.
     taken: Option<(Option<Termios>, Halt)>,
@@ -55,6 +56,7 @@ impl Terminal {
             real,
             master,
             inner,
+            log: output.log.clone(),
             interactive,
             taken: None,
         };
@@ -73,7 +75,13 @@ impl Terminal {
 
     /// The kernel tells the command, if the size has changed.
     pub fn follow_size(&self) {
-        let _ = tcgetwinsize(self.real).and_then(|size| tcsetwinsize(&self.master, size));
+        let Ok(size) = tcgetwinsize(self.real) else {
+            return;
+        };
+        if let Ok(Some(log)) = self.log.lock().as_deref_mut() {
+            log.resize(size.ws_col, size.ws_row);
+        }
+        let _ = tcsetwinsize(&self.master, size);
     }
 
     /// Passes every key on untouched, Ctrl-C too: the inner terminal gives them their meaning. In

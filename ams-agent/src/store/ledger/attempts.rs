@@ -6,6 +6,7 @@ use super::store::{Row, Value};
 use super::{Ledger, LedgerError, Result, Run};
 use crate::types::id::{AttemptId, RunId};
 use crate::types::record::Record;
+use crate::types::title::Title;
 
 /// How many attempts may be unfinished at once.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,6 +23,8 @@ pub struct Mint<'a> {
     pub base_commit: Option<&'a str>,
     pub policy_digest: &'a str,
     pub program: &'a str,
+    pub parent: Option<&'a AttemptId>,
+    pub title: Option<&'a Title>,
     pub quota: Quota,
     /// Ids to pass over, because another ledger gave them out and their traces remain.
     pub taken: &'a dyn Fn(&AttemptId) -> bool,
@@ -53,6 +56,8 @@ impl Ledger {
                 base_commit: mint.base_commit.map(str::to_owned),
                 policy_digest: mint.policy_digest.to_owned(),
                 program: mint.program.to_owned(),
+                parent: mint.parent.cloned(),
+                title: mint.title.cloned(),
                 ..Record::new(self.next_id(mint)?)
             };
             self.insert(&record, mint.tenant, mint.repository)?;

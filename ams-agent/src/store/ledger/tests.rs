@@ -80,6 +80,8 @@ fn plain(run: &RunId) -> Mint<'_> {
         base_commit: None,
         policy_digest: "digest",
         program: "it's $1",
+        parent: None,
+        title: None,
         quota: Quota::default(),
         taken: &|_| false,
     }

@@ -5,8 +5,8 @@ use lab::tools::{CLAUDE, CODEX, Tool};
 use lab::{Lab, Reply, Request};
 use serde_json::json;
 
-use crate::agents::{KEY, anthropic, openai};
-use crate::{DUMP_EVERYTHING, Witness, assert_not_kept};
+use crate::models::{KEY, anthropic, openai};
+use crate::{DUMP_EVERYTHING, Witness};
 
 const ASK_CLAUDE: &str = "claude --print --allowedTools Bash -- edit";
 const GATEWAY: &str = "https://gateway.test";
@@ -64,7 +64,7 @@ impl Servers {
         let run = self.lab.attempt(&self.preset, &script).run().ok();
         run.prints("all done").never(KEY).nothing_denied();
         assert_turns();
-        assert_not_kept(&self.lab, KEY);
+        self.lab.assert_not_kept(KEY);
         let control = command.replace(
             "exec",
             "exec -s danger-full-access -c features.plugins=false",

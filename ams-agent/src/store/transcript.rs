@@ -1,0 +1,213 @@
+//! The stored output of a program that drew on a terminal, as the text that its user saw.
+
+use std::collections::HashSet;
+use std::io;
+use std::time::{Duration, Instant};
+
+use avt::observer::Transcript as Scrolled;
+use avt::{ScreenKind, Terminal};
+use regex_lite::Regex;
+
+use super::layout::Evidence;
+use super::output::{Size, sizes};
+use crate::util::fs::if_present;
+
+/// A few bytes can ask for much work, so so many are taken at a time, and within these limits.
+const PIECE: usize = 256;
+const MOST_BYTES: usize = 64 << 20;
+const MOST_TIME: Duration = Duration::from_secs(20);
+const LARGEST: (usize, usize) = (1000, 300);
+const CUT_OFF: &str = "[ams: the rest takes too long to lay out; `ams log --raw` has it]";
+/// After the first a frame is whole, and the others are about to remove one.
+const BETWEEN_FRAMES: [&str; 4] = ["\x1b[?2026l", "\x1b[?1049l", "\x1b[?1047l", "\x1b[2J"];
+
+pub struct Transcript {
+    terminal: Terminal,
+    scrolled: Scrolled,
+    /// The changes of size that are still to come, the next one last.
+    sizes: Vec<Size>,
+    offset: u64,
+    frames: Frames,
+    spent: (usize, Duration),
+}
+
+impl Transcript {
+    /// `None` unless the command had a terminal, and has moved its cursor.
+    pub fn of(evidence: &Evidence) -> io::Result<Option<Self>> {
+        let mut sizes = sizes(&evidence.terminal())?;
+        let moves = Regex::new("\x1b\\[[0-9;]*[ABCDFGHJ]").map_err(io::Error::other)?;
+        let output = || if_present(std::fs::read(evidence.output())).map(Option::unwrap_or_default);
+        if sizes.is_empty() || !moves.is_match(&String::from_utf8_lossy(&output()?)) {
+            return Ok(None);
+        }
+        sizes.reverse();
+        let terminal = Terminal::new(80, 24).map_err(|_| io::ErrorKind::InvalidInput)?;
+        Ok(Some(Self {
+            terminal,
+            scrolled: Scrolled::new(),
+            sizes,
+            offset: 0,
+            frames: Frames::default(),
+            spent: Default::default(),
+        }))
+    }
+
+    /// Takes the next line of the output, and returns the lines that have left the screen for good.
+    pub fn feed(&mut self, bytes: &[u8]) -> Vec<String> {
+        let (text, mut lines) = (String::from_utf8_lossy(bytes), Vec::new());
+        let mut rest = &*text;
+        while !rest.is_empty() && !self.is_cut_off() {
+            let (started, before) = (Instant::now(), lines.len());
+            while let Some(size) = self.sizes.pop_if(|size| size.offset <= self.offset) {
+                let (columns, rows) = (
+                    usize::from(size.columns).min(LARGEST.0),
+                    usize::from(size.rows).min(LARGEST.1),
+                );
+                // A terminal that nobody has given a size says 0.
+                if columns > 0 && rows > 0 {
+                    lines.extend(self.terminal.resize_with(columns, rows, &mut self.scrolled));
+                }
+            }
+            let is_between = |at: usize| {
+                BETWEEN_FRAMES
+                    .iter()
+                    .any(|mark| rest[at..].starts_with(mark))
+            };
+            if is_between(0) && self.is_full_screen() {
+                self.frames.show(self.terminal.screen().text(), &mut lines);
+            }
+            let most = rest.ceil_char_boundary(PIECE);
+            let escapes = rest[..most].match_indices('\x1b').map(|(at, _)| at);
+            let end = escapes
+                .into_iter()
+                .find(|at| *at > 0 && is_between(*at))
+                .unwrap_or(most);
+            lines.extend(self.terminal.feed_with(&rest[..end], &mut self.scrolled));
+            if !self.is_full_screen() {
+                self.frames.show(Vec::new(), &mut lines);
+            }
+            (rest, self.offset) = (&rest[end..], self.offset + end as u64);
+            self.spent.0 += lines[before..]
+                .iter()
+                .map(|line| line.len() + size_of::<String>())
+                .sum::<usize>();
+            self.spent.1 += started.elapsed();
+        }
+        lines
+    }
+
+    /// The lines that are still on the screen.
+    pub fn finish(mut self) -> Vec<String> {
+        let (mut last, cut_off) = (Vec::new(), self.is_cut_off().then(|| CUT_OFF.to_owned()));
+        if self.is_full_screen() {
+            self.frames.show(self.terminal.screen().text(), &mut last);
+            self.frames.show(Vec::new(), &mut last);
+        }
+        let first = self.scrolled.finish(&self.terminal);
+        first.into_iter().chain(last).chain(cut_off).collect()
+    }
+
+    fn is_full_screen(&self) -> bool {
+        self.terminal.active_screen_kind() == ScreenKind::Alternate
+    }
+
+    fn is_cut_off(&self) -> bool {
+        self.spent.0 > MOST_BYTES || self.spent.1 > MOST_TIME
+    }
+}
+
+/// A full-screen program scrolls by drawing anew, so the emulator keeps nothing that it has shown.
+#[derive(Default)]
+struct Frames {
+    last: Vec<String>,
+    /// Each line with the one above it. One who scrolls back and forth sees them again.
+    told: HashSet<(String, String)>,
+}
+
+impl Frames {
+    /// Adds to `lines` those of the last frame that have scrolled off, or all that are gone if the
+    /// screen is another. One that was only rewritten in its place, as a spinner is, does not count.
+    fn show(&mut self, frame: Vec<String>, lines: &mut Vec<String>) {
+        let frame = Vec::from_iter(frame.iter().map(|line| line.trim_end().to_owned()));
+        let last = std::mem::replace(&mut self.last, frame);
+        let has_words = |line: &&String| line.contains(char::is_alphanumeric);
+        let is_gone = |line: &&String| !self.last.contains(line);
+        let has_risen = |(row, line): &(usize, &String)| {
+            has_words(line)
+                && self.last.get(*row) != Some(line)
+                && self.last.iter().take(*row).any(|now| now == *line)
+        };
+        let worded = || last.iter().filter(has_words);
+        let end = match last.iter().enumerate().find(has_risen) {
+            Some((row, _)) => row,
+            None if self.last.is_empty()
+                || worded().filter(is_gone).count() * 2 > worded().count().max(4) =>
+            {
+                last.len()
+            }
+            None => 0,
+        };
+        let mut above = String::new();
+        for line in last.iter().take(end).filter(has_words) {
+            let pair = (std::mem::replace(&mut above, line.clone()), line.clone());
+            if is_gone(&line) && self.told.insert(pair) {
+                lines.push(line.clone());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::layout::StateDir;
+    use crate::store::output::OutputLog;
+
+    fn read(output: &str) -> Option<Vec<String>> {
+        let directory = tempfile::tempdir().unwrap();
+        let evidence = StateDir::at(directory.path())
+            .unwrap()
+            .evidence(&"a-a1".parse().unwrap());
+        std::fs::create_dir_all(evidence.root()).unwrap();
+        let mut log = OutputLog::create(&evidence).unwrap();
+        log.resize(20, 4);
+        log.record(output.as_bytes());
+        let mut transcript = Transcript::of(&evidence).unwrap()?;
+        Some([transcript.feed(output.as_bytes()), transcript.finish()].concat())
+    }
+
+    #[test]
+    fn words_get_their_spaces_and_a_spinner_leaves_no_frames() {
+        assert_eq!(read("plain \x1b[1mtext\r\n"), None);
+        let drawn =
+            "Trust\x1b[1Cthis\x1b[12Gfolder?\r\n| wait\r\n\x1b[1A/ wait\r\n\x1b[1A\x1b[2Kdone\r\n";
+        assert_eq!(read(drawn).unwrap(), ["Trust this folder?", "done"]);
+    }
+
+    #[test]
+    fn what_a_full_screen_program_scrolled_away_is_kept_once() {
+        let frame = |first: usize| {
+            let row = |row| format!("\x1b[{};1H\x1b[2Kline {}", row + 1, first + row);
+            format!(
+                "{}\x1b[4;1Hspin {first}\x1b[?2026l",
+                String::from_iter((0..3).map(row))
+            )
+        };
+        let drawn = format!(
+            "\x1b[?1049h{}\x1b[?1049lbye",
+            String::from_iter([1, 1, 2, 3].map(frame))
+        );
+        assert_eq!(
+            read(&drawn).unwrap(),
+            [
+                "line 1", "line 2", "line 3", "line 4", "line 5", "spin 3", "bye"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_flood_ends_with_a_note() {
+        let flood = format!("\x1b[H{}", "\x1b[4S".repeat(1 << 20));
+        assert_eq!(read(&flood).unwrap().last().unwrap(), CUT_OFF);
+    }
+}
