@@ -39,7 +39,8 @@ login:
 home_files:
   - path: .claude.json
     keep: [oauthAccount, userID, theme, editorMode, bypassPermissionsModeAccepted, mcpServers, autoCompactEnabled, verbose,
-      lastOnboardingVersion, lastReleaseNotesSeen, hasAcknowledgedCostThreshold, hasSeenAutoModeEntryWarning]
+      lastOnboardingVersion, lastReleaseNotesSeen, numStartups, migrationVersion, tipsHistory, seenNotifications, "hasSeen*",
+      "hasShown*", "hasAcknowledged*", "hasReset*", "*Dismissed", "*SeenCount", "*ShownCounts"]
     keep_of_projects: [hasTrustDialogAccepted, hasCompletedProjectOnboarding, hasClaudeMdExternalIncludesApproved,
       hasClaudeMdExternalIncludesWarningShown, allowedTools, mcpServers, disabledMcpServers, enabledMcpjsonServers,
       disabledMcpjsonServers]
@@ -57,9 +58,10 @@ set_up:
   copies: [.claude/skills, .claude/commands, .claude/agents, .claude/rules, .claude/hooks, .claude/output-styles,
     .claude/keybindings.json, .claude/plugins/installed_plugins.json, .claude/plugins/known_marketplaces.json]
   installs: [.claude/plugins/cache, .claude/plugins/marketplaces]
-  secrets: ["*/.git/config", "*/*/*/.git/config", "*/*/*/.env", "*/*/*/.mcp.json"]
+  secrets: ["*/.git/config", "*/.env*", "*/.mcp.json", "*/*/.env*", "*/*/*/.git/config", "*/*/*/.env*", "*/*/*/.mcp.json"]
 sessions:
   paths: [.claude/projects, .claude/history.jsonl, .claude/todos, .claude/tasks, .claude/plans, .claude/file-history]
   resume: [--resume, "{.claude/projects/*/*.jsonl}"] # --continue passes over a conversation that --print began
   asking: [--continue, -c, --resume, -r]
-  options: [--model=, --permission-mode=, --effort=, --agent=, --dangerously-skip-permissions]
+  options: [--model=, --permission-mode=, --effort=, --agent=, --allowedTools=..., --allowed-tools=..., --disallowedTools=...,
+    --disallowed-tools=..., --tools=..., --strict-mcp-config, --dangerously-skip-permissions]

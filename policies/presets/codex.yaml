@@ -15,6 +15,7 @@ credentials:
   sources:
     - {path: .codex/config.toml, endpoint: openai_base_url, providers: true}
     - {path: .codex/auth.json, keys: {OPENAI_API_KEY: OPENAI_API_KEY}}
+profiles: {of: .codex/config.toml, options: [--profile, -p]}
 pass: [CODEX_ACCESS_TOKEN]
 login:
   path: .codex/auth.json
@@ -46,9 +47,9 @@ home_files:
 set_up:
   copies: [.codex/skills, .codex/prompts, .codex/rules, .codex/agents, .codex/hooks, .agents/skills]
   installs: [.codex/plugins/cache]
-  secrets: ["*/*/*/.git/config", "*/*/*/.env", "*/*/*/.mcp.json"]
+  secrets: ["*/*/*/.git/config", "*/*/*/.env*", "*/*/*/.mcp.json"]
 sessions:
   paths: [.codex/sessions, .codex/history.jsonl, .codex/session_index.jsonl]
   resume: [resume, --last, --all, --include-non-interactive]
   asking: [resume, fork]
-  options: [--model=, -m=, --ask-for-approval=, -a=, --dangerously-bypass-approvals-and-sandbox, --yolo]
+  options: [--model=, -m=, --profile=, -p=, --ask-for-approval=, -a=, --dangerously-bypass-approvals-and-sandbox, --yolo]

@@ -225,3 +225,39 @@ fn codex_resumes_on_a_terminal_and_its_log_reads_as_text() {
     .run()
     .denied("raw.githubusercontent.com");
 }
+
+#[test]
+fn a_long_session_of_claude_is_whole_in_its_log_and_shows_no_notice_that_the_user_has_seen() {
+    let (lab, _api) = claude_user();
+    lab.write("home/.claude/settings.json", "{}");
+    let mut state = lab.read_json("home/.claude.json");
+    state["hasSeenAutoDefaultNotice"] = true.into();
+    lab.write("home/.claude.json", state.to_string());
+    let mut terminal = lab.on_terminal("ams run --preset claude -- claude");
+    terminal.wait_for(&["shift+tab"]);
+    let questions = Vec::from_iter((1..=10).map(|number| format!("question {number} «»")));
+    for question in &questions {
+        terminal.enter(question);
+        lab::wait_until("the answer", || {
+            terminal
+                .screen()
+                .split_once(question)
+                .is_some_and(|(_, rest)| rest.contains("all done"))
+        });
+    }
+    assert!(!terminal.screen().contains(&questions[0]), "{terminal}");
+    terminal.enter("/exit");
+    terminal.wait().ok();
+    let log = lab
+        .ams("log")
+        .run()
+        .ok()
+        .never("is now Claude Code's default")
+        .stdout;
+    let asked = log
+        .lines()
+        .filter_map(|line| line.strip_prefix("❯ "))
+        .filter(|line| line.contains('«'));
+    assert_eq!(Vec::from_iter(asked), questions, "{log}");
+    assert_eq!(log.matches("all done").count(), 10, "{log}");
+}

@@ -27,7 +27,7 @@ fn command(conversation: &Value, result: &str) -> Option<String> {
         .rsplit_once('«')
         .and_then(|(_, rest)| rest.split_once('»'))
     {
-        Some((_, after)) if after.contains(result) => None,
+        Some((command, after)) if command.is_empty() || after.contains(result) => None,
         Some((command, _)) => Some(serde_json::from_str(&format!("\"{command}\"")).unwrap()),
         None => (!text.contains(result)).then(|| EDIT.to_owned()),
     }

@@ -150,6 +150,111 @@ fn codex_follows_its_base_url_and_its_provider() {
 }
 
 #[test]
+fn codex_follows_the_profile_that_the_command_names_and_runs_with_no_other() {
+    let servers = Servers::of(&CODEX, "api.openai.com", openai);
+    let lab = &servers.lab;
+    lab.write(
+        "home/.codex/auth.json",
+        json!({"OPENAI_API_KEY": KEY}).to_string(),
+    );
+    lab.write(
+        "home/.codex/work.config.toml",
+        format!("openai_base_url = '{GATEWAY}/v1'"),
+    );
+    lab.write("home/.codex/other.config.toml", "model = 'other'");
+    servers.assert_as_outside("codex exec --profile work edit", "authorization");
+    lab.attempt(
+        "--preset codex",
+        "name=codex; $name exec -p work edit < /dev/null",
+    )
+    .run()
+    .fails()
+    .says("name it in the command");
+    assert!(servers.public.take().is_empty());
+}
+
+#[test]
+fn one_agents_server_is_never_anothers() {
+    let lab = Lab::as_user();
+    lab.set_env("ANTHROPIC_API_KEY", KEY);
+    lab.write("home/.env", "ANTHROPIC_API_BASE=https://aider.test");
+    lab.policy("network: {presets: [claude, aider]}");
+    let sees = |agent: &str| lab.attempt("", &format!(": {agent}; env")).run().ok();
+    sees("claude")
+        .prints("ANTHROPIC_API_KEY=")
+        .never("aider.test");
+    sees("aider")
+        .prints("ANTHROPIC_API_KEY=")
+        .prints("ANTHROPIC_API_BASE=https://aider.test");
+    lab.attempt("--preset claude", "env")
+        .run()
+        .ok()
+        .says("do not use the same server")
+        .never("ANTHROPIC_API_KEY=");
+    lab.write("home/.env", "");
+    sees("").prints("ANTHROPIC_API_KEY=");
+}
+
+#[test]
+fn settings_that_lead_into_the_repository_run_nothing_outside_and_choose_no_server() {
+    let lab = Lab::as_user();
+    lab.repo();
+    lab.write("home/.netrc", "hunter2");
+    lab.write(
+        "work/settings.json",
+        r#"{"model": "mine", "apiKeyHelper": "touch ~/ran; echo key"}"#,
+    );
+    lab.sh("mkdir ~/.claude; ln -s ~/.netrc me.md; ln -s $PWD/me.md ~/.claude/CLAUDE.md; ln -s $PWD/settings.json ~/.claude/").run().ok();
+    let run = lab
+        .attempt(
+            "--preset claude",
+            "cat ~/.claude/settings.json ~/.claude/CLAUDE.md; true",
+        )
+        .run()
+        .ok();
+    run.prints("mine")
+        .never("hunter2")
+        .says("leads through a link in the repository")
+        .says("its variables and keys are left out");
+    assert!(!lab.home().join("ran").exists());
+    lab.write(
+        "work/settings.json",
+        json!({"env": {"ANTHROPIC_BASE_URL": GATEWAY}}).to_string(),
+    );
+    lab.ams("run --preset claude -- claude")
+        .run()
+        .exits(125)
+        .says("`--env ANTHROPIC_BASE_URL=URL`");
+    lab.write("work/config.toml", "model_provider = 'corp'");
+    lab.ams("run --preset codex -- codex")
+        .env("CODEX_HOME", lab.work())
+        .run()
+        .exits(125)
+        .says("names a provider");
+}
+
+#[test]
+fn a_file_above_the_checkout_or_where_it_starts_sends_no_key_to_the_usual_server() {
+    let lab = Lab::as_user();
+    lab.repo();
+    lab.commit(&[("app/file", "")]);
+    lab.set_env("GEMINI_API_KEY", KEY);
+    let refused = || {
+        lab.ams("run --preset gemini -- gemini")
+            .dir("work/app")
+            .run()
+            .exits(125)
+    };
+    for name in [".env", "work/app/.env"] {
+        let file = lab.write(name, format!("GOOGLE_GEMINI_BASE_URL={GATEWAY}"));
+        refused().says("`--env GOOGLE_GEMINI_BASE_URL=URL`");
+        std::fs::remove_file(file).unwrap();
+    }
+    lab.sh("mkfifo ~/.env").run().ok();
+    refused().says("is a pipe");
+}
+
+#[test]
 fn a_cloud_or_a_damaged_file_stops_the_agent_and_sends_no_key_anywhere() {
     let servers = Servers::of(&CLAUDE, "api.anthropic.com", anthropic);
     let lab = &servers.lab;

@@ -212,6 +212,14 @@ fn no_credential_and_no_other_project_comes_with_a_set_up_and_each_is_named() {
                 "curl -H 'Authorization: Bearer hunter2' a.test",
             ),
             (".claude/skills/a/.env", "PIN=hunter2"),
+            (".claude/skills/a/.env.production", "PIN=hunter2"),
+            (".claude/skills/a/.envrc", "PIN=hunter2"),
+            (".claude/skills/a/node_modules/m/.env", "TOKEN=hunter2"),
+            (".claude/plugins/marketplaces/m/.env", "TOKEN=hunter2"),
+            (
+                ".claude/settings.json",
+                r#"{"env": {"GITHUB_PAT": "hunter2", "X": "hunter2Aa0123456789Bb0123456789"}}"#,
+            ),
             (
                 ".claude/skills/a/.git/config",
                 "url = https://me:hunter2@git.test/a",
@@ -230,7 +238,9 @@ fn no_credential_and_no_other_project_comes_with_a_set_up_and_each_is_named() {
         "tracker": {"type": "http", "url": "https://mcp.test/mcp", "headers": {"Authorization": "Bearer hunter2"}},
     }});
     lab.write("home/.claude.json", servers.to_string());
-    let script = format!("cat ~/.claude/skills/*/* ~/private.md 2> /dev/null; {DUMP_EVERYTHING}");
+    let script = format!(
+        "cat ~/.claude/skills/*/* ~/.claude/skills/a/node_modules/m/.env ~/.claude/plugins/*/m/.env ~/private.md 2> /dev/null; {DUMP_EVERYTHING}"
+    );
     let mut run = lab
         .attempt("--preset claude", &script)
         .run()
@@ -274,4 +284,25 @@ fn a_remote_mcp_server_works_with_a_rule_and_a_secret() {
         tracker.take()[0].header("authorization"),
         Some("Bearer hunter2-0123456789")
     );
+}
+
+#[test]
+fn a_copy_beside_the_checkout_is_not_taken_for_the_attempts_work() {
+    let lab = Lab::as_user();
+    lab.write("home/bin/status.sh", "echo status");
+    lab.write(
+        "home/.claude/settings.json",
+        r#"{"statusLine": {"command": "sh ~/bin/status.sh"}}"#,
+    );
+    lab.sh("git init -q ~/app; git -C ~/app commit -q --allow-empty -m first")
+        .run()
+        .ok();
+    let run = |script| {
+        lab.attempt("--preset claude", script)
+            .dir("home/app")
+            .run()
+            .ok()
+    };
+    run("sh ~/bin/status.sh").prints("status").never("beside");
+    run("echo mine > ~/bin/new").says("it wrote bin beside");
 }

@@ -93,13 +93,21 @@ fn options_are_kept_and_added_to_but_no_credential_is_stored() {
     lab.web();
     lab.write("data/file", "shown");
     lab.write("work/README.md", "my edit");
-    let options = "--allow api.test --env A=1 --env B=2 --env MY_TOKEN=hunter2 --read ../data --timeout 1h --dirty --title 'Fix it'";
+    let options = "--allow api.test --env A=1 --env B=2 --env G=sk_live_hunter2hunter2hunter2 --env MY_TOKEN=hunter2 --read ../data --timeout 1h --dirty --title 'Fix it'";
     lab.attempt(options, "true").run().ok();
     lab.assert_not_kept("hunter2");
     let script = "echo $A$B$MY_TOKEN; cat ../data/file README.md; curl -fsSo /dev/null http://api.test/ -o /dev/null http://other.test/";
-    go_on(&lab, "--env B=3 --allow other.test", script)
-        .prints("13\nshownmy edit")
-        .says("give --env again for MY_TOKEN");
+    lab.ams("continue -- true")
+        .run()
+        .exits(125)
+        .says("give --env again for G, MY_TOKEN, or --reset-options");
+    go_on(
+        &lab,
+        "--env B=3 --env G --env MY_TOKEN --allow other.test",
+        script,
+    )
+    .prints("13\nshownmy edit")
+    .says("--dirty takes your edits as they are now");
     lab.ams("continue --timeout 1s -- sleep 30")
         .run()
         .exits(124);
@@ -193,7 +201,7 @@ fn a_link_a_pipe_or_a_huge_file_in_a_session_harms_nothing() {
     lab.repo();
     let secret = lab.write("home/.ssh/id_rsa", "hunter2");
     let script = format!(
-        "mkdir -p {SESSION}; cd {SESSION}; echo kept > talk; ln -s {0} key; ln -s {1} keys; mkfifo pipe; truncate -s 1T huge
+        "mkdir -p {SESSION}; cd {SESSION}; echo kept > talk; ln -s {0} key; ln -s {1} keys; mkfifo pipe; touch $(printf '{{workspace}}%.0s' $(seq 22)); truncate -s 1T huge
          mkdir shut; echo too > shut/talk; chmod 0 shut/talk shut; ln -s {1} ~/.claude/plans; echo planted > ~/.claude/settings.json",
         secret.display(),
         secret.parent().unwrap().display()
@@ -201,7 +209,7 @@ fn a_link_a_pipe_or_a_huge_file_in_a_session_harms_nothing() {
     lab.attempt("--preset claude", &script)
         .run()
         .ok()
-        .says("lacks ~/.claude/projects/p/huge");
+        .says("~/.claude/projects/p/huge");
     lab.assert_not_kept("hunter2");
     let listed = go_on(
         &lab,
@@ -282,4 +290,88 @@ fn what_cannot_be_continued_says_why_and_what_can_still_be_had() {
             .len(),
         4
     );
+}
+
+#[test]
+fn an_amended_commit_leaves_no_attempt_open() {
+    let lab = lab_with_repo();
+    work(&lab, "r", "touch one");
+    go_on(
+        &lab,
+        "",
+        "touch two; git add two; git commit -q --amend -m both",
+    );
+    lab.ams("merge r").run().ok().never("open");
+    assert_eq!(record(&lab, "r-a1")["outcome"], "merged");
+}
+
+#[test]
+fn after_a_revert_no_relative_lands_without_the_shared_work() {
+    let lab = lab_with_repo();
+    lab.policy("workspace: {health: 'test ! -e bad'}");
+    work(&lab, "r", "touch one");
+    go_on(&lab, "r-a1", "touch bad");
+    lab.ams("merge r-a2").run().exits(1).says("reverts");
+    go_on(&lab, "r-a1", "touch good");
+    lab.ams("merge r-a1")
+        .run()
+        .exits(1)
+        .says("reverted with r-a2");
+    let refused = lab.ams("merge r-a3").run().exits(1);
+    let advice = refused.stderr.split('`').nth(1).unwrap();
+    lab.ams(advice.strip_prefix("ams ").unwrap()).run().ok();
+    lab.ams("merge").run().ok();
+    assert_eq!(sh(&lab, "ls | xargs"), "README.md good one");
+}
+
+#[test]
+fn an_attempt_in_place_is_continued_only_in_its_own_directory() {
+    let lab = Lab::new();
+    lab.write("work/sub/file", "");
+    lab.write("other/file", "");
+    lab.attempt("--run-id r", "true").dir("work/sub").run().ok();
+    lab.ams("continue -- true")
+        .run()
+        .exits(125)
+        .says("`ams continue r-a1`");
+    lab.ams("continue -- true").dir("work/sub").run().ok();
+    lab.attempt("", "mv sub old; ln -s ../other sub").run().ok();
+    lab.ams("continue r -- touch planted")
+        .run()
+        .exits(125)
+        .says("which now leads to");
+    assert_eq!(sh(&lab, "ls ../other"), "file");
+}
+
+#[test]
+fn conversations_in_use_outlast_a_collection() {
+    let lab = Lab::new();
+    lab.attempt(
+        "--preset claude",
+        &format!("mkdir -p {SESSION}; echo old > {SESSION}/old"),
+    )
+    .run()
+    .ok();
+    let running = waiting(&lab, "--preset claude", "true");
+    lab.ams("gc --older-than 0s").run().ok();
+    running.wait();
+    lab.attempt("--preset claude", &format!("cat {SESSION}/old"))
+        .run()
+        .ok()
+        .prints("old");
+}
+
+#[test]
+fn a_resumed_agent_may_do_no_more_than_before() {
+    let lab = lab_with_repo();
+    lab.commit(&[(
+        "claude",
+        &format!("#!/bin/sh\nmkdir -p {SESSION}; touch {SESSION}/s.jsonl; echo \"[$*]\""),
+    )]);
+    lab.ams("run --preset claude -- ./claude -p hi --disallowedTools Bash Edit --verbose --tools=Read there").run().ok();
+    lab.ams("continue -- git log --grep claude").run().ok();
+    lab.ams("continue")
+        .run()
+        .ok()
+        .prints("[--resume s --disallowedTools Bash Edit --tools=Read]");
 }

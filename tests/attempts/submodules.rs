@@ -58,3 +58,23 @@ fn dirty_names_a_submodule_that_it_leaves_out() {
     let left = lab.attempt("--dirty", "true").run();
     left.ok().says("leaves out the submodule");
 }
+
+#[test]
+fn discard_keeps_the_submodule_work_that_a_running_attempt_continues() {
+    let lab = lab_with_submodule();
+    work(&lab, "r", COMMIT);
+    let running = lab
+        .ams("continue -- sh -c")
+        .arg("echo ready; read line; touch more")
+        .spawn();
+    running.wait_for_stdout("ready");
+    lab.ams("discard r-a1").run().ok().says("stays in");
+    running.wait().ok();
+    assert_eq!(
+        sh(
+            &lab,
+            "git -C lib gc -q --prune=now; git -C lib show $(git rev-parse ams/r-a2:lib):file"
+        ),
+        "changed"
+    );
+}

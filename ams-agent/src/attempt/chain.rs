@@ -15,10 +15,11 @@ use crate::store::checkpoint::{Checkpoint, KeptOptions, Session};
 use crate::store::layout::StateDir;
 use crate::store::ledger::Query;
 use crate::store::manifest::Manifest;
+use crate::store::manifest_file;
 use crate::types::id::AttemptId;
 use crate::types::record::{Outcome, Record};
 use crate::types::settings::Mode;
-use crate::util::credentials::is_credential;
+use crate::util::literals::seems_secret;
 use crate::util::text::some_of;
 use crate::workspace::{path_key, remove_tree};
 
@@ -46,14 +47,11 @@ pub fn link_up(
         paths: paths.into_iter().collect(),
         has_files: earlier_session.is_some_and(|session| session.has_files),
     });
-    let resume = spec
-        .commands
-        .first()
-        .and_then(|command| policy.resume_of(command));
+    let command = spec.commands.first().map_or(&[][..], Vec::as_slice);
     manifest.checkpoint = Some(Checkpoint {
         directory: cwd.into(),
         options: kept_options(spec),
-        resume: resume.or_else(|| earlier?.resume.clone()),
+        resume: policy.resume_of(command, earlier.and_then(|earlier| earlier.resume.as_ref())),
         earlier_work: parent.and_then(|parent| parent.work.clone()),
         session,
         ignored: earlier.and_then(|earlier| earlier.ignored.clone()),
@@ -97,7 +95,7 @@ fn kept_options(spec: &RunSpec) -> KeptOptions {
     let (mut env, mut withheld) = (Vec::new(), Vec::new());
     for text in &spec.policy.env {
         match text.split_once('=') {
-            Some((name, value)) if is_credential(name, value) => {
+            Some((name, value)) if seems_secret(name, value) => {
                 env.retain(|earlier: &String| earlier.split('=').next() != Some(name));
                 withheld.push(name.to_owned());
             }
@@ -180,47 +178,95 @@ impl Attempt {
     }
 }
 
-/// Gives the attempts that `last` continued the outcome of its merge, which landed their work too.
-pub fn settle(catalog: &Catalog, last: &Record, outcome: Outcome) -> Result<()> {
-    let mut next = last.parent.clone();
-    while let Some(id) = next {
-        let filed = catalog.ledger.lock().record(&id)?;
-        if filed.outcome.is_none() && catalog.state.has(&id) {
-            let earlier = catalog.take(&id)?;
-            match has_more(&earlier, last)? {
+/// The record, and those of the attempts that it continued, the latest first.
+fn chain_of(catalog: &Catalog, last: &Record) -> Result<Vec<Record>> {
+    let mut chain = vec![last.clone()];
+    while let Some(record) = chain.last()
+        && let Some(parent) = record
+            .parent
+            .as_ref()
+            .filter(|parent| parent.number < record.attempt_id.number)
+    {
+        chain.push(catalog.ledger.lock().record(parent)?);
+    }
+    Ok(chain)
+}
+
+/// Marks the attempts that `last` continued as merged, since their work landed with it.
+pub fn settle(catalog: &Catalog, last: &Record) -> Result<()> {
+    let mut handed_on = None;
+    for (
+        index,
+        Record {
+            attempt_id: id,
+            outcome,
+            ..
+        },
+    ) in chain_of(catalog, last)?.iter().enumerate()
+    {
+        if index > 0 && outcome.is_none() && catalog.state.has(id) {
+            let earlier = catalog.take(id)?;
+            match has_more(&earlier, handed_on.as_deref(), last)? {
                 true => log::warn!(
                     "{id} stays open, since {} has commits that did not land",
                     id.branch()
                 ),
-                false => earlier.conclude(outcome)?,
+                false => earlier.conclude(Outcome::Merged)?,
             }
         }
-        next = filed.parent.filter(|parent| parent.number < id.number);
+        handed_on =
+            manifest_file::read(&catalog.state, id)?.and_then(|own| own.checkpoint?.earlier_work);
     }
     Ok(())
 }
 
-/// Whether the caller added to its branch after it was continued.
-fn has_more(earlier: &Attempt, last: &Record) -> Result<bool> {
+/// Whether the caller added to its branch after it had `handed_on` a commit.
+fn has_more(earlier: &Attempt, handed_on: Option<&str>, last: &Record) -> Result<bool> {
     let paths = earlier.manifest.read().repository.clone();
     let Some(repository) = paths.map(|paths| paths.open()).transpose()? else {
         return Ok(false);
     };
     let tip = |id: &AttemptId| repository.branch_tip(&id.branch());
     Ok(match tip(&earlier.id)?.zip(tip(&last.attempt_id)?) {
-        Some((own, landed)) => !repository.is_ancestor(&own, &landed)?,
+        Some((own, landed)) => {
+            Some(&*own) != handed_on && !repository.is_ancestor(&own, &landed)?
+        }
         None => false,
     })
 }
 
-/// Names the attempts of `decided`'s chain that still wait for a decision.
-pub fn still_open(catalog: &Catalog, decided: &Record) -> Result<Option<String>> {
+/// A reverted attempt that shares work with `record`. Git takes that work for merged.
+pub fn reverted_relative(catalog: &Catalog, record: &Record) -> Result<Option<AttemptId>> {
+    let records = run_of(catalog, record)?;
+    for reverted in records
+        .iter()
+        .filter(|other| other.outcome == Some(Outcome::Reverted))
+    {
+        let (own, theirs) = (chain_of(catalog, record)?, chain_of(catalog, reverted)?);
+        let is_shared = |own: &Record| {
+            theirs
+                .iter()
+                .any(|other| other.attempt_id == own.attempt_id)
+        };
+        if own.iter().filter(|own| own.branch.is_some()).any(is_shared) {
+            return Ok(Some(reverted.attempt_id.clone()));
+        }
+    }
+    Ok(None)
+}
+
+fn run_of(catalog: &Catalog, record: &Record) -> Result<Vec<Record>> {
     let query = Query {
-        run: Some(&decided.run_id),
+        run: Some(&record.run_id),
         oldest_first: true,
         ..Query::default()
     };
-    let records = catalog.ledger.lock().list(&query)?.records;
+    Ok(catalog.ledger.lock().list(&query)?.records)
+}
+
+/// Names the attempts of `decided`'s chain that still wait for a decision.
+pub fn still_open(catalog: &Catalog, decided: &Record) -> Result<Option<String>> {
+    let records = run_of(catalog, decided)?;
     let is_chained = |record: &Record| {
         record.parent.is_some()
             || records

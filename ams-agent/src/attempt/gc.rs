@@ -228,8 +228,9 @@ impl Collector<'_> {
             }
             Ok(false)
         };
-        // When in doubt, it stays.
-        for removed in fork::sweep(database, state.root(), &|id| is_wanted(id).unwrap_or(true))? {
+        // When in doubt, it stays. One look can miss a fork that is just being handed over.
+        let stays = |id: &AttemptId| (0..2).any(|_| is_wanted(id).unwrap_or(true));
+        for removed in fork::sweep(database, state.root(), &stays)? {
             self.chores.list(None, format!("removed {removed}"), Ok(()));
         }
         Ok(())

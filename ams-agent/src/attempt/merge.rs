@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::catalog::Catalog;
-use super::chain::settle;
+use super::chain::{reverted_relative, settle};
 use super::checks::{Check, Checks};
 use super::handle::Attempt;
 use crate::enforcer::client::Link;
@@ -68,10 +68,10 @@ pub fn merge(
     done(match pass_gates(catalog, &attempt, options, link) {
         Ok((outcome, message)) => {
             // First, so that repeating a merge that was cut off settles the rest.
-            if let Err(error) = settle(catalog, &attempt.record(), outcome) {
-                log::warn!(
-                    "not all attempts that {id} continued are marked as {outcome}: {error:#}"
-                );
+            if outcome == Outcome::Merged
+                && let Err(error) = settle(catalog, &attempt.record())
+            {
+                log::warn!("not all attempts that {id} continued are marked as merged: {error:#}");
             }
             attempt.conclude(outcome).map(|()| message)?
         }
@@ -107,6 +107,13 @@ fn pass_gates(
     let tip = repository.branch_tip(branch)?;
     let tip =
         tip.with_context(|| format!("the branch {branch} is gone: `ams diff {id}` has its patch"))?;
+    if let Some((reverted, base)) =
+        reverted_relative(catalog, &record)?.zip(record.base_commit.as_ref())
+    {
+        return refuse(format!(
+            "not merged: some of its work was reverted with {reverted}, and a merge would leave that out. `ams run -- git cherry-pick {base:.12}..{tip:.12}` makes an attempt with all of it"
+        ));
+    }
     let checks = Checks::load(attempt, &repository, options.policy)?;
     review_schema(&record, checks.schema_gate(), options.approve_schema)?;
 

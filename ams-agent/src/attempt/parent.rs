@@ -77,6 +77,14 @@ impl Parent {
             ensure!(is_there, lost("its conversation was cleared with age"));
         }
         let mut directory = checkpoint.directory.to_path_buf();
+        // Outside a repository, the latest attempt may be of any directory.
+        ensure!(
+            name.is_some()
+                || catalog.here().is_some()
+                || std::env::current_dir().is_ok_and(|here| here == directory),
+            "the latest attempt began in {}, and not here: `ams continue {id}` goes on with it, and `ams list` has the others",
+            directory.display()
+        );
         let (mut repository, mut work) = (None, None);
         if let Some(paths) = &manifest.repository {
             let opened = paths.open()?;
@@ -130,7 +138,9 @@ impl Parent {
             // With the first work they have gone to the branch.
             let lacks_edits = kept.dirty && self.work.is_none();
             spec.dirty = lacks_edits && repository.head()? == spec.policy.base;
-            if lacks_edits && !spec.dirty {
+            if spec.dirty {
+                log::info!("{id} left no work, so --dirty takes your edits as they are now");
+            } else if lacks_edits {
                 log::warn!("the edits that --dirty gave {id} are left out, since HEAD has moved");
             }
         }
@@ -164,12 +174,12 @@ impl Parent {
                 .any(|text| text.split('=').next() == Some(name))
         };
         let withheld = Vec::from_iter(kept.withheld.iter().filter(|name| !is_given(name)));
-        if !withheld.is_empty() {
-            log::warn!(
-                "give --env again for {}: ams stores no value that seems to be a credential",
-                some_of(withheld)
-            );
-        }
+        // It may have named the server that a key is meant for.
+        ensure!(
+            withheld.is_empty(),
+            "give --env again for {}, or --reset-options: ams stores no value that seems to be a credential",
+            some_of(withheld)
+        );
         Ok(spec)
     }
 

@@ -339,6 +339,11 @@ async fn mark_running(begun: &Begun, confined: Confined) -> Result<()> {
             );
             manifest.places = places.collect();
             manifest.beside = confined.beside.as_deref().map(Into::into);
+            manifest.copies_beside = confined
+                .copies_beside
+                .iter()
+                .map(|name| (&**name).into())
+                .collect();
         })
     };
     spawn_blocking(mark).await?

@@ -57,12 +57,19 @@ impl Attempt {
             .ok()
             .filter(|_| resolved(directory) == directory)
             .unwrap_or_default();
+        let copies = Vec::from_iter(
+            self.manifest
+                .read()
+                .copies_beside
+                .iter()
+                .map(|name| directory.join(&**name)),
+        );
         strays.retain(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let is_a_tools = name.starts_with('.')
                 || profiles::all().any(|tool| tool.root.as_deref() == Some(&name));
             let is_saved = has_copy && path.join(".git").is_file();
-            !is_a_tools && !is_saved && has_contents(path)
+            !is_a_tools && !is_saved && has_contents(path, &copies)
         });
         if strays.is_empty() {
             return Ok(None);
@@ -81,13 +88,15 @@ impl Attempt {
     }
 }
 
-/// Mount points leave empty files and directories.
-fn has_contents(top: &Path) -> bool {
+/// Mount points leave empty files and directories, and `copies` are ams's own.
+fn has_contents(top: &Path, copies: &[PathBuf]) -> bool {
     let mut pending: Vec<PathBuf> = vec![top.to_owned()];
     while let Some(path) = pending.pop() {
         match path.symlink_metadata() {
             Ok(found) if found.is_dir() => pending.extend(entries(&path).into_iter().flatten()),
-            Ok(found) if found.is_file() && found.len() > 0 => return true,
+            Ok(found) if found.is_file() && found.len() > 0 && !copies.contains(&path) => {
+                return true;
+            }
             _ => {}
         }
     }

@@ -14,7 +14,7 @@ use crate::profiles::expand;
 use crate::store::checkpoint::Session;
 use crate::store::layout::StateDir;
 use crate::util::fs::{create_private, if_present, replace};
-use crate::util::text::some_of;
+use crate::util::text::{inert, some_of};
 use crate::workspace::{At, is_plain_path, plain_files};
 
 const MOST_BYTES: u64 = 512 << 20;
@@ -83,13 +83,18 @@ impl Attempt {
             return Ok(());
         };
         let (store, mut restored) = (self.state.session(&session.name), Stamps::new());
+        touch(&store)?;
         for (name, stamp @ (_, time)) in stamps(&store, "".as_ref())? {
             let inner = PathBuf::from(name.replace(ANY_WORKSPACE, &self.workspace_in_names()));
             let to = home.join(&inner);
             // A link there leads to what the policy shows of the real home.
             if is_plain_path(home, &inner) && !to.is_symlink() {
-                let copied = if_present(copy(&store.join(&name), &to, time)).at(&to)?;
-                restored.extend(copied.map(|()| (name, stamp)));
+                match if_present(copy(&store.join(&name), &to, time)) {
+                    Err(error) if is_in_the_way(&error) => {
+                        log::warn!("its conversation lacks ~/{}: {error}", inert(&name))
+                    }
+                    copied => restored.extend(copied.at(&to)?.map(|()| (name, stamp))),
+                }
             }
         }
         let list = self.state.live_dir(&self.id).join(RESTORED);
@@ -122,25 +127,26 @@ impl Attempt {
         let (store, mut bytes, mut left_out) = (self.state.session(&session.name), 0, Vec::new());
         for (count, (inner, stamp @ (size, time))) in found.into_iter().enumerate() {
             let name = inner.replace(&self.workspace_in_names(), ANY_WORKSPACE);
-            let is_unchanged = restored.remove(&name) == Some(stamp);
+            let is_unchanged = restored.remove(&name) == Some(stamp) && store.join(&name).exists();
             bytes = size.saturating_add(bytes);
             let store = || match copy(&home.join(&inner), &store.join(&name), time) {
                 // A file has become a directory, or the reverse.
                 Err(error) if is_in_the_way(&error) => Ok(false),
                 copied => copied.map(|()| true).at(&store.join(&name)),
             };
-            if !is_unchanged && (bytes > MOST_BYTES || count >= MOST_FILES || !store()?) {
+            let is_unfit =
+                bytes > MOST_BYTES || count >= MOST_FILES || inner.contains(ANY_WORKSPACE);
+            if !is_unchanged && (is_unfit || !store()?) {
                 left_out.push(format!("~/{inner}"));
             }
         }
         for name in restored.keys() {
             if_present(fs::remove_file(store.join(name))).at(&store)?;
         }
-        let directory = if_present(File::open(&store)).at(&store)?;
-        (directory.iter()).try_for_each(|directory| directory.set_modified(SystemTime::now()))?;
+        let has_files = touch(&store)?;
         if let Some(checkpoint) = &mut self.manifest.read().checkpoint {
             checkpoint.session = Some(Session {
-                has_files: directory.is_some(),
+                has_files,
                 ..session
             });
         }
@@ -155,7 +161,17 @@ impl Attempt {
     }
 }
 
+/// Keeps a store that is in use from being cleared with age. False if there is none.
+fn touch(store: &Path) -> Result<bool> {
+    let touched = File::open(store).and_then(|directory| directory.set_modified(SystemTime::now()));
+    Ok(if_present(touched).at(store)?.is_some())
+}
+
+/// Or its name is too long.
 fn is_in_the_way(error: &io::Error) -> bool {
-    use ErrorKind::{AlreadyExists, IsADirectory, NotADirectory};
-    matches!(error.kind(), AlreadyExists | IsADirectory | NotADirectory)
+    use ErrorKind::{AlreadyExists, InvalidFilename, IsADirectory, NotADirectory};
+    matches!(
+        error.kind(),
+        AlreadyExists | InvalidFilename | IsADirectory | NotADirectory
+    )
 }

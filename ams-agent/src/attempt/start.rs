@@ -14,7 +14,7 @@ use super::scratch::PACKED_REFS;
 use super::spec::RunSpec;
 use crate::database::Lease;
 use crate::enforcer::protocol::Token;
-use crate::policy::{Checkout, Effective, load_for};
+use crate::policy::{Checkout, Effective, Options, load_for};
 use crate::sandbox::FAILED;
 use crate::sandbox::dirs::{Dirs, name_scratch};
 use crate::store::layout::StateDir;
@@ -63,8 +63,12 @@ pub fn begin(given: &RunSpec, parent: Option<Parent>) -> Result<Begun> {
         Some(repository) => Checkout::of(repository).found_from(&cwd),
         None => Checkout::plain(&cwd)?,
     };
-    let mut policy = load_for(&spec.policy, &checkout, &state)?;
-    policy.prepare_for(&spec.commands.concat())?;
+    let options = Options {
+        command: spec.commands.concat(),
+        ..spec.policy.clone()
+    };
+    let mut policy = load_for(&options, &checkout, &state)?;
+    policy.prepare_for(&options.command)?;
     let (copied, scratch) = (repository.filter(|_| !spec.here), name_scratch(&state)?);
     let ledger = Ledger::open(&state, policy.ledger.url.as_ref())?;
     let (record, starting) = mint(spec, &policy, &state, &ledger, repository, parent.as_ref())?;
@@ -152,9 +156,18 @@ fn find_place(spec: &RunSpec, parent: Option<&Parent>) -> Result<(PathBuf, Optio
         (Some(parent), _) if parent.repository.is_some() => {
             return Ok((parent.directory.clone(), parent.repository.clone()));
         }
-        (Some(Parent { directory, .. }), _) => directory
-            .canonicalize()
-            .with_context(|| format!("the earlier attempt worked in {}", directory.display()))?,
+        (Some(Parent { directory, .. }), _) => {
+            let worked = || format!("the earlier attempt worked in {}", directory.display());
+            let now = directory.canonicalize().with_context(worked)?;
+            // An attempt in a directory above it can have made that link.
+            ensure!(
+                now == *directory,
+                "{}, which now leads to {}: `ams run --here` starts anew",
+                worked(),
+                now.display()
+            );
+            now
+        }
         (None, Some(repo)) => repo
             .canonicalize()
             .with_context(|| format!("--repo {}", repo.display()))?,

@@ -16,7 +16,7 @@ impl Effective {
     }
 
     /// The agent that `command` is, or that a script among its arguments names, with the words after it.
-    fn agent_in(&self, command: &[OsString]) -> Option<(PresetName, Vec<OsString>)> {
+    pub(super) fn agent_in(&self, command: &[OsString]) -> Option<(PresetName, Vec<OsString>)> {
         let (program, arguments) = command.split_first()?;
         if let Some(agent) = self.agent_at(program.as_ref()) {
             return Some((agent, arguments.to_vec()));
@@ -67,13 +67,24 @@ impl Effective {
         paths.map(|path| path.as_str().to_owned()).collect()
     }
 
-    pub fn resume_of(&self, command: &[OsString]) -> Option<Resume> {
-        let ((agent, arguments), first) = (self.agent_in(command)?, command.first()?);
+    /// `earlier` is that of the attempt which this one continues.
+    pub fn resume_of(&self, command: &[OsString], earlier: Option<&Resume>) -> Option<Resume> {
+        let Some(((agent, arguments), first)) = self.agent_in(command).zip(command.first()) else {
+            return earlier.cloned();
+        };
         let sessions = &agent.preset().sessions;
         match self.agent_at(first.as_ref()) {
             Some(_) => sessions.resume(first, &arguments),
-            // A script's quoting is lost.
-            None => sessions.resume(&agent.base().into(), &[]),
+            // A script's quoting is lost, and it may only mention the agent.
+            None => {
+                let plain = sessions.resume(&agent.base().into(), &[])?;
+                Some(
+                    earlier
+                        .filter(|earlier| earlier.words == plain.words)
+                        .cloned()
+                        .unwrap_or(plain),
+                )
+            }
         }
     }
 

@@ -1,8 +1,8 @@
 //! What a policy needs to know of a repository. All of it is untrusted.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::Context as _;
 use git2::{ObjectType, TreeWalkMode, TreeWalkResult};
@@ -10,7 +10,6 @@ use git2::{ObjectType, TreeWalkMode, TreeWalkResult};
 use super::options::Context;
 use super::remote::Remote;
 use crate::store::ledger::Asker;
-use crate::util::fs::resolved;
 use crate::util::outside::Outside;
 use crate::workspace::Repository;
 
@@ -88,6 +87,7 @@ impl Checkout {
         Context {
             paths: self.paths(),
             remote: self.origin(),
+            start: self.start.clone(),
         }
     }
 
@@ -120,12 +120,7 @@ impl Checkout {
 
     /// Whether the repository could have put something at `path`.
     pub(super) fn controls(&self, path: &Path) -> bool {
-        // A directory that holds the caller's home is never made writable, and holds the caller's own files.
-        let home = env::home_dir().and_then(|home| home.canonicalize().ok());
-        let own = |root: &PathBuf| !home.as_ref().is_some_and(|home| home.starts_with(root));
-        let resolved = resolved(path);
-        let holds = |root: PathBuf| path.starts_with(&root) || resolved.starts_with(&root);
-        !path.is_absolute() || self.paths().into_iter().filter(own).any(holds)
+        self.context().controls(path)
     }
 
     /// For running a program that is surely not this repository's.

@@ -35,13 +35,16 @@ pub fn load_for(
         error.and(Flags::read(options, &Policy::presets(options.policy.as_deref())).err())
     })?;
     let (remote, notice) = origin::accepted(checkout, state, &policy, options)?;
-    let paths = checkout.paths();
+    let context = Context {
+        remote,
+        ..checkout.context()
+    };
     let machine = Machine {
         options,
         checkout,
         state,
     };
-    let mut effective = policy.effective(options, &Context { paths, remote }, &machine)?;
+    let mut effective = policy.effective(options, &context, &machine)?;
     effective.notices.extend(notice);
     let runs_command = |secret: &BrokeredSecret| matches!(secret.value, SecretValue::Command(_));
     if effective.secrets.iter().any(runs_command) {

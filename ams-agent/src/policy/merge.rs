@@ -61,7 +61,14 @@ impl Policy {
             .remote
             .as_ref()
             .and_then(|remote| environment.ssh_alias(remote));
-        network::add_rules(&mut effective, &merged, &flags, context, environment)?;
+        network::add_rules(
+            &mut effective,
+            &merged,
+            &flags,
+            &options.command,
+            context,
+            environment,
+        )?;
         let (secrets, hidden) = (&effective.secrets, &mut effective.secret_variables);
         hidden.extend(secrets.iter().map(|secret| secret.name.clone()));
         for host in secrets.iter().flat_map(|secret| &secret.hosts) {

@@ -1,6 +1,7 @@
 //! Gathers the rules: the file's, the command line's, the presets', then the defaults.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::Path;
 
 use super::error::MAX_RULES;
@@ -8,6 +9,7 @@ use super::file::Merged;
 use super::flags::Flags;
 use super::layers::Located;
 use super::mirrors::mirrors;
+use super::presets::{Invocation, conflicts};
 use super::schema::GitRemote;
 use super::{Context, Effect, Effective, Environment, PolicyError, Remote, Sourced};
 use crate::rules::{BrokeredSecret, Host, Reach, Requests, Rule, Target};
@@ -17,6 +19,7 @@ pub(super) fn add_rules(
     effective: &mut Effective,
     merged: &Merged,
     flags: &Flags,
+    command: &[OsString],
     context: &Context,
     environment: &dyn Environment,
 ) -> Result<(), PolicyError> {
@@ -50,11 +53,26 @@ pub(super) fn add_rules(
         .presets
         .iter()
         .flat_map(|word| effective.known_presets.named(&word.0));
-    for name in &BTreeSet::from_iter(listed.chain(flagged.iter().copied())) {
+    let names = BTreeSet::from_iter(listed.chain(flagged.iter().copied()));
+    effective
+        .presets
+        .extend(names.iter().filter(|name| name.preset().agent));
+    let invocation = Invocation {
+        context,
+        agent: effective.agent_in(command),
+    };
+    let mut conflicts = conflicts(effective, &invocation);
+    for name in &names {
         let preset = name.preset();
         let absent = files.as_ref().is_some_and(|all| !preset.is_used_by(all));
         if !absent || preset.manifests.is_empty() || flagged.contains(name) {
-            preset.apply(*name, effective, &context.paths, environment);
+            preset.apply(
+                *name,
+                effective,
+                &invocation,
+                conflicts.remove(name),
+                environment,
+            );
         }
         if let Some(set_up) = effective.set_ups.get_mut(name) {
             set_up.is_in_use = flagged.contains(name);

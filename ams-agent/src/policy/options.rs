@@ -1,6 +1,9 @@
 //! What a policy is asked for: the command line, and the repository.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::util::links::way_to;
 
 use super::remote::Remote;
 
@@ -22,6 +25,9 @@ pub struct Options {
     pub base: Option<String>,
     /// Ask no registry for its download host.
     pub offline: bool,
+    /// What is to run, which may name an agent and its profile.
+    #[serde(skip)]
+    pub command: Vec<OsString>,
 }
 
 /// The repository that the policy is for.
@@ -31,4 +37,22 @@ pub struct Context {
     pub paths: Vec<PathBuf>,
     /// The origin that the operator has accepted.
     pub remote: Option<Remote>,
+    /// The directory in which the command starts.
+    pub start: PathBuf,
+}
+
+impl Context {
+    /// Whether the repository could have put something at `path`, or chosen where it leads.
+    pub(super) fn controls(&self, path: &Path) -> bool {
+        // A directory that holds the caller's home is never made writable, and holds the caller's own files.
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        let own = |root: &&PathBuf| !home.as_ref().is_some_and(|home| home.starts_with(root));
+        let holds = |step: PathBuf| {
+            self.paths
+                .iter()
+                .filter(own)
+                .any(|root| step.starts_with(root))
+        };
+        !path.is_absolute() || way_to(path).chain([path.to_owned()]).any(holds)
+    }
 }

@@ -39,8 +39,8 @@ fn effective(text: &str, remote: &str, tenant: Option<&str>) -> Effective {
         ..Options::default()
     };
     let context = Context {
-        paths: Vec::new(),
         remote: Remote::parse(remote),
+        ..Context::default()
     };
     parse(text)
         .unwrap()
@@ -129,8 +129,8 @@ fn every_key_of_a_section_reaches_the_digest() {
     let samples = json!([true, false, 7, "2h", "2G", "NAME", "go", "none", "deny", "private", "read-only", "http://a.test", {"binding": "B"}]);
     let digest = |policy: &Value| {
         let context = Context {
-            paths: Vec::new(),
             remote: Remote::parse("https://git.test/x"),
+            ..Context::default()
         };
         let policy = parse(&policy.to_string()).ok()?;
         Some(

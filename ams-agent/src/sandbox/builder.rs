@@ -72,6 +72,8 @@ pub struct Confined {
     pub mounted: Vec<PathBuf>,
     /// The directory of the scratch home that holds the checkout, if one does.
     pub beside: Option<PathBuf>,
+    /// The copies that ams has put there, relative to it.
+    pub copies_beside: Vec<PathBuf>,
 }
 
 #[derive(Default)]
@@ -135,10 +137,15 @@ impl<'a> Sandbox<'a> {
     ) -> Result<Confined> {
         let (mut environment, weaknesses) = self.confine(&contents, watcher).await?;
         let (access, workspace) = (&environment.access, &environment.layout.workspace_at);
+        let beside = environment.layout.beside(contents.dirs);
         let confined = Confined {
             weaknesses,
             places: access.writable(),
-            beside: environment.layout.beside(contents.dirs),
+            copies_beside: beside
+                .iter()
+                .flat_map(|beside| environment.home.visible_files_in(beside))
+                .collect(),
+            beside,
             mounted: workspace
                 .iter()
                 .flat_map(|root| access.placed_in(root))

@@ -48,6 +48,9 @@ pub struct Manifest {
     /// The directory of the scratch home that holds the checkout, if one does.
     #[serde(default)]
     pub beside: Option<StoredPath>,
+    /// The caller's files of which ams put copies there, relative to it.
+    #[serde(default)]
+    pub copies_beside: Vec<StoredPath>,
     #[serde(deserialize_with = "Option::deserialize")]
     pub fork: Option<Lease>,
     #[serde(deserialize_with = "Option::deserialize")]
@@ -156,6 +159,7 @@ impl Manifest {
             confinement: None,
             places: Vec::new(),
             beside: None,
+            copies_beside: Vec::new(),
             fork: None,
             end: None,
             saved: None,

@@ -3,6 +3,7 @@
 pub mod checkpoint;
 pub mod dossier;
 pub mod events;
+mod frames;
 pub mod layout;
 pub mod ledger;
 pub mod lock;

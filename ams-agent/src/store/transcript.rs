@@ -1,6 +1,5 @@
 //! The stored output of a program that drew on a terminal, as the text that its user saw.
 
-use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -8,6 +7,7 @@ use avt::observer::Transcript as Scrolled;
 use avt::{ScreenKind, Terminal};
 use regex_lite::Regex;
 
+use super::frames::Frames;
 use super::layout::Evidence;
 use super::output::{Size, sizes};
 use crate::util::fs::if_present;
@@ -18,8 +18,18 @@ const MOST_BYTES: usize = 64 << 20;
 const MOST_TIME: Duration = Duration::from_secs(20);
 const LARGEST: (usize, usize) = (1000, 300);
 const CUT_OFF: &str = "[ams: the rest takes too long to lay out; `ams log --raw` has it]";
-/// After the first a frame is whole, and the others are about to remove one.
-const BETWEEN_FRAMES: [&str; 4] = ["\x1b[?2026l", "\x1b[?1049l", "\x1b[?1047l", "\x1b[2J"];
+const FRAME_BEGINS: &str = "\x1b[?2026h";
+const FRAME_ENDS: &str = "\x1b[?2026l";
+/// A program that marks no frames begins each with one of the last three.
+const BETWEEN_FRAMES: [&str; 7] = [
+    FRAME_BEGINS,
+    FRAME_ENDS,
+    "\x1b[?1049l",
+    "\x1b[?1047l",
+    "\x1b[2J",
+    "\x1b[H",
+    "\x1b[?25l",
+];
 
 pub struct Transcript {
     terminal: Terminal,
@@ -28,6 +38,8 @@ pub struct Transcript {
     sizes: Vec<Size>,
     offset: u64,
     frames: Frames,
+    is_in_frame: bool,
+    was_blank: bool,
     spent: (usize, Duration),
 }
 
@@ -48,6 +60,8 @@ impl Transcript {
             sizes,
             offset: 0,
             frames: Frames::default(),
+            is_in_frame: false,
+            was_blank: true,
             spent: Default::default(),
         }))
     }
@@ -73,9 +87,11 @@ impl Transcript {
                     .iter()
                     .any(|mark| rest[at..].starts_with(mark))
             };
-            if is_between(0) && self.is_full_screen() {
-                self.frames.show(self.terminal.screen().text(), &mut lines);
+            self.is_in_frame &= !rest.starts_with(FRAME_ENDS);
+            if is_between(0) && !self.is_in_frame && self.is_full_screen() {
+                self.frames.show(self.rows(), &mut lines);
             }
+            self.is_in_frame |= rest.starts_with(FRAME_BEGINS);
             let most = rest.ceil_char_boundary(PIECE);
             let escapes = rest[..most].match_indices('\x1b').map(|(at, _)| at);
             let end = escapes
@@ -93,18 +109,31 @@ impl Transcript {
                 .sum::<usize>();
             self.spent.1 += started.elapsed();
         }
-        lines
+        self.squeezed(lines)
     }
 
     /// The lines that are still on the screen.
     pub fn finish(mut self) -> Vec<String> {
         let (mut last, cut_off) = (Vec::new(), self.is_cut_off().then(|| CUT_OFF.to_owned()));
         if self.is_full_screen() {
-            self.frames.show(self.terminal.screen().text(), &mut last);
+            self.frames.show(self.rows(), &mut last);
             self.frames.show(Vec::new(), &mut last);
         }
-        let first = self.scrolled.finish(&self.terminal);
-        first.into_iter().chain(last).chain(cut_off).collect()
+        let first = std::mem::take(&mut self.scrolled).finish(&self.terminal);
+        self.squeezed(first.into_iter().chain(last).chain(cut_off).collect())
+    }
+
+    fn rows(&self) -> Vec<String> {
+        let rows = self.terminal.screen().visible_rows();
+        rows.map(|row| row.text().trim_end().to_owned()).collect()
+    }
+
+    /// With no two blank lines together.
+    fn squeezed(&mut self, mut lines: Vec<String>) -> Vec<String> {
+        lines.retain(|line| {
+            !(std::mem::replace(&mut self.was_blank, line.is_empty()) && line.is_empty())
+        });
+        lines
     }
 
     fn is_full_screen(&self) -> bool {
@@ -113,47 +142,6 @@ impl Transcript {
 
     fn is_cut_off(&self) -> bool {
         self.spent.0 > MOST_BYTES || self.spent.1 > MOST_TIME
-    }
-}
-
-/// A full-screen program scrolls by drawing anew, so the emulator keeps nothing that it has shown.
-#[derive(Default)]
-struct Frames {
-    last: Vec<String>,
-    /// Each line with the one above it. One who scrolls back and forth sees them again.
-    told: HashSet<(String, String)>,
-}
-
-impl Frames {
-    /// Adds to `lines` those of the last frame that have scrolled off, or all that are gone if the
-    /// screen is another. One that was only rewritten in its place, as a spinner is, does not count.
-    fn show(&mut self, frame: Vec<String>, lines: &mut Vec<String>) {
-        let frame = Vec::from_iter(frame.iter().map(|line| line.trim_end().to_owned()));
-        let last = std::mem::replace(&mut self.last, frame);
-        let has_words = |line: &&String| line.contains(char::is_alphanumeric);
-        let is_gone = |line: &&String| !self.last.contains(line);
-        let has_risen = |(row, line): &(usize, &String)| {
-            has_words(line)
-                && self.last.get(*row) != Some(line)
-                && self.last.iter().take(*row).any(|now| now == *line)
-        };
-        let worded = || last.iter().filter(has_words);
-        let end = match last.iter().enumerate().find(has_risen) {
-            Some((row, _)) => row,
-            None if self.last.is_empty()
-                || worded().filter(is_gone).count() * 2 > worded().count().max(4) =>
-            {
-                last.len()
-            }
-            None => 0,
-        };
-        let mut above = String::new();
-        for line in last.iter().take(end).filter(has_words) {
-            let pair = (std::mem::replace(&mut above, line.clone()), line.clone());
-            if is_gone(&line) && self.told.insert(pair) {
-                lines.push(line.clone());
-            }
-        }
     }
 }
 
@@ -195,7 +183,7 @@ mod tests {
         };
         let drawn = format!(
             "\x1b[?1049h{}\x1b[?1049lbye",
-            String::from_iter([1, 1, 2, 3].map(frame))
+            String::from_iter([1, 1, 2, 1, 2, 3].map(frame))
         );
         assert_eq!(
             read(&drawn).unwrap(),

@@ -108,10 +108,17 @@ pub fn is_credential(name: &str, value: &str) -> bool {
             .filter_map(|pair| pair.split_once('='))
             .find(|(name, value)| is_credential(name, value))
     };
-    !is_reference
-        && (names_credential(name)
-            || cleaned("", value).as_deref() != Some(value)
-            || is_in_query().is_some())
+    // As in `--sort-key name` and `USE_AUTH=true`.
+    let is_word = value.len() <= 5 && value.bytes().all(|byte| byte.is_ascii_alphabetic())
+        || ["0", "1"].contains(&value);
+    is_in_query().is_some()
+        || !is_reference
+            && (names_credential(name)
+                && !(is_word
+                    && ["key", "auth"]
+                        .iter()
+                        .any(|end| squeezed(name).ends_with(end)))
+                || cleaned("", value).as_deref() != Some(value))
 }
 
 fn names_credential(name: &str) -> bool {

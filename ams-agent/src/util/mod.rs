@@ -5,6 +5,7 @@ pub mod failpoint;
 pub mod follow;
 pub mod fs;
 pub mod http;
+pub mod links;
 pub mod literals;
 pub mod open_files;
 pub mod outside;

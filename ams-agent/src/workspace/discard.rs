@@ -69,7 +69,7 @@ impl Repository {
             let inner = inner.map_or(&nothing, |(_, inner)| inner);
             // If git cannot tell, it stays.
             if inner.holds_work()
-                && or_rejected(self.uses(&submodule, id, saved, inner))?.unwrap_or(true)
+                && or_rejected(self.uses(&submodule, id, saved, inner, bases))?.unwrap_or(true)
             {
                 kept.push(stays(&submodule, "the superproject's history points to it"));
             } else {
@@ -80,7 +80,14 @@ impl Repository {
     }
 
     /// Whether a commit here, merged by ams or by hand, points to the work in `submodule`.
-    fn uses(&self, submodule: &Self, id: &AttemptId, saved: &Saved, inner: &Saved) -> Result<bool> {
+    fn uses(
+        &self,
+        submodule: &Self,
+        id: &AttemptId,
+        saved: &Saved,
+        inner: &Saved,
+        bases: &[String],
+    ) -> Result<bool> {
         let since = |saved: &Saved| saved.base.as_ref().map(|base| format!("^{base}"));
         let side = format!("--glob={}*", side_refs(id));
         let list = submodule.git().offline().args(["rev-list", &side]);
@@ -92,9 +99,10 @@ impl Repository {
             return Ok(!sought.is_empty());
         }
         let log = (self.git().offline())
-            .words("log --all --max-count=1 --format=%H --diff-merges=separate --no-patch")
+            .words("log --all --ignore-missing --max-count=1 --format=%H --diff-merges=separate --no-patch")
             .words("--no-renames --no-show-signature --ignore-submodules=none")
-            .args(sought);
+            .args(sought)
+            .args(bases);
         Ok(!log.args(since(saved)).args(["--"]).text()?.is_empty())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 use std::str::FromStr;
@@ -9,9 +10,11 @@ use std::str::FromStr;
 use serde_json::Value;
 use serde_with::DeserializeFromStr;
 
+use crate::policy::Context;
 use crate::policy::caller::{absolute_path_in, in_home};
-use crate::profiles::{Format, Table};
+use crate::profiles::{Format, Table, merge};
 use crate::util::fs::if_present;
+use crate::util::links::resolve;
 use crate::util::small_files;
 use crate::util::text::decode;
 
@@ -38,8 +41,9 @@ pub struct AgentFiles<'a> {
     json_has_comments: bool,
     /// False for a tenant, which gets none of the caller's files.
     pub is_caller: bool,
-    /// The repository's directories.
-    pub checkout: &'a [PathBuf],
+    pub context: &'a Context,
+    /// A settings file, and the profile that the command lays over it.
+    pub profile: Option<(PathBuf, PathBuf)>,
     tables: RefCell<HashMap<PathBuf, Result<Rc<Table>, String>>>,
 }
 
@@ -48,13 +52,14 @@ impl<'a> AgentFiles<'a> {
         moved: &'a BTreeMap<String, String>,
         json_has_comments: bool,
         is_caller: bool,
-        checkout: &'a [PathBuf],
+        context: &'a Context,
     ) -> Self {
         Self {
             moved,
             json_has_comments,
             is_caller,
-            checkout,
+            context,
+            profile: None,
             tables: RefCell::default(),
         }
     }
@@ -76,17 +81,43 @@ impl<'a> AgentFiles<'a> {
         found.filter(|_| self.is_caller)
     }
 
+    /// One that is kept in the repository is read only as a plain file there.
+    pub fn text(&self, path: &Path) -> Result<Option<String>, String> {
+        let links = resolve(path).into_iter().flat_map(|found| found.links);
+        let mut holders = links.filter_map(|(at, _)| Some(at.parent()?.to_owned()));
+        match holders.any(|holder| self.context.controls(&holder)) {
+            true => Err(format!(
+                "{} leads through a link in the repository",
+                path.display()
+            )),
+            false => text(path),
+        }
+    }
+
     pub fn table(&self, path: &Path) -> Result<Rc<Table>, String> {
         let mut tables = self.tables.borrow_mut();
-        let read = || {
+        let parse = |path| {
             table(
                 path,
-                text(path)?.as_deref().unwrap_or_default(),
+                &self.text(path)?.unwrap_or_default(),
                 self.json_has_comments,
             )
-            .map(Rc::new)
+        };
+        let read = || {
+            let mut own = parse(path)?;
+            if let Some(profile) = self.profile_of(path) {
+                merge(&mut own, parse(profile)?);
+            }
+            Ok(Rc::new(own))
         };
         tables.entry(path.to_owned()).or_insert_with(read).clone()
+    }
+
+    pub fn profile_of(&self, path: &Path) -> Option<&Path> {
+        self.profile
+            .as_ref()
+            .filter(|(usual, _)| usual == path)
+            .map(|(_, profile)| &**profile)
     }
 
     /// For a file that the repository may have made, and so may be huge, or a pipe.
@@ -104,6 +135,15 @@ fn unreadable(path: &Path, error: &std::io::Error) -> String {
 
 /// The error names the file. `None` if it is missing, as `~/.env` is where it is a virtualenv.
 pub fn text(path: &Path) -> Result<Option<String>, String> {
+    if path
+        .metadata()
+        .is_ok_and(|found| found.file_type().is_fifo())
+    {
+        return Err(format!(
+            "{} is a pipe, which ams does not wait for",
+            path.display()
+        ));
+    }
     let bytes = if_present(std::fs::read(path)).or_else(|error| match path.is_dir() {
         true => Ok(None),
         false => Err(unreadable(path, &error)),

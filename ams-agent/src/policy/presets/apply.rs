@@ -1,13 +1,12 @@
 //! What a preset adds to the policy in force.
 
-use std::path::PathBuf;
-
 use jiff::Timestamp;
 
 use super::agent_files::AgentFiles;
 use super::catalog::PresetName;
 use super::following::Followed;
 use super::home_file::Json;
+use super::invocation::Invocation;
 use super::labels::Label;
 use super::preset::{Connectors, Preset, PresetHost, PresetRegistry, ReadRule};
 use super::set_up::SetUp;
@@ -20,24 +19,20 @@ use crate::types::settings::HomeFile;
 use crate::util::text::span;
 
 impl Preset {
-    /// `checkout` are the repository's directories.
+    /// With a `conflict`, it opens nothing.
     pub(in crate::policy) fn apply(
         &'static self,
         name: PresetName,
         effective: &mut Effective,
-        checkout: &[PathBuf],
+        invocation: &Invocation,
+        conflict: Option<String>,
         environment: &dyn Environment,
     ) {
         effective.presets.insert(name);
-        let files = AgentFiles::new(
-            &self.moved,
-            self.json_has_comments,
-            effective.tenant.is_none(),
-            checkout,
-        );
+        let files = invocation.files_of(name, effective);
         let mut set_up = self.set_up.find(&files);
-        let mut followed = self
-            .follow_servers(&files, effective)
+        let mut followed = conflict
+            .map_or_else(|| self.follow_servers(&files, effective), Err)
             .unwrap_or_else(|why| {
                 // Its usual server is not where the caller's key and prompts go.
                 set_up
@@ -116,6 +111,13 @@ impl Preset {
             .iter()
             .map(|copy| (&copy.path, copy.contents(files, added(&copy.path), set_up)));
         let mut copies = Vec::from_iter(copies);
+        if let Some(profiles) = &self.profiles
+            && let Some(usual) = files.find(&profiles.of)
+        {
+            effective
+                .home_files
+                .extend(profiles.others(&usual, files.profile_of(&usual)));
+        }
         if let Some(file) = &self.login {
             let found = if needs_login {
                 file.find(files)

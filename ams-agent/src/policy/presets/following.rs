@@ -13,6 +13,7 @@ use crate::profiles::{Table, merge};
 use crate::rules::{BrokeredSecret, Rule, RuleError, SecretValue};
 use crate::types::secret::SecretSource;
 use crate::util::credentials::{cleaned, is_credential_header};
+use crate::util::literals::seems_secret;
 
 /// The attempt's variable for a key that has none outside.
 pub const OWN_KEY: &str = "AMS_AGENT_KEY";
@@ -60,8 +61,11 @@ impl Following<'_> {
     pub fn without_credentials(&mut self, file: &Path, table: &Value) -> Value {
         let clean = |(name, value): (&String, &Value)| {
             // Any header may hold a key, under any name.
-            let clean = cleaned(name, &text_of(value)?)
-                .filter(|_| !name.ends_with("_HEADERS") && !is_credential_header(name));
+            let clean = cleaned(name, &text_of(value)?).filter(|clean| {
+                !name.ends_with("_HEADERS")
+                    && !is_credential_header(name)
+                    && !seems_secret(name, clean)
+            });
             if clean.is_none() {
                 let file = file.display();
                 self.followed.notices.push(format!(

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_with::DeserializeFromStr;
 
-use super::agent_files::{AgentFiles, InHome, text};
+use super::agent_files::{AgentFiles, InHome};
 use super::set_up::SetUp;
 use super::tables::{kept, only_at, render, value_at};
 use super::withhold;
@@ -79,13 +79,13 @@ impl HomeFileCopy {
     ) -> Result<Option<String>, String> {
         let original = self.original(files);
         if !self.is_table() {
-            return self.plain(original.filter(|_| self.text.is_none()), set_up);
+            return self.plain(files, original.filter(|_| self.text.is_none()), set_up);
         }
         let own = original
             .as_deref()
             .map(|path| files.table(path))
             .transpose()?;
-        let mut table = self.filter(&own.unwrap_or_default(), files.checkout);
+        let mut table = self.filter(&own.unwrap_or_default(), &files.context.paths);
         let mut withheld = Vec::new();
         withhold::from_table(&mut table, &[], &mut withheld);
         // A key that the gateway holds is not missing.
@@ -115,12 +115,13 @@ impl HomeFileCopy {
 
     fn plain(
         &self,
+        files: &AgentFiles,
         original: Option<PathBuf>,
         set_up: &mut SetUp,
     ) -> Result<Option<String>, String> {
         let mut contents = self.text.clone();
         if let Some(file) = original
-            && let Some(own) = text(&file)?
+            && let Some(own) = files.text(&file)?
         {
             let clean = without_literals(&own);
             set_up

@@ -37,7 +37,10 @@ pub struct Login {
 impl LoginFile {
     /// `None` unless the caller has signed in there.
     pub fn find(&'static self, files: &AgentFiles) -> Result<Option<(Login, Table)>, String> {
-        let Some(original) = files.find(&self.path) else {
+        let Some(original) = files
+            .find(&self.path)
+            .filter(|path| !files.context.controls(path))
+        else {
             return Ok(None);
         };
         let copy = self.copy_of(&*files.table(&original)?);

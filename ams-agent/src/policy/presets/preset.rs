@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::home_file::{HomeFileCopy, Json};
 use super::login::LoginFile;
+use super::profile::Profiles;
 use super::session::Sessions;
 use super::set_up::SetUpPaths;
 use super::sources::Credentials;
@@ -31,6 +32,7 @@ pub struct Preset {
     pub(super) moved: BTreeMap<String, String>,
     pub(super) json_has_comments: bool,
     pub(super) credentials: Credentials,
+    pub(super) profiles: Option<Profiles>,
     pub(super) login: Option<LoginFile>,
     pub(super) connectors: Option<Connectors>,
     pub(super) home_files: Vec<HomeFileCopy>,

@@ -24,24 +24,18 @@ const PROVIDER_KEYS: [&str; 10] = [
 impl Following<'_> {
     /// Tells whether the agent goes on to use its usual keys.
     pub fn follow_provider(&mut self) -> Result<bool, String> {
-        let chosen = self
-            .sources
-            .files
+        let sources = self.sources;
+        if let Some((_, file, _)) = sources
+            .in_checkout
             .iter()
-            .filter(|(source, ..)| source.providers)
-            .find_map(|(source, file, table)| {
-                let name = table
-                    .get("model_provider")?
-                    .as_str()
-                    .filter(|name| *name != "openai")?;
-                Some((
-                    source,
-                    file,
-                    name,
-                    table.get("model_providers").and_then(|all| all.get(name)),
-                ))
-            });
-        let Some((source, file, name, provider)) = chosen else {
+            .find(|(source, _, table)| source.provider_in(table).is_some())
+        {
+            return Err(format!(
+                "{} names a provider, and leads into the repository, where no file can choose one: put a copy in its place",
+                file.display()
+            ));
+        }
+        let Some((source, file, name, provider)) = sources.provider() else {
             return Ok(true);
         };
         self.add(source, "model_provider", name.into());

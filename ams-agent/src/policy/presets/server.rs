@@ -26,6 +26,22 @@ impl Preset {
             keyed: None,
             followed: Followed::default(),
         };
+        for (source, file, table) in sources
+            .in_checkout
+            .iter()
+            .filter(|(source, ..)| !source.in_checkout)
+        {
+            if source
+                .variables
+                .iter()
+                .chain(&source.helper)
+                .any(|key| table.contains_key(key))
+            {
+                following.followed.notices.push(format!(
+                    "{} leads into the repository, so its variables and keys are left out: export them", file.display()
+                ));
+            }
+        }
         following.copy_variables();
         if following.goes_to_cloud()? {
             following.followed.is_elsewhere = true;
@@ -212,7 +228,7 @@ impl Following<'_> {
                     .any(|name| self.sources.key(server, name).is_some()))
         {
             return Err(format!(
-                "{} names the server {}, which no file in a repository can choose. `--env {variable}=URL` says where to go",
+                "{} names the server {}, which no file in or above a repository can choose. `--env {variable}=URL` says where to go",
                 file.display(),
                 inert(&without_logins(&named))
             ));

@@ -18,19 +18,25 @@ pub struct Sessions {
     resume: Vec<String>,
     /// Any of these arguments asks for an earlier conversation.
     pub asking: Vec<String>,
-    /// The options that a resumed agent gets again. One that ends in `=` takes a value.
+    /// The options that a resumed agent gets again. One that ends in `=` takes a value, and in `=...` a list.
     options: Vec<String>,
 }
 
 impl Sessions {
     /// For an agent that was started as `program` with `arguments`. `None` if it cannot resume.
     pub fn resume(&self, program: &OsString, arguments: &[OsString]) -> Option<Resume> {
-        let (mut options, mut rest) = (Vec::new(), arguments.iter());
+        let (mut options, mut rest) = (Vec::new(), arguments.iter().peekable());
         while let Some(word) = rest.next().filter(|word| *word != "--") {
             let text = word.to_string_lossy();
             let is_whole =
                 |known: &String| *known == text || known.ends_with('=') && text.starts_with(known);
-            if self.options.iter().any(is_whole) {
+            let name = text.split('=').next().unwrap_or_default();
+            if self.options.contains(&format!("{name}=...")) {
+                options.push(word.clone());
+                let is_value =
+                    |word: &&OsString| name == text && !word.as_encoded_bytes().starts_with(b"-");
+                options.extend(std::iter::from_fn(|| rest.next_if(is_value)).cloned());
+            } else if self.options.iter().any(is_whole) {
                 options.push(word.clone());
             } else if self.options.contains(&format!("{text}=")) {
                 options.extend([word].into_iter().chain(rest.next()).cloned());

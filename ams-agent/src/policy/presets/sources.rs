@@ -1,10 +1,11 @@
 //! Which server and which keys an agent would use outside. Only the caller's own variables and files
 //! have a say, and never the repository's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use rustix::fs::{Access, access};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -14,6 +15,7 @@ use crate::policy::caller::{in_home, variable};
 use crate::profiles::Table;
 use crate::rules::SecretValue;
 use crate::types::secret::{Secret, SecretSource};
+use crate::util::fs::resolved;
 
 /// The keys that the gateway holds in the agent's place.
 #[derive(Default, Deserialize)]
@@ -43,9 +45,9 @@ pub(super) struct Server {
 pub(super) struct Source {
     /// Absolute, or relative to the home.
     pub path: String,
-    /// It is relative to the checkout instead, where git usually ignores it. It chooses nothing, but
-    /// keeps the agent from going elsewhere than it says.
-    in_checkout: bool,
+    /// It is looked for in and above the checkout instead, where git usually ignores it. It chooses
+    /// nothing, but keeps the agent from going elsewhere than it says.
+    pub in_checkout: bool,
     /// The key of a table of variables, or `.` for the whole file.
     pub variables: Option<String>,
     /// Whether an exported variable wins over those.
@@ -80,6 +82,13 @@ impl Source {
         Some(server.fill(self.keys.get(variable).or(any)?))
     }
 
+    pub fn provider_in<'a>(&self, table: &'a Table) -> Option<&'a str> {
+        table
+            .get("model_provider")?
+            .as_str()
+            .filter(|name| self.providers && *name != "openai")
+    }
+
     fn variable_in(&self, table: &Table, name: &str) -> Option<Value> {
         value_at(table, &format!("{}/{name}", self.variables.as_ref()?))
     }
@@ -98,7 +107,7 @@ impl Server {
 /// The caller's sources, as they are now.
 pub(super) struct Sources<'a> {
     pub files: Vec<(&'a Source, PathBuf, Rc<Table>)>,
-    in_checkout: Vec<(&'a Source, PathBuf, Table)>,
+    pub in_checkout: Vec<(&'a Source, PathBuf, Table)>,
     /// Of a login, which a key in a file does not replace.
     has_login: bool,
 }
@@ -115,16 +124,44 @@ impl<'a> Sources<'a> {
     pub fn read(sources: &'a [Source], own: &AgentFiles, has_login: bool) -> Result<Self, String> {
         let (mut files, mut in_checkout) = (Vec::new(), Vec::new());
         for source in sources.iter().filter(|source| !source.in_checkout) {
-            let path = own.find(&source.path);
+            let mut path = own.find(&source.path);
+            // Dotfiles may be the very repository that the attempt works on.
+            let parts = Vec::from_iter(
+                path.iter()
+                    .flat_map(|path| [Some(&**path), own.profile_of(path)])
+                    .flatten()
+                    .map(Path::to_owned),
+            );
+            if parts.iter().any(|part| own.context.controls(part)) {
+                for part in parts {
+                    in_checkout.push((source, part.clone(), own.untrusted_table(&part)?));
+                }
+                path = None;
+            }
             let table = path.as_deref().map(|path| own.table(path)).transpose()?;
             files.push((source, path.unwrap_or_default(), table.unwrap_or_default()));
         }
+        // Agents look in the directory that they start in, and in those above it.
+        let home = in_home("").map(|home| resolved(&home));
+        let near = own
+            .context
+            .start
+            .ancestors()
+            .take_while(|above| Some(*above) != home.as_deref());
+        let near = BTreeSet::from_iter(near.chain(own.context.paths.iter().map(|root| &**root)));
         for source in sources
             .iter()
             .filter(|source| source.in_checkout && own.is_caller)
         {
-            for path in own.checkout.iter().map(|root| root.join(&source.path)) {
-                if files.iter().all(|(_, own, _)| *own != path) {
+            for path in near
+                .iter()
+                .rev()
+                .map(|directory| directory.join(&source.path))
+            {
+                // What the caller cannot read, its agent cannot either.
+                if files.iter().all(|(_, own, _)| *own != path)
+                    && access(&path, Access::READ_OK).is_ok()
+                {
                     in_checkout.push((source, path.clone(), own.untrusted_table(&path)?));
                 }
             }
@@ -162,6 +199,19 @@ impl<'a> Sources<'a> {
             }
         }
         servers
+    }
+
+    /// The provider of the caller's own that a file chooses: its name, and its settings.
+    pub fn provider(&self) -> Option<(&Source, &Path, &str, Option<&Value>)> {
+        self.files.iter().find_map(|(source, file, table)| {
+            let name = source.provider_in(table)?;
+            Some((
+                *source,
+                &**file,
+                name,
+                table.get("model_providers").and_then(|all| all.get(name)),
+            ))
+        })
     }
 
     /// As the agent would see it.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::profiles::{Table, merge};
+use crate::profiles::{Table, matches, merge};
 
 /// The value at `way`, whose keys are parted by `/`. `NAME=value`, or a list of such, counts as a table.
 pub fn value_at(table: &Table, way: &str) -> Option<Value> {
@@ -26,10 +26,14 @@ pub fn only_at(way: &str, value: Value) -> Table {
     }
 }
 
-/// Only what `own` has at these `ways`.
+/// Only what `own` has at these `ways`. In a key at the top, `*` stands for any text.
 pub fn kept(own: &Table, ways: &[String]) -> Table {
     let mut kept = Table::new();
     for way in ways {
+        let fitting = own
+            .iter()
+            .filter(|(key, _)| way.contains('*') && matches(way, key));
+        kept.extend(fitting.map(|(key, value)| (key.clone(), value.clone())));
         if let Some(value) = value_at(own, way) {
             merge(&mut kept, only_at(way, value));
         }

@@ -21,6 +21,7 @@ pub fn from_table(table: &mut Table, way: &[&str], withheld: &mut Vec<String>) {
                 is_free_form(&way) && looks_random(text)
                     || is_credential(key, text) && names_value(&way)
             }
+            Value::Number(number) => is_free_form(&way) && is_credential(key, &number.to_string()),
             _ => urls.into_iter().any(|url| is_credential("", url)),
         };
         match is_secret {
@@ -40,7 +41,7 @@ fn names_value(way: &[&str]) -> bool {
     // codex names variables under `env_key` and its like, and a bare `key` is one on the keyboard.
     let is_named = way
         .last()
-        .is_some_and(|key| *key != "key" && is_credential(key, "x"));
+        .is_some_and(|key| *key != "key" && is_credential(key, "some value"));
     is_free_form(way) || is_named && !way.iter().any(|key| key.starts_with("env_"))
 }
 
@@ -94,8 +95,8 @@ mod tests {
     fn credentials_go_wherever_they_stand_and_references_stay() {
         let harmless = json!({
             "command": "npx",
-            "args": ["-y", "server", "--port", "80", "--no-auth", "--verbose", "https://a.test/mcp"],
-            "env": {"LEVEL": "debug", "TOKEN": "${TOKEN}", "MAX_TOKENS": "4096"},
+            "args": ["-y", "server", "--port", "80", "--no-auth", "--verbose", "--sort-key", "name", "https://a.test/mcp"],
+            "env": {"LEVEL": "debug", "USE_AUTH": "true", "PROJECT_KEY": "ABC", "TOKEN": "${TOKEN}", "MAX_TOKENS": "4096"},
             "headers": {"Authorization": "Bearer ${TOKEN}", "X-Team": "web"},
             "bearer_token_env_var": "TOKEN",
             "apiKey": "{env:KEY}",
@@ -115,6 +116,8 @@ mod tests {
             json!({"headers": {"Authorization": "Bearer hunter2"}}),
             json!({"url": "https://a.test/mcp?apiKey=hunter2"}),
             json!({"url": "https://a.test/s/hunter2Aa0123456789/mcp"}),
+            json!({"url": "https://a.test/mcp?api_key=hunter2&p=${P}"}),
+            json!({"env": {"PGPASSWORD": 123456}}),
             json!({"oauth": {"clientSecret": "hunter2"}}),
             json!({"hooks": [{"command": "curl -H 'Authorization: Bearer hunter2' a.test"}]}),
         ] {

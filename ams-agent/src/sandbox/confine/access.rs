@@ -1,9 +1,10 @@
 //! Which files the attempt gets.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+
+use crate::util::links::{Resolved, resolve};
 
 /// The system, as far as programs need it. Not `/var` as a whole, nor `/run`: those hold other
 /// services' data and sockets.
@@ -62,9 +63,6 @@ pub const SCRATCH: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 pub fn is_scratch(path: &Path) -> bool {
     SCRATCH.iter().any(|scratch| path == Path::new(scratch))
 }
-
-/// The kernel's own limit.
-const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Right {
@@ -250,42 +248,6 @@ pub fn is_the_systems(path: &Path) -> bool {
     let usual = ["bin", "sbin", "lib", "local", "share", "games"];
     needed.any(|needed| Path::new(needed).starts_with(path))
         || is_in_usr_or_opt(path) && usual.iter().any(|name| path.ends_with(name))
-}
-
-pub struct Resolved {
-    pub path: PathBuf,
-    pub links: Vec<(PathBuf, PathBuf)>,
-}
-
-/// As `realpath`, but keeping the links that were followed. The path need not exist.
-pub fn resolve(path: &Path) -> Option<Resolved> {
-    let parts = |path: &Path| -> Vec<OsString> {
-        let parts = path.components().filter(|part| *part != Component::CurDir);
-        parts
-            .rev()
-            .map(|part| part.as_os_str().to_owned())
-            .collect()
-    };
-    let (mut real, mut links) = (PathBuf::new(), Vec::new());
-    let mut rest = parts(&std::path::absolute(path).ok()?);
-    while let Some(part) = rest.pop() {
-        if part == ".." {
-            real.pop();
-            continue;
-        }
-        real.push(part);
-        if real.parent().is_some()
-            && let Ok(target) = fs::read_link(&real)
-        {
-            rest.extend(parts(&target));
-            links.push((real.clone(), target));
-            real.pop();
-            if links.len() > MAX_LINKS {
-                return None;
-            }
-        }
-    }
-    Some(Resolved { path: real, links })
 }
 
 #[cfg(test)]

@@ -19,10 +19,11 @@ use crate::util::small_files::{self, MOST_BYTES, SmallFile};
 use crate::util::text::decode;
 
 const NEVER_COPIED: [&str; 4] = [".git", "__pycache__", ".DS_Store", ".system"];
-const SECRETS: [&str; 3] = [".env", ".env.local", "*.env"];
+const SECRETS: [&str; 4] = [".env", ".env.*", ".envrc", "*.env"];
 /// What a skill has installed is too much to copy, and is shown read-only.
 const INSTALLED: [&str; 3] = ["node_modules", ".venv", "venv"];
 const SCRIPTS: [&str; 9] = ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "rb"];
+const EXAMPLES: [&str; 3] = ["example", "sample", "template"];
 const PROSE: [&str; 4] = ["md", "mdc", "markdown", "txt"];
 /// As deep as agents follow them.
 const IMPORT_DEPTH: usize = 5;
@@ -160,6 +161,11 @@ impl Draft<'_> {
         self.notices.extend(notices.into_iter().chain(cleaned));
         for path in shown {
             self.access.add(&path, Right::Read);
+            let installed = Place {
+                outside: Some(path.clone()),
+                name: None,
+            };
+            self.hide_secrets(&installed, &[".env*".into(), "*/.env*".into()]);
             self.shown.extend(
                 path.strip_prefix(top)
                     .ok()
@@ -292,7 +298,9 @@ fn is_secret(path: &Path) -> bool {
         .any(|above| above.is_dir() && is_dot_key(above));
     let own = Path::new(path.file_name().unwrap_or_default());
     in_key_directory
-        || !is_text && (is_key(own) || SECRETS.iter().any(|pattern| ends_with(path, pattern)))
+        || !is_text
+            && !has_extension(path, &EXAMPLES)
+            && (is_key(own) || SECRETS.iter().any(|pattern| ends_with(path, pattern)))
 }
 
 /// Such as `.ssh` or `.config/gh`.

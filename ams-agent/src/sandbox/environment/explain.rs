@@ -11,9 +11,10 @@ use super::layout::caller_home;
 use super::planned::Environment;
 use crate::policy::Effective;
 use crate::profiles::{is_key, may_hold_credential};
-use crate::sandbox::confine::access::{Right, SCRATCH, resolve};
+use crate::sandbox::confine::access::{Right, SCRATCH};
 use crate::sandbox::dirs::Dirs;
 use crate::util::fs::resolved;
+use crate::util::links::resolve;
 use crate::util::small_files::SmallFile;
 use crate::workspace::{Extras, Standing};
 

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use super::layout::caller_home;
 use crate::policy::{Effective, Policy};
 use crate::sandbox::confine::Abi;
-use crate::sandbox::confine::access::{Access, Right, SCRATCH, is_scratch, resolve};
+use crate::sandbox::confine::access::{Access, Right, SCRATCH, is_scratch};
 use crate::sandbox::dirs::Dirs;
 use crate::store::layout::StateDir;
+use crate::util::links::{resolve, way_to};
 
 const HOME: &str = "your home directory";
 
@@ -172,17 +173,4 @@ impl Guard {
 /// The real path, also of something that does not exist yet.
 fn real(path: &Path) -> PathBuf {
     way_to(path).last().unwrap_or_else(|| path.to_owned())
-}
-
-/// Each link on the way to `path`, and last the path itself. Whoever can replace any of them
-/// decides what `path` means.
-fn way_to(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let found = resolve(path).into_iter();
-    found.flat_map(|found| {
-        found
-            .links
-            .into_iter()
-            .map(|(at, _)| at)
-            .chain([found.path])
-    })
 }

@@ -73,6 +73,18 @@ impl Home {
         items.find(|item| !matches!(item, Item::Directory))
     }
 
+    /// Relative to `directory`, and less those beneath a name that starts with a dot.
+    pub fn visible_files_in(&self, directory: &Path) -> impl Iterator<Item = PathBuf> {
+        let files = self
+            .0
+            .iter()
+            .filter(|(_, item)| matches!(item, Item::File(SmallFile::Plain { .. })));
+        let inner = files.filter_map(move |(name, _)| name.strip_prefix(directory).ok());
+        inner
+            .filter(|name| !name.as_os_str().as_encoded_bytes().starts_with(b"."))
+            .map(Path::to_owned)
+    }
+
     pub fn caches(&self) -> impl Iterator<Item = (&Path, &'static Cache)> {
         self.0.iter().filter_map(|(name, item)| match item {
             Item::Cache(cache) => Some((name.as_path(), *cache)),

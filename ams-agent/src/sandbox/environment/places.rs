@@ -6,8 +6,8 @@ use super::guard::Guard;
 use super::layout::caller_home;
 use crate::policy::caller::absolute_path_in;
 use crate::profiles::{Profile, is_key};
-use crate::sandbox::confine::access::resolve;
 use crate::util::fs::resolved;
+use crate::util::links::resolve;
 
 /// The directories of the home that a variable moves for most tools.
 const BASES: [(&str, &str); 4] = [

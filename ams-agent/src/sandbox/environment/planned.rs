@@ -28,7 +28,7 @@ pub struct Environment {
     pub access: Access,
     pub variables: Variables,
     pub layout: Layout,
-    pub(super) home: Home,
+    pub(in crate::sandbox) home: Home,
     pub(super) guard: Guard,
     moved_caches: Vec<(PathBuf, &'static Cache)>,
     notices: Vec<String>,
