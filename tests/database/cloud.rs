@@ -48,6 +48,7 @@ pub struct State {
     pub outcome: &'static str,
     /// Lists answer 500.
     pub lists_fail: bool,
+    pub refuses_expiry: bool,
     /// What the list of endpoints answers in place of 200.
     pub endpoints_status: Option<u16>,
     /// `METHOD path` of every request.
@@ -251,7 +252,16 @@ impl State {
         let in_whole_seconds = wanted["expires_at"]
             .as_str()
             .is_some_and(|time| time.len() == 20);
-        if !in_whole_seconds || body["endpoints"] != json!([{"type": "read_write"}]) {
+        if self.refuses_expiry && in_whole_seconds {
+            return neon_error(
+                400,
+                "",
+                "branch expiration is not supported with the Data API",
+            );
+        }
+        if !(in_whole_seconds || self.refuses_expiry)
+            || body["endpoints"] != json!([{"type": "read_write"}])
+        {
             return neon_error(400, "", "bad request");
         }
         let taken: Vec<_> = self

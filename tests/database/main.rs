@@ -3,12 +3,15 @@
 mod chains;
 mod cloud;
 mod faults;
+mod findings;
 mod forks;
 mod gate;
 mod live;
+mod merging;
 mod neon;
 mod protection;
 mod review;
+mod sharing;
 mod shop;
 mod tls;
 mod tools;

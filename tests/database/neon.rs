@@ -257,3 +257,11 @@ fn the_parent_is_closed_on_neons_http_and_websocket_routes() {
     }
     assert_eq!(proxies.each_ref().map(|proxy| proxy.arrivals()), [0; 4]);
 }
+
+#[test]
+fn a_project_that_refuses_an_expiry_is_forked_without_one() {
+    let (shop, cloud) = start();
+    cloud.state().refuses_expiry = true;
+    shop.run(COUNT).prints("2 users").says("refuses an expiry");
+    assert_eq!(cloud.branch_names().len(), 1);
+}

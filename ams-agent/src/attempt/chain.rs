@@ -57,15 +57,14 @@ pub fn link_up(
         ignored: earlier.and_then(|earlier| earlier.ignored.clone()),
     });
     if let Some(parent) = parent {
-        manifest
-            .earlier_changes
-            .clone_from(&parent.record.schema_changes);
+        manifest.earlier_review = parent.record.review();
         let (own, earlier) = (
             &mut manifest.gates,
             parent.attempt.manifest.read().gates.clone(),
         );
         own.schema = own.schema.max(earlier.schema);
         own.validate = own.validate.take().or(earlier.validate);
+        own.migrate = own.migrate.take().or(earlier.migrate);
         own.health = own.health.take().or(earlier.health);
     }
 }

@@ -1,25 +1,28 @@
-//! Running `workspace.validate` and `workspace.health` on a commit. A check has the attempt's rules,
-//! presets and grants, and nothing that the attempt wrote but its branch.
+//! Running `database.migrate`, `workspace.validate` and `workspace.health` on a commit. A check has the
+//! attempt's rules, presets and grants, a fresh fork, and nothing that the attempt wrote but its branch.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::handle::Attempt;
 use super::start::gates_of;
 use crate::approvals::Grants;
+use crate::database::fork::Fork;
 use crate::enforcer::client::Link;
 use crate::policy::{self, Effective, asker};
 use crate::sandbox::dirs::{Dirs, name_scratch, remove_scratch};
 use crate::sandbox::{Contents, ReportMode, script};
 use crate::store::manifest::MergeGates;
-use crate::types::settings::SchemaGate;
+use crate::types::review::Review;
+use crate::types::settings::{Mode, SchemaGate};
 use crate::util::progress::with_progress;
 use crate::workspace::{Extras, Repository, remove_tree};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Check {
+    Migrate,
     Validate,
     Health,
 }
@@ -27,6 +30,7 @@ pub enum Check {
 impl Check {
     fn command(self, gates: &MergeGates) -> Option<&str> {
         match self {
+            Self::Migrate => gates.migrate.as_deref(),
             Self::Validate => gates.validate.as_deref(),
             Self::Health => gates.health.as_deref(),
         }
@@ -34,6 +38,7 @@ impl Check {
 
     fn key(self) -> &'static str {
         match self {
+            Self::Migrate => "database.migrate",
             Self::Validate => "workspace.validate",
             Self::Health => "workspace.health",
         }
@@ -91,39 +96,96 @@ impl<'a> Checks<'a> {
         both.max().unwrap_or_default()
     }
 
-    /// Returns why `commit` fails, if it does. An error is no verdict on the commit.
-    pub fn run(&self, check: Check, commit: &str, link: &mut Link) -> Result<Option<String>> {
-        let mut passed = Vec::new();
+    pub fn has(&self, check: Check) -> bool {
+        self.gates
+            .iter()
+            .any(|(gates, _)| check.command(gates).is_some())
+    }
+
+    /// Returns what the migrations did, or why `commit` fails. An error is no verdict on the commit.
+    pub fn run(
+        &self,
+        check: Check,
+        commit: &str,
+        link: &mut Link,
+    ) -> Result<Result<Option<Review>, String>> {
+        let (mut passed, mut rehearsed) = (Vec::new(), None::<Review>);
         for (gates, policy) in &self.gates {
             let Some(command) = check.command(gates) else {
                 continue;
             };
-            let scripts: Vec<_> = gates
-                .setup
-                .as_deref()
-                .into_iter()
-                .chain([command])
-                .collect();
+            // The merged code expects its schema.
+            let migrate = gates.migrate.as_deref().filter(|_| check != Check::Migrate);
+            let scripts = Vec::from_iter(
+                [gates.setup.as_deref(), migrate, Some(command)]
+                    .into_iter()
+                    .flatten(),
+            );
             if scripts == passed {
                 continue;
             }
             log::info!("running {}: {command}", check.key());
-            match self.run_scripts(gates, policy, &scripts, commit, link)? {
-                0 => passed = scripts,
-                code => return Ok(Some(format!("{} failed with status {code}", check.key()))),
+            match self.run_scripts(check, gates, policy, &scripts, commit, link)? {
+                (0, review) => {
+                    passed = scripts;
+                    review
+                        .into_iter()
+                        .for_each(|review| rehearsed.get_or_insert_default().extend(review));
+                }
+                (code, _) => return Ok(Err(format!("{} failed with status {code}", check.key()))),
             }
         }
-        Ok(None)
+        Ok(Ok(rehearsed))
+    }
+
+    /// No lease is stored: after a crash, `ams gc` finds the fork by its label.
+    async fn fork(&self, gates: &MergeGates, policy: &Effective) -> Result<Option<Fork>> {
+        let Attempt {
+            id,
+            state,
+            manifest,
+            ..
+        } = &**self.attempt;
+        let must_migrate = gates.migrate.is_some();
+        let had_none = manifest
+            .read()
+            .checkpoint
+            .as_ref()
+            .is_some_and(|own| own.options.no_db);
+        let Some(mut settings) = policy
+            .database
+            .clone()
+            .filter(|_| must_migrate || !had_none)
+        else {
+            ensure!(
+                !must_migrate,
+                "the attempt ran under `database.migrate`, and the policy no longer has a database to rehearse it on"
+            );
+            return Ok(None);
+        };
+        settings.keep_until_merge = false;
+        if must_migrate {
+            settings.mode = Mode::Fork;
+        }
+        match Fork::create(&settings, None, id, state.root(), &|_| Ok(())).await {
+            // A check need not use the database, and whoever merges may lack the parent's secret.
+            Err(error) if !must_migrate => {
+                log::warn!("the check runs without a database: {error:#}");
+                Ok(None)
+            }
+            created => created.map(Some),
+        }
     }
 
     fn run_scripts(
         &self,
+        check: Check,
         gates: &MergeGates,
         policy: &Effective,
         scripts: &[&str],
         commit: &str,
         link: &mut Link,
-    ) -> Result<u8> {
+    ) -> Result<(u8, Option<Review>)> {
         let Attempt {
             id,
             state,
@@ -150,7 +212,7 @@ impl<'a> Checks<'a> {
             workspace.prepare(commit, &id.branch(), &extras)
         })?;
         dirs.work_in(&workspace, &extras.directory);
-        let ran = link.run(async |enforcer| {
+        let (ran, review) = link.run(async |enforcer| {
             let grants = Grants::new(ledger.clone(), asker(policy, Some(id)));
             let _control = self.attempt.serve_control(
                 grants.clone(),
@@ -158,15 +220,16 @@ impl<'a> Checks<'a> {
                 Default::default(),
                 None,
             )?;
+            let mut fork = self.fork(gates, policy).await?;
             let contents = Contents {
                 state,
                 dirs: &dirs,
                 program: "/bin/sh".as_ref(),
                 variables: id.variables(),
                 grants: Some(grants),
-                fork: None,
+                fork: fork.as_mut(),
             };
-            script::run(
+            let ran = script::run(
                 enforcer,
                 scratch.cgroup,
                 policy,
@@ -174,7 +237,16 @@ impl<'a> Checks<'a> {
                 scripts,
                 ReportMode::AtOnce,
             )
-            .await
+            .await;
+            let mut review = None;
+            match fork {
+                Some(fork) if check == Check::Migrate => {
+                    review = Some(fork.finish(&|_| Ok(())).await)
+                }
+                Some(fork) => fork.discard(&|_| Ok(())).await,
+                None => {}
+            }
+            anyhow::Ok((ran?, review))
         })?;
         if ran.closed.cgroup_is_left {
             self.attempt.end_processes(link)?;
@@ -185,6 +257,6 @@ impl<'a> Checks<'a> {
             remove_scratch(state, &live, &scratch)
         })?;
         remove_tree(&live)?;
-        Ok(ran.code)
+        Ok((ran.code, review))
     }
 }

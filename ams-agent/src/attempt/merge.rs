@@ -11,13 +11,13 @@ use super::catalog::Catalog;
 use super::chain::{reverted_relative, settle};
 use super::checks::{Check, Checks};
 use super::handle::Attempt;
+use super::schema_gate::judge;
 use crate::enforcer::client::Link;
 use crate::types::id::AttemptId;
 use crate::types::record::{Outcome, Record};
-use crate::types::settings::SchemaGate;
+use crate::types::review::Review;
 use crate::util::failpoint;
 use crate::util::progress::with_progress;
-use crate::util::text::inert;
 use crate::workspace::{At, Landing, Merge, MergeTarget, Repository, WorkspaceError};
 
 #[derive(Clone, Copy)]
@@ -115,7 +115,20 @@ fn pass_gates(
         ));
     }
     let checks = Checks::load(attempt, &repository, options.policy)?;
-    review_schema(&record, checks.schema_gate(), options.approve_schema)?;
+    let review_schema = |rehearsed: Option<&Review>| {
+        judge(
+            id,
+            &record.review(),
+            rehearsed,
+            checks.schema_gate(),
+            options.approve_schema,
+        )
+        .map_or(Ok(()), refuse)
+    };
+    // One approval covers both, so they are shown together.
+    if !checks.has(Check::Migrate) {
+        review_schema(None)?;
+    }
 
     let lock = || MergeTarget::lock(&repository);
     let target = with_progress("waiting for another merge in this repository", lock)?;
@@ -141,10 +154,16 @@ fn pass_gates(
                 target.check_filtered(&landing)?;
                 target.commit(&landing)
             })?;
-            if let Some(failure) = checks.run(Check::Validate, &merge.after, link)? {
-                return refuse(format!(
-                    "{failure}, so {branch} is not merged and nothing was changed"
-                ));
+            for check in [Check::Migrate, Check::Validate] {
+                match checks.run(check, &merge.after, link)? {
+                    Err(failure) => {
+                        return refuse(format!(
+                            "{failure}, so {branch} is not merged and nothing was changed"
+                        ));
+                    }
+                    Ok(Some(rehearsed)) => review_schema(Some(&rehearsed))?,
+                    Ok(None) => {}
+                }
             }
             let begin = || {
                 anyhow::Ok(
@@ -170,7 +189,8 @@ fn pass_gates(
     let failure = match failure {
         None => checks
             .run(Check::Health, &merge.after, link)
-            .with_context(unchecked)?,
+            .with_context(unchecked)?
+            .err(),
         known => known,
     };
     let Some(failure) = failure else {
@@ -214,27 +234,5 @@ fn describe(attempt: &Attempt, repository: &Repository, Merge { before, after }:
         && let Some(warning) = attempt.describe(repository, before, after)
     {
         log::warn!("{warning}");
-    }
-}
-
-fn review_schema(record: &Record, gate: SchemaGate, approved: bool) -> Result<()> {
-    let (id, changes) = (&record.attempt_id, &record.schema_changes);
-    if changes.is_empty() || gate == SchemaGate::Allow {
-        return Ok(());
-    }
-    log::warn!("{id} changed the schema of its database:");
-    for change in changes {
-        // One line each, whatever an object is called.
-        log::warn!("  {}", inert(&change.to_string()));
-    }
-    match gate {
-        SchemaGate::Review if approved => Ok(()),
-        SchemaGate::Review => refuse(format!(
-            "not merged: if these are right, `ams merge {id} --approve-schema`"
-        )),
-        _ => refuse(
-            "not merged: `database.schema_changes` is `deny`, in its policy or in the present one"
-                .into(),
-        ),
     }
 }

@@ -16,6 +16,7 @@ mod result;
 mod review;
 mod run;
 mod save;
+mod schema_gate;
 mod scratch;
 mod session;
 mod space;

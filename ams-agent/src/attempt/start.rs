@@ -284,6 +284,10 @@ pub fn gates_of(policy: &Effective) -> MergeGates {
             .database
             .as_ref()
             .map(|database| database.schema_changes),
+        migrate: policy
+            .database
+            .as_ref()
+            .and_then(|database| database.migrate.clone()),
     }
 }
 

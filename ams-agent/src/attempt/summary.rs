@@ -40,6 +40,12 @@ pub fn closing_lines(record: &Record, saved: Option<&Saved>, can_resume: bool) -
         changes.sort_by_key(|change| !change.destructive);
         lines.push(format!("schema: {}", some_of(changes)));
     }
+    if !record.findings.is_empty() {
+        lines.push(format!("findings: {}", some_of(&record.findings)));
+    }
+    if !record.data_changes.is_empty() {
+        lines.push(format!("rows: {}", some_of(&record.data_changes)));
+    }
     if !record.denied.is_empty() {
         let places: BTreeSet<_> = record.denied.iter().map(ToString::to_string).collect();
         lines.push(format!("refused: {}", some_of(places)));

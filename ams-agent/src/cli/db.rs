@@ -32,6 +32,9 @@ pub struct Arguments {
     /// The repository; default: the current directory's
     #[arg(long, value_name = "DIR")]
     repo: Option<PathBuf>,
+    /// Use this tenant's database
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -59,6 +62,7 @@ impl Arguments {
         let repository = Repository::discover(self.repo.as_deref().unwrap_or(".".as_ref()))?;
         let options = Options {
             policy: self.policy.clone(),
+            tenant: self.tenant.clone(),
             offline: true,
             ..Options::default()
         };

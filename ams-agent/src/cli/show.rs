@@ -85,6 +85,18 @@ pub fn run(chosen: &Chosen) -> Result<()> {
             ),
         )
     }));
+    rows.extend(
+        record
+            .findings
+            .iter()
+            .map(|finding| ("finding", Cell::styled(finding, BAD))),
+    );
+    rows.extend(
+        record
+            .data_changes
+            .iter()
+            .map(|change| ("rows", Cell::plain(change))),
+    );
     let weaker = record
         .confinement
         .iter()

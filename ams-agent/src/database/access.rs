@@ -14,5 +14,7 @@ pub struct ForkAccess {
     pub parent: String,
     /// The ids of databases that `owner` had before the attempt.
     pub inherited: Vec<String>,
+    /// Whether the parent needs connections of the same server.
+    pub shares_server: bool,
     pub notices: Vec<String>,
 }

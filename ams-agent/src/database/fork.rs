@@ -17,6 +17,7 @@ use super::variables::variables;
 use crate::enforcer::client::{Filter, PrivateListener};
 use crate::rules::Rules;
 use crate::types::id::AttemptId;
+use crate::types::review::Review;
 use crate::types::settings::{Database, Provider};
 use crate::util::failpoint;
 
@@ -113,7 +114,7 @@ impl Fork {
     }
 
     /// Closes the gate, compares the schema, and discards the fork unless it is to be kept.
-    pub async fn finish(mut self, save: Save<'_>) {
+    pub async fn finish(mut self, save: Save<'_>) -> Review {
         if !self.gate.is_some_and(Gate::close) {
             self.lease.mark_untouched();
         }
@@ -124,6 +125,15 @@ impl Fork {
                 log::warn!("{fork} stays until the attempt is merged or discarded");
             }
             Ok(_) => {}
+        }
+        self.lease.review()
+    }
+
+    /// Removes it without a comparison.
+    pub async fn discard(mut self, save: Save<'_>) {
+        drop(self.gate);
+        if let Err(why) = self.lease.conclude(true, save).await {
+            log::warn!("{}", not_removed(&self.lease, &why));
         }
     }
 }

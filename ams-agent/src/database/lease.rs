@@ -14,7 +14,7 @@ use super::schema::{self, Catalogue};
 use super::server::Server;
 use super::{Error, ForkAccess, Label, Protection, privileges};
 use crate::postgres::{self, Url};
-use crate::types::record::SchemaChange;
+use crate::types::review::{DataChange, Finding, Review, SchemaChange};
 use crate::types::settings::{Cloudflare, Database, Mode, Postgres, Provider};
 use crate::util::failpoint;
 
@@ -36,7 +36,11 @@ pub struct Lease {
     pub(super) config: Presence,
     /// Present while a comparison is due.
     before: Option<Catalogue>,
-    pub changes: Vec<SchemaChange>,
+    changes: Vec<SchemaChange>,
+    #[serde(default)]
+    findings: Vec<Finding>,
+    #[serde(default)]
+    data_changes: Vec<DataChange>,
     keep: bool,
 }
 
@@ -50,8 +54,38 @@ impl Lease {
             config: Presence::Absent,
             before: None,
             changes: Vec::new(),
+            findings: Vec::new(),
+            data_changes: Vec::new(),
             keep: false,
         }
+    }
+
+    pub fn review(&self) -> Review {
+        Review {
+            changes: self.changes.clone(),
+            findings: self.findings.clone(),
+            data_changes: self.data_changes.clone(),
+        }
+    }
+
+    fn set_review(&mut self, review: Review) {
+        Review {
+            changes: self.changes,
+            findings: self.findings,
+            data_changes: self.data_changes,
+        } = review;
+    }
+
+    /// How long a fork under `postgres` outlives its last opening, if nobody removes it.
+    fn life(&self, settings: &Postgres) -> Duration {
+        let days = if self.settings.keep_until_merge {
+            30
+        } else {
+            7
+        };
+        settings
+            .expires_after
+            .unwrap_or(Duration::from_hours(24 * days))
     }
 
     /// Whether anything may be left on a server.
@@ -69,6 +103,8 @@ impl Lease {
         (fits && is_kept).then(|| Self {
             settings: settings.clone(),
             changes: Vec::new(),
+            findings: Vec::new(),
+            data_changes: Vec::new(),
             ..self.clone()
         })
     }
@@ -141,8 +177,10 @@ impl Lease {
             failpoint::reached("database-hyperdrive");
         }
         // Until the comparison is made, the merge gate must assume the worst.
-        let pending = schema::unknown("the attempt was interrupted");
-        self.changes = before.iter().map(|_| pending.clone()).collect();
+        let pending = before
+            .as_ref()
+            .map(|_| schema::unknown("the attempt was interrupted"));
+        self.set_review(pending.unwrap_or_default());
         (self.before, self.keep) = (before, self.settings.keep_until_merge);
         self.save(save)?;
         Ok((access, protection))
@@ -156,7 +194,7 @@ impl Lease {
                 self.fork = Presence::Id(server.parent.server());
                 self.save(save)?;
                 let snapshot = server.recent_snapshot(settings.snapshot_max_age).await?;
-                let fork = server.fork(&self.label, snapshot);
+                let fork = server.fork(&self.label, snapshot, self.life(&settings));
                 let deadline = Deadline::new(timeout);
                 deadline.bound("cloning the snapshot", fork).await
             }
@@ -186,7 +224,7 @@ impl Lease {
             (Provider::Neon(_), None) => return Err(self.missing()),
             (Provider::Postgres(settings), _) => {
                 let server = self.server(settings, timeout).await?;
-                server.access(server.reopen(&self.label).await?)
+                server.access(server.reopen(&self.label, self.life(settings)).await?)
             }
         };
         access
@@ -213,18 +251,19 @@ impl Lease {
     pub async fn conclude(&mut self, decided: bool, save: Save<'_>) -> Result<bool, Error> {
         let timeout = self.settings.ready_timeout.max(CLEAN_UP_TIMEOUT);
         if let Some(before) = self.before.as_ref().filter(|_| !decided) {
-            let compare = async { before.changes(&self.login(timeout).await?).await };
-            self.changes = match Deadline::new(timeout).bound("comparing", compare).await {
-                Ok(changes) => changes,
+            let compare = async { before.review(&self.login(timeout).await?).await };
+            let review = match Deadline::new(timeout).bound("comparing", compare).await {
+                Ok(review) => review,
                 // Whoever has the secret can still compare.
                 Err(error @ (Error::Secret(_) | Error::Moved(..))) => return Err(error),
                 Err(Error::Postgres(error))
                     if error.code() == Some(&SqlState::UNDEFINED_DATABASE) =>
                 {
-                    vec![schema::database_dropped()]
+                    schema::database_dropped()
                 }
-                Err(error) => vec![schema::unknown(error)],
+                Err(error) => schema::unknown(error),
             };
+            self.set_review(review);
         }
         self.before = None;
         self.save(save)?;
@@ -242,7 +281,7 @@ impl Lease {
         match (&self.settings.provider, &self.fork, &self.choice) {
             (Provider::Postgres(settings), ..) => {
                 let server = self.server(settings, timeout).await?;
-                server.reopen(&self.label).await
+                server.reopen(&self.label, self.life(settings)).await
             }
             (Provider::Neon(settings), Presence::Id(branch), Some(choice)) => {
                 Project::new(settings, timeout)?.login(branch, choice).await

@@ -12,12 +12,10 @@ use super::Error;
 use super::neon::{Choice, Project};
 use crate::postgres::Url;
 use crate::rules::{Host, Rules};
-use crate::types::settings::{Database, Provider};
+use crate::types::settings::{DATABASE_PORTS, Database, Provider};
 
 const REASON: &str =
     "this is the protected database; use DATABASE_URL, which leads to the attempt's fork";
-/// PostgreSQL's own port, PgBouncer's and Supavisor's.
-const USUAL_PORTS: [u16; 3] = [5432, 6432, 6543];
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 /// Where Neon's endpoints are. These are closed without asking its API.
 const NEON_DOMAINS: [&str; 2] = ["aws.neon.tech", "azure.neon.tech"];
@@ -132,9 +130,9 @@ fn is_local(host: &str) -> bool {
 fn ports(host: &str, port: u16) -> Vec<u16> {
     // One machine often runs several servers, and the usual port may be another's.
     let local = is_local(host);
-    let usual = USUAL_PORTS
+    let usual = DATABASE_PORTS
         .into_iter()
-        .filter(|_| !local || USUAL_PORTS.contains(&port));
+        .filter(|_| !local || DATABASE_PORTS.contains(&port));
     usual.filter(|usual| *usual != port).chain([port]).collect()
 }
 

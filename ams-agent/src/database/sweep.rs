@@ -16,7 +16,8 @@ use crate::types::id::AttemptId;
 use crate::types::settings::{Database, Provider};
 use crate::util::runtime::block_on;
 
-/// Removes what this state directory's attempts made, except for the `wanted` ones, and says what.
+/// Removes what this state directory's attempts made, except for the `wanted` ones, and any fork that
+/// has expired. It says what.
 ///
 /// `wanted` is asked after the listing, since an attempt is live before it creates anything.
 pub fn sweep(
@@ -47,6 +48,11 @@ pub fn sweep(
                 for label in server.forks().await? {
                     if orphan(&label) && server.discard(&label).await? {
                         removed.push(format!("the database fork {}", label.name()));
+                    }
+                }
+                for label in server.expired_forks().await? {
+                    if server.discard(&label).await? {
+                        removed.push(format!("the expired database fork {}", label.name()));
                     }
                 }
                 for name in server.drop_snapshots(false).await? {

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use super::http::segment;
 use super::resource::Presence;
 use super::{ForkAccess, Lease};
+use crate::types::settings::VARIABLE_PARTS;
 use crate::util::random::random_hex;
 
 pub fn variables(
@@ -32,6 +33,26 @@ pub fn variables(
         ("PGSSLMODE", "disable".to_owned()),
     ];
     let mut variables = Vec::from(fixed.map(|(name, value)| (name.to_owned(), value)));
+    // In the order of `VARIABLE_PARTS`.
+    let parts = [
+        url(fork),
+        gate.ip().to_string(),
+        gate.port().to_string(),
+        fork.clone(),
+        user.clone(),
+        placeholder.clone(),
+    ];
+    for (name, template) in &lease.settings.variables {
+        let fill = |text: String, (part, value): (&&str, &String)| text.replace(part, value);
+        variables.retain(|(fixed, _)| fixed != name);
+        variables.push((
+            name.clone(),
+            VARIABLE_PARTS
+                .iter()
+                .zip(&parts)
+                .fold(template.clone(), fill),
+        ));
+    }
     if let Some(hyperdrive) = &lease.settings.hyperdrive {
         let binding = &hyperdrive.binding;
         // Older versions of wrangler read the second.

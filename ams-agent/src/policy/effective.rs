@@ -213,6 +213,8 @@ fn show_database<S: Serializer>(database: &Option<Database>, to: S) -> Result<S:
         hyperdrive,
         aliases,
         ready_timeout: _,
+        variables,
+        migrate,
     }) = database
     else {
         return to.serialize_none();
@@ -222,6 +224,7 @@ fn show_database<S: Serializer>(database: &Option<Database>, to: S) -> Result<S:
             url,
             direct_url: _,
             snapshot_max_age: _,
+            expires_after: _,
         }) => ("postgres", show_source(url)),
         Provider::Neon(Neon {
             project_id,
@@ -236,7 +239,7 @@ fn show_database<S: Serializer>(database: &Option<Database>, to: S) -> Result<S:
             json!({"project_id": project_id, "branch": parent_branch}),
         ),
     };
-    let shown = json!({
+    let mut shown = json!({
         "provider": provider,
         "parent": parent,
         "mode": mode,
@@ -245,6 +248,13 @@ fn show_database<S: Serializer>(database: &Option<Database>, to: S) -> Result<S:
         "aliases": aliases,
         "hyperdrive": hyperdrive.as_ref().map(|Hyperdrive { binding, account: _ }| binding),
     });
+    // A policy without these keeps its released digest.
+    if !variables.is_empty() {
+        shown["variables"] = json!(variables);
+    }
+    if let Some(migrate) = migrate {
+        shown["migrate"] = json!(migrate);
+    }
     shown.serialize(to)
 }
 

@@ -46,6 +46,7 @@ pub fn load_for(
     };
     let mut effective = policy.effective(options, &context, &machine)?;
     effective.notices.extend(notice);
+    effective.withhold_parent_logins();
     let runs_command = |secret: &BrokeredSecret| matches!(secret.value, SecretValue::Command(_));
     if effective.secrets.iter().any(runs_command) {
         let writable = Vec::from_iter(effective.files.write.iter().map(|path| resolved(path)));

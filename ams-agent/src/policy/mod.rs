@@ -20,6 +20,7 @@ mod mirrors;
 mod network;
 mod options;
 mod origin;
+mod parent_login;
 mod presets;
 mod registries;
 mod remarks;

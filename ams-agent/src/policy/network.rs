@@ -14,6 +14,7 @@ use super::schema::GitRemote;
 use super::{Context, Effect, Effective, Environment, PolicyError, Remote, Sourced};
 use crate::rules::{BrokeredSecret, Host, Reach, Requests, Rule, Target};
 use crate::types::event::Protocol;
+use crate::types::settings::DATABASE_PORTS;
 
 pub(super) fn add_rules(
     effective: &mut Effective,
@@ -92,7 +93,25 @@ pub(super) fn add_rules(
         add_remote(effective, remote, network.git_remote.unwrap_or(default));
     }
     warn_of_ineffective_rules(effective);
+    warn_of_open_databases(effective);
     Ok(())
+}
+
+fn warn_of_open_databases(effective: &mut Effective) {
+    let is_database = |sourced: &&Sourced| {
+        let mut ports = sourced.rule.open_ports().into_iter().flatten();
+        sourced.effect == Effect::Allow && ports.any(|port| DATABASE_PORTS.contains(&port))
+    };
+    if let Some(Sourced { rule, source, .. }) = effective
+        .listed
+        .iter()
+        .find(is_database)
+        .filter(|_| effective.database.is_none())
+    {
+        effective.notices.push(format!(
+            "{source} opens {rule}, where the attempt may change a real database: a `database` section gives it a fork instead"
+        ));
+    }
 }
 
 /// Whether the operator allows only some requests there, which a default must not undo.

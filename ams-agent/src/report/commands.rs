@@ -23,9 +23,9 @@ pub fn of(record: &Record, suggestion: &Suggestion) -> Vec<Next> {
     } else if record.unsaved {
         offer("Save its work", "ams gc".to_owned());
     } else if record.branch.is_some() && record.outcome.is_none() {
-        match record.schema_changes[..] {
-            [] => offer("Merge", format!("ams merge {id}")),
-            _ => offer(
+        match record.review().needs_approval() {
+            false => offer("Merge", format!("ams merge {id}")),
+            true => offer(
                 "Merge, schema and all",
                 format!("ams merge {id} --approve-schema"),
             ),

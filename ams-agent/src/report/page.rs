@@ -87,22 +87,49 @@ fn figures(record: &Record, network: &Destinations) -> Markup {
 }
 
 pub fn schema(record: &Record) -> Markup {
-    let mut changes: Vec<_> = record.schema_changes.iter().collect();
-    if changes.is_empty() {
+    let review = record.review();
+    if review.changes.is_empty() && review.data_changes.is_empty() {
         return nothing("No schema change is recorded.");
     }
-    changes.sort_by_key(|change| !change.destructive);
-    let more = changes.len().saturating_sub(MAX_SCHEMA_CHANGES);
+    let (mut groups, mut room) = (review.by_table(), MAX_SCHEMA_CHANGES);
+    groups.retain_mut(|(_, changes)| {
+        changes.truncate(room);
+        room -= changes.len();
+        !changes.is_empty()
+    });
+    let more = review.changes.len().saturating_sub(MAX_SCHEMA_CHANGES)
+        + review.data_changes.len().saturating_sub(MAX_SCHEMA_CHANGES);
     html! {
-        .card.scroll { table { tbody {
-            @for change in changes.iter().take(MAX_SCHEMA_CHANGES) {
-                tr {
-                    td { code { (shown(&change.object)) } }
-                    td { (shown(&change.change)) }
-                    td.number { @if change.destructive { span.tag.bad { "destructive" } } }
+        @if !groups.is_empty() {
+            .card.scroll { table { tbody {
+                @for (table, changes) in groups {
+                    tr { th colspan="3" { (shown(table.unwrap_or("Other objects"))) } }
+                    @for change in changes {
+                        tr {
+                            td { code { (shown(&change.object)) } }
+                            td {
+                                (shown(&change.change))
+                                @if let Some(text) = &change.text {
+                                    pre { @for line in text.lines() { (shown(line)) "\n" } }
+                                }
+                            }
+                            td.number { @if change.destructive { span.tag.bad { "destructive" } } }
+                        }
+                    }
                 }
-            }
-        } } }
+            } } }
+        }
+        @if !review.data_changes.is_empty() {
+            .card.scroll { table {
+                thead { tr { th { "Rows of" } th.number { "Inserted" } th.number { "Updated" } th.number { "Deleted" } } }
+                tbody { @for change in review.data_changes.iter().take(MAX_SCHEMA_CHANGES) {
+                    tr {
+                        td { code { (shown(&change.table)) } }
+                        @for count in [change.inserted, change.updated, change.deleted] { td.number { (crate::util::text::number(count)) } }
+                    }
+                } }
+            } }
+        }
         (left_out(more, "change", &format!("ams show {}", record.attempt_id)))
     }
 }

@@ -7,7 +7,10 @@ use serde::Serialize;
 use super::destinations::{Destinations, Group};
 use crate::policy::Risk;
 use crate::types::record::{Outcome, Record, Status};
+use crate::types::settings::DATABASE_PORTS;
 use crate::util::text::{counted, number, some_of};
+
+const FINDINGS_SHOWN: usize = 10;
 
 #[derive(Clone, Copy, derive_more::Display, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[display(rename_all = "snake_case")]
@@ -43,7 +46,10 @@ impl OverallVerdict {
             .failure
             .iter()
             .map(|failure| (Tone::Bad, format!("ams failed: {failure}")));
-        let all = failure.chain(schema(record)).chain(network(destinations));
+        let all = failure
+            .chain(database(record))
+            .chain(schema(record))
+            .chain(network(destinations));
         let all = all.chain(warnings.into_iter().map(|text| (Tone::Warn, text)));
         let mut findings: Vec<_> = all.map(|(tone, text)| Observation { tone, text }).collect();
         findings.sort_by_key(|finding| finding.tone);
@@ -74,6 +80,35 @@ impl OverallVerdict {
             findings,
         }
     }
+}
+
+fn database(record: &Record) -> Vec<(Tone, String)> {
+    let (shown, rest) = record
+        .findings
+        .split_at(record.findings.len().min(FINDINGS_SHOWN));
+    let mut lines = Vec::from_iter(shown.iter().map(|finding| (Tone::Bad, finding.to_string())));
+    lines.extend((!rest.is_empty()).then(|| {
+        (
+            Tone::Bad,
+            format!(
+                "{} in `ams show`",
+                counted(rest.len() as u64, "more finding")
+            ),
+        )
+    }));
+    let overwritten = Vec::from_iter(
+        record
+            .data_changes
+            .iter()
+            .filter(|change| change.overwrites()),
+    );
+    lines.extend((!overwritten.is_empty()).then(|| {
+        (
+            Tone::Warn,
+            format!("It changed rows of {}", some_of(overwritten)),
+        )
+    }));
+    lines
 }
 
 fn schema(record: &Record) -> Option<(Tone, String)> {
@@ -112,6 +147,27 @@ fn network(all: &Destinations) -> Vec<(Tone, String)> {
     if !risky.is_empty() {
         let text = format!("Data could have left through {}", some_of(&risky));
         findings.push((Tone::Warn, text));
+    }
+    let is_database = |place: &&String| {
+        DATABASE_PORTS
+            .iter()
+            .any(|port| place.ends_with(&format!(":{port}")))
+    };
+    let databases = BTreeSet::from_iter(
+        all.allowed
+            .rows
+            .iter()
+            .map(|row| &row.destination)
+            .filter(is_database),
+    );
+    if !databases.is_empty() {
+        findings.push((
+            Tone::Warn,
+            format!(
+                "It reached a real database, and no fork, at {}",
+                some_of(databases)
+            ),
+        ));
     }
     if all.dropped > 0 {
         let count = number(all.dropped);

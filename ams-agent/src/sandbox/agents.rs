@@ -13,6 +13,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use crate::policy::{Effective, Login, PresetName};
 use crate::rules::{Rules, WEB_PORTS};
 use crate::types::event::{Event, EventSink, Protocol, Verdict};
+use crate::types::settings::DATABASE_PORTS;
 use crate::util::fs::replace;
 use crate::util::text::inert;
 
@@ -21,14 +22,23 @@ const LOOK_AT_LOGIN: Duration = Duration::from_secs(2);
 /// The kernel keeps no more of a program's name.
 const NAME_BYTES: usize = 15;
 
-/// Gives each refusal the preset that would cure it, and tells an agent's housekeeping from its work.
+/// Gives each refusal the preset or the fork that would cure it, and tells an agent's housekeeping from its work.
 pub fn naming_presets(sink: EventSink, policy: &Effective) -> EventSink {
     let (used, known, agent) = (
         policy.presets.clone(),
         policy.known_presets.clone(),
         policy.agent,
     );
+    let has_fork = policy.database.is_some();
     Arc::new(move |mut event| {
+        if !has_fork
+            && event.remedy.is_some()
+            && event
+                .port
+                .is_some_and(|port| DATABASE_PORTS.contains(&port))
+        {
+            event.reason += "; if this is your database, a `database` section in the policy gives the attempt a fork of it, which is safer than a rule";
+        }
         if let Some(agent) = used.iter().find(|agent| is_housekeeping(**agent, &event)) {
             event.reason = format!("{agent} asks there by itself, and does without the answer");
             (event.is_expected, event.remedy) = (true, None);

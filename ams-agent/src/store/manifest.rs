@@ -11,7 +11,8 @@ use super::layout::StateDir;
 use crate::database::Lease;
 use crate::enforcer::protocol::Token;
 use crate::types::id::AttemptId;
-use crate::types::record::{Changes, Denied, Outcome, Record, SchemaChange, Status};
+use crate::types::record::{Changes, Denied, Outcome, Record, Status};
+use crate::types::review::Review;
 use crate::types::secret::SecretSource;
 use crate::types::settings::SchemaGate;
 use crate::util::path::StoredPath;
@@ -76,9 +77,9 @@ pub struct Manifest {
     /// `None` for an attempt of the first release.
     #[serde(default)]
     pub checkpoint: Option<Checkpoint>,
-    /// What the attempts that it continues did to their schemas.
+    /// What the attempts that it continues did to their databases.
     #[serde(default)]
-    pub earlier_changes: Vec<SchemaChange>,
+    pub earlier_review: Review,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -112,6 +113,8 @@ pub struct MergeGates {
     pub validate: Option<String>,
     pub health: Option<String>,
     pub schema: Option<SchemaGate>,
+    #[serde(default)]
+    pub migrate: Option<String>,
 }
 
 /// What exists only while a sandbox does, and what recovery must find.
@@ -172,7 +175,7 @@ impl Manifest {
             reverting: None,
             outcome: None,
             checkpoint: None,
-            earlier_changes: Vec::new(),
+            earlier_review: Review::default(),
         }
     }
 
@@ -224,9 +227,14 @@ impl Manifest {
         if let Some(end) = self.end.clone() {
             (record.status, record.exit_code) = (end.status, end.exit_code);
             (record.finished_at, record.denied) = (Some(end.at), end.denied);
-            if self.fork.is_some() || !self.earlier_changes.is_empty() {
-                let own = self.fork.iter().flat_map(|fork| &fork.changes);
-                record.schema_changes = self.earlier_changes.iter().chain(own).cloned().collect();
+            if self.fork.is_some() || self.earlier_review != Review::default() {
+                let mut review = self.earlier_review.clone();
+                review.extend(self.fork.as_ref().map(Lease::review).unwrap_or_default());
+                Review {
+                    changes: record.schema_changes,
+                    findings: record.findings,
+                    data_changes: record.data_changes,
+                } = review;
             }
         } else if self.confinement.is_some() {
             record.status = Status::Running;

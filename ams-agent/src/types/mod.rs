@@ -3,6 +3,7 @@
 pub mod event;
 pub mod id;
 pub mod record;
+pub mod review;
 pub mod secret;
 pub mod settings;
 pub mod title;

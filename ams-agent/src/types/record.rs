@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::event::{Protocol, place};
 use super::id::{AttemptId, RunId};
+use super::review::{DataChange, Finding, Review, SchemaChange};
 use super::title::Title;
 
 const VERSION: u32 = 1;
@@ -45,13 +46,17 @@ pub struct Record {
     /// What ams itself could not do. Null if only the command failed, or nothing did.
     #[serde(default)]
     pub failure: Option<String>,
-    /// The attempt that this one continues. `branch`, `changes` and `schema_changes` include its.
+    /// The attempt that this one continues. `branch`, `changes` and what is said of the database include its.
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub parent: Option<AttemptId>,
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub title: Option<Title>,
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub data_changes: Vec<DataChange>,
 }
 
 impl Record {
@@ -79,6 +84,16 @@ impl Record {
             failure: None,
             parent: None,
             title: None,
+            findings: Vec::new(),
+            data_changes: Vec::new(),
+        }
+    }
+
+    pub fn review(&self) -> Review {
+        Review {
+            changes: self.schema_changes.clone(),
+            findings: self.findings.clone(),
+            data_changes: self.data_changes.clone(),
         }
     }
 }
@@ -130,14 +145,6 @@ pub struct Denied {
     pub protocol: Protocol,
     pub reason: String,
     pub count: u64,
-}
-
-#[derive(Clone, Debug, Deserialize, Display, Eq, PartialEq, Serialize, JsonSchema)]
-#[display("{object}: {change}{}", if *destructive { " (destructive)" } else { "" })]
-pub struct SchemaChange {
-    pub object: String,
-    pub change: String,
-    pub destructive: bool,
 }
 
 /// What `ams show` adds to the record of a running attempt.

@@ -5,6 +5,7 @@
 
 mod pump;
 mod route;
+mod share;
 pub mod startup;
 
 use std::collections::HashSet;
@@ -13,6 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use rustls::pki_types::PrivateKeyDer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -23,6 +25,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::route::Router;
+use self::share::Share;
 use self::startup::{Malformed, Packet, Startup};
 use super::{Error, ForkAccess, Label};
 use crate::enforcer::client::PrivateListener;
@@ -33,6 +36,7 @@ use crate::util::tls::server_config;
 
 /// Further clients wait until one leaves.
 const MAX_CONNECTIONS: usize = 256;
+const TLS_HANDSHAKE: u8 = 0x16;
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Dropping it closes every connection.
@@ -43,6 +47,8 @@ pub struct Gate {
 
 struct Service {
     router: Router,
+    /// It is held from the question until the session is open.
+    share: Option<tokio::sync::Mutex<Share>>,
     used: AtomicBool,
     /// The cancel keys of open sessions. Any other key would belong to someone else's.
     keys: Mutex<HashSet<Vec<u8>>>,
@@ -55,6 +61,9 @@ struct ErrorReply(String, String);
 impl Gate {
     pub fn start(listener: PrivateListener, label: &Label, access: ForkAccess) -> Self {
         let service = Arc::new(Service {
+            share: access
+                .shares_server
+                .then(|| Share::new(access.admin.clone()).into()),
             router: Router::new(label, access),
             used: AtomicBool::new(false),
             keys: Mutex::default(),
@@ -117,14 +126,22 @@ impl Service {
         &self,
         client: TcpStream,
     ) -> io::Result<(Box<dyn Stream>, Result<Packet, Malformed>)> {
+        // With `sslnegotiation=direct` a client does not ask.
+        let mut first = [0];
+        let is_direct = client.peek(&mut first).await? == 1 && first == [TLS_HANDSHAKE];
         let mut client: Box<dyn Stream> = Box::new(client);
-        let mut packet = read_packet(&mut client).await?;
+        let mut packet = match is_direct {
+            true => Ok(Packet::Tls),
+            false => read_packet(&mut client).await?,
+        };
         if packet == Ok(Packet::Gss) {
             client.write_all(b"N").await?;
             packet = read_packet(&mut client).await?;
         }
         if packet == Ok(Packet::Tls) {
-            client.write_all(b"S").await?;
+            if !is_direct {
+                client.write_all(b"S").await?;
+            }
             let make = async || spawn_blocking(acceptor).await?.map_err(io::Error::other);
             let acceptor = self.tls.get_or_try_init(make).await?;
             client = Box::new(acceptor.accept(client).await?);
@@ -146,12 +163,22 @@ impl Service {
         if !startup.options.is_empty() {
             url = url.with_options(&startup.options);
         }
+        let mut share = OptionFuture::from(self.share.as_ref().map(|share| share.lock())).await;
+        // Every attempt gets one session.
+        let has_one = !lock(&self.keys).is_empty();
+        if let Some(share) = share.as_mut().filter(|_| has_one)
+            && !share.has_room().await?
+        {
+            let message = "ams: too many connections: attempts leave a fifth of the server's connections to the parent, so use a smaller pool";
+            return Err(ErrorReply("53300".to_owned(), message.to_owned()));
+        }
         self.used.store(true, Ordering::Relaxed);
         let mut session =
             (RawConnection::open(&url, &startup.parameters).await).map_err(Error::from)?;
         if let Some(extensions) = startup.declined {
             session.greeting.splice(..0, startup::decline(&extensions));
         }
+        lock(&self.keys).insert(session.cancel_key.clone());
         Ok(session)
     }
 
@@ -160,7 +187,6 @@ impl Service {
         mut client: Box<dyn Stream>,
         mut session: RawConnection,
     ) -> io::Result<()> {
-        lock(&self.keys).insert(session.cancel_key.clone());
         let carried = async {
             client.write_all(&session.greeting).await?;
             client.flush().await?;
@@ -186,7 +212,8 @@ fn acceptor() -> Result<TlsAcceptor, Box<dyn std::error::Error + Send + Sync>> {
     let made =
         rcgen::generate_simple_self_signed(["localhost".to_owned(), "127.0.0.1".to_owned()])?;
     let key = PrivateKeyDer::try_from(made.signing_key.serialize_der())?;
-    let config = server_config(vec![made.cert.into()], key)?;
+    let mut config = server_config(vec![made.cert.into()], key)?;
+    config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok(Arc::new(config).into())
 }
 

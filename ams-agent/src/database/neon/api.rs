@@ -108,15 +108,18 @@ impl<'a> Project<'a> {
         &self,
         label: &Label,
         parent: Option<String>,
-        expires_at: Timestamp,
+        expires_at: Option<Timestamp>,
         presence: &mut Presence,
     ) -> Result<CreatedBranch, Error> {
         let name = label.to_string();
         let mut body = json!({
-            "branch": {"name": name, "expires_at": format!("{expires_at:.0}")},
+            "branch": {"name": name},
             "endpoints": [{"type": "read_write"}],
             "annotation_value": {ANNOTATION: name, "ams-attempt": label.attempt},
         });
+        if let Some(expires_at) = expires_at {
+            body["branch"]["expires_at"] = json!(format!("{expires_at:.0}"));
+        }
         if let Some(parent) = parent {
             body["branch"]["parent_id"] = json!(parent);
         }

@@ -39,6 +39,7 @@ impl Choice {
             parent: login.database.clone(),
             login,
             inherited: self.inherited.clone(),
+            shares_server: false,
             notices: Vec::new(),
         }
     }
@@ -57,8 +58,25 @@ impl Project<'_> {
         let life = settings.expires_after.unwrap_or(usual).min(LONGEST_EXPIRY);
         let parent = self.parent().await?;
         let expires_at = (Timestamp::now().checked_add(life)).unwrap_or(Timestamp::MAX);
-        let created = self.create_branch(label, parent, expires_at, presence);
-        let created = created.await?;
+        let mut notices = Vec::new();
+        let created = match self
+            .create_branch(label, parent.clone(), Some(expires_at), presence)
+            .await
+        {
+            // As a project with the Data API does.
+            Err(Error::Refused {
+                status: 400 | 412 | 422,
+                message,
+                ..
+            }) if message.to_lowercase().contains("expir") => {
+                notices.push(
+                    "database: this project refuses an expiry, so only ams removes the branch"
+                        .to_owned(),
+                );
+                self.create_branch(label, parent, None, presence).await?
+            }
+            created => created?,
+        };
         failpoint::reached("database-branched");
         let (id, choice) = (&created.branch.id, choose(settings, &created.databases)?);
         self.wait_for(created.operations).await?;
@@ -70,9 +88,9 @@ impl Project<'_> {
 
         let client = self.first_answer(&login).await?;
         let (database, name) = (&choice.database, &created.branch.name);
-        let mut notices = vec![format!(
+        notices.push(format!(
             "database: forked {database} as the Neon branch {name}"
-        )];
+        ));
         let inspect = async {
             if let Err(Error::Link(link)) = privileges::cut_links(&client).await {
                 notices.push(format!("database: the fork can reach out through {link}"));

@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::lossy::fits;
 use super::object::Object;
-use crate::types::record::SchemaChange;
+use crate::types::review::{Finding, FindingKind, Review};
 
 /// A definition is quoted up to this many characters.
 const MAX_DETAIL: usize = 160;
@@ -11,7 +12,7 @@ const MAX_DETAIL: usize = 160;
 /// Dropping one of these loses data, even if another then takes its name.
 const HOLD_DATA: &[&str] = &["table", "column", "sequence", "schema"];
 
-pub fn compare(before: &[Object], after: &[Object]) -> Vec<SchemaChange> {
+pub fn compare(before: &[Object], after: &[Object]) -> Review {
     let mut pairs = Vec::new();
     let (gone, new) = (before.iter().collect(), after.iter().collect());
     let (gone, new) = pair_by(|o| &o.id, gone, new, &mut pairs);
@@ -22,7 +23,7 @@ pub fn compare(before: &[Object], after: &[Object]) -> Vec<SchemaChange> {
         .map(|old| old.part_of.as_str())
         .collect();
 
-    let mut changes = Vec::new();
+    let (mut changes, mut findings) = (Vec::new(), Vec::new());
     // A dropped table stands for all its parts.
     for old in gone
         .iter()
@@ -47,7 +48,13 @@ pub fn compare(before: &[Object], after: &[Object]) -> Vec<SchemaChange> {
             _ => new.change(detailed("created", new), false),
         });
     }
-    for (old, new) in pairs {
+    let types = pairs.iter().filter(|(old, _)| old.kind == "type");
+    let renamed = HashSet::<_>::from_iter(
+        types
+            .filter(|(old, new)| old.id == new.id)
+            .map(|(old, new)| (&*old.name, &*new.name)),
+    );
+    for &(old, new) in &pairs {
         if old.id == new.id && old.own_name != new.own_name {
             changes.push(new.change(format!("renamed from {}", old.name), false));
         }
@@ -56,10 +63,25 @@ pub fn compare(before: &[Object], after: &[Object]) -> Vec<SchemaChange> {
             changes.push(new.change("dropped and created again".to_owned(), true));
         } else if old.definition != new.definition {
             let change = format!("altered: {} -> {}", detail(old), detail(new));
-            changes.push(new.change(change, weakens(old, new)));
+            let (from, to) = (column_type(old), column_type(new));
+            let is_lossy = new.kind == "column"
+                && from != to
+                && !fits(from, to)
+                && !renamed.contains(&(from.trim_end_matches("[]"), to.trim_end_matches("[]")));
+            let change = new.change(change, is_lossy || weakens(old, new));
+            findings.extend(is_lossy.then(|| Finding {
+                kind: FindingKind::LossyType,
+                object: change.object.clone(),
+                message: format!("{to} cannot hold every value of {from}"),
+            }));
+            changes.push(change);
         }
     }
-    changes
+    Review {
+        changes,
+        findings,
+        data_changes: Vec::new(),
+    }
 }
 
 /// Moves the objects of one kind and key into `pairs`, and returns the rest of each side.

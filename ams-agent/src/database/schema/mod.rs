@@ -1,21 +1,31 @@
 //! Schema review: the fork's catalogue before the attempt and after it.
 
 mod compare;
+mod exposure;
+mod lossy;
 mod object;
+mod rows;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio_postgres::{Client, Row};
 
+use self::exposure::Exposure;
 use self::object::Object;
 use super::{Error, sql};
 use crate::postgres::{self, Url};
-use crate::types::record::SchemaChange;
+use crate::types::review::{Review, SchemaChange};
+use crate::util::literals::without_literals;
 
 /// A record lists this many changes, destructive ones first, and counts the rest.
 const MAX_CHANGES: usize = 1000;
+/// So many functions have their text in a record, each up to so many characters.
+const MAX_TEXTS: usize = 50;
+const MAX_TEXT: usize = 4000;
+const LOOK_AT_SESSIONS: Duration = Duration::from_millis(5);
 
 /// Overrides whatever the attempt has set on its role or its database. With `search_path` in its
 /// hands it could put functions of its own in place of those that describe it.
@@ -30,6 +40,11 @@ pub struct Catalogue {
     files: BTreeMap<String, u32>,
     /// Rows written from this transaction on are the attempt's.
     next_transaction: String,
+    /// `None` in a lease of the first release.
+    #[serde(default)]
+    exposures: Option<Vec<Exposure>>,
+    #[serde(default)]
+    rows: rows::Counts,
 }
 
 impl Catalogue {
@@ -43,31 +58,50 @@ impl Catalogue {
                      WHERE oid >= 16384 AND relkind = 'r' AND relpersistence <> 't'
                        AND pg_relation_size(oid) > 0";
         let next = "SELECT (txid_snapshot_xmax(txid_current_snapshot()) % 4294967296)::text";
-        let (objects, files, next) = tokio::try_join!(
+        let (objects, files, next, exposures) = tokio::try_join!(
             client.query_typed(include_str!("catalogue.sql"), &[]),
             client.query_typed(files, &[]),
             client.query_typed_one(next, &[]),
+            client.query_typed(include_str!("exposure.sql"), &[]),
         )?;
-        let objects = objects.iter().map(Object::from_row);
+        let mut objects = objects
+            .iter()
+            .map(Object::from_row)
+            .collect::<Result<Vec<_>, _>>()?;
+        Object::find_tables(&mut objects);
         let file = |row: &Row| Ok((row.try_get(0)?, row.try_get(1)?));
         Ok(Self {
-            objects: objects.collect::<Result<_, _>>()?,
+            objects,
             files: files.iter().map(file).collect::<Result<_, Error>>()?,
             next_transaction: next.try_get(0)?,
+            exposures: Some(
+                exposures
+                    .iter()
+                    .map(Exposure::from_row)
+                    .collect::<Result<_, _>>()?,
+            ),
+            rows: rows::counts(client).await?,
         })
     }
 
     /// What has changed since this was read.
-    pub async fn changes(&self, login: &Url) -> Result<Vec<SchemaChange>, Error> {
+    pub async fn review(&self, login: &Url) -> Result<Review, Error> {
         let client = postgres::connect(&login.with_options(SESSION)).await?;
-        // A statement outlives its killed client, and could commit after the comparison.
+        // A statement outlives its killed client, and could commit after the comparison. A session
+        // reports its rows as it ends.
         let end = "SELECT pg_terminate_backend(pid)::text FROM pg_stat_activity
                    WHERE datname = current_database() AND usename = current_user
                      AND pid <> pg_backend_pid()";
-        sql::texts(&client, end, &[]).await?;
+        while !sql::texts(&client, end, &[]).await?.is_empty() {
+            tokio::time::sleep(LOOK_AT_SESSIONS).await;
+        }
         let after = Self::read_from(&client).await?;
 
-        let mut changes = compare::compare(&self.objects, &after.objects);
+        let Review {
+            mut changes,
+            mut findings,
+            ..
+        } = compare::compare(&self.objects, &after.objects);
         for table in after.objects.iter().filter(|object| object.kind == "table") {
             if self.was_truncated(table, &after, &client).await? {
                 changes.push(table.change("truncated".to_owned(), true));
@@ -80,7 +114,50 @@ impl Catalogue {
             let more = format!("{} more changes", rest.len());
             changes.push(of_database(more, destructive));
         }
-        Ok(changes)
+        after.add_texts(&mut changes, &client).await?;
+        if let Some((before, after)) = self.exposures.as_ref().zip(after.exposures.as_ref()) {
+            findings.splice(..0, exposure::findings(before, after));
+        }
+        findings.truncate(MAX_CHANGES);
+        let mut data_changes = rows::since(&self.rows, after.rows);
+        data_changes.truncate(MAX_CHANGES);
+        Ok(Review {
+            changes,
+            findings,
+            data_changes,
+        })
+    }
+
+    /// Gives a function that was created or altered its text.
+    async fn add_texts(&self, changes: &mut [SchemaChange], client: &Client) -> Result<(), Error> {
+        let query =
+            "SELECT pg_get_functiondef(oid) FROM pg_proc WHERE oid = $1::oid AND prokind <> 'a'";
+        let written = changes.iter_mut().filter(|change| {
+            change.object.starts_with("function ")
+                && ["created", "altered"]
+                    .iter()
+                    .any(|verb| change.change.starts_with(verb))
+        });
+        for change in written.take(MAX_TEXTS) {
+            let is_it = |object: &&Object| {
+                object.kind == "function"
+                    && change.object.strip_prefix("function ") == Some(&object.name)
+            };
+            let Some(function) = self.objects.iter().find(is_it) else {
+                continue;
+            };
+            change.text = sql::texts(client, query, &[&function.id])
+                .await?
+                .pop()
+                .map(|text| {
+                    let text = without_literals(&text).unwrap_or(text);
+                    match text.char_indices().nth(MAX_TEXT) {
+                        Some((end, _)) => format!("{}...", &text[..end]),
+                        None => text.trim_end().to_owned(),
+                    }
+                });
+        }
+        Ok(())
     }
 
     /// `TRUNCATE` gives a table a new file. So do `VACUUM FULL`, which keeps each row's age, and
@@ -118,12 +195,19 @@ impl Catalogue {
 }
 
 /// Counts as destructive, so that no attempt passes review by making the comparison fail.
-pub fn unknown(why: impl Display) -> SchemaChange {
-    of_database(format!("not compared: {why}"), true)
+pub fn unknown(why: impl Display) -> Review {
+    only(of_database(format!("not compared: {why}"), true))
 }
 
-pub fn database_dropped() -> SchemaChange {
-    of_database("dropped".to_owned(), true)
+pub fn database_dropped() -> Review {
+    only(of_database("dropped".to_owned(), true))
+}
+
+fn only(change: SchemaChange) -> Review {
+    Review {
+        changes: vec![change],
+        ..Review::default()
+    }
 }
 
 fn of_database(change: String, destructive: bool) -> SchemaChange {
@@ -131,5 +215,7 @@ fn of_database(change: String, destructive: bool) -> SchemaChange {
         object: "database".to_owned(),
         change,
         destructive,
+        table: None,
+        text: None,
     }
 }

@@ -24,14 +24,20 @@ impl Server {
         self.snapshot_since(since.unwrap_or(Timestamp::MIN)).await
     }
 
-    pub async fn fork(&self, label: &Label, snapshot: Snapshot) -> Result<ForkAccess, Error> {
+    pub async fn fork(
+        &self,
+        label: &Label,
+        snapshot: Snapshot,
+        life: Duration,
+    ) -> Result<ForkAccess, Error> {
         let name = label.name();
         self.lock("pg_advisory_lock", &name).await?;
         // Membership is what lets the operator's role give objects to this one, and drop them.
         let (role, mark) = (ident(&name), literal(&label.to_string()));
         let create = format!(
             "CREATE ROLE {role} CREATEDB; COMMENT ON ROLE {role} IS {mark}; \
-             GRANT {role} TO CURRENT_USER"
+             GRANT {role} TO CURRENT_USER; {}",
+            expiry(&name, life)
         );
         let password = sql::set_password(&self.client, &create, &name).await?;
         failpoint::reached("database-role");
@@ -44,6 +50,14 @@ impl Server {
             self.copy_settings(&name)
         )?;
         let kept = privileges::hand_over(&inside, &name).await?;
+        for default in &snapshot.default_privileges {
+            // Its role or its schema may be gone by now, and then it has no effect on the parent either.
+            let _ = inside
+                .batch_execute(&format!(
+                    "ALTER DEFAULT PRIVILEGES FOR ROLE {role} {default}"
+                ))
+                .await;
+        }
 
         let mut notices = vec![format!(
             "database: forked {} from a snapshot that is {} old (`ams db refresh` takes a new one)",
@@ -67,6 +81,7 @@ impl Server {
             admin: self.url(&self.parent.database),
             parent: self.parent.database.clone(),
             inherited: Vec::new(),
+            shares_server: true,
             notices: Vec::new(),
         }
     }
@@ -117,8 +132,9 @@ impl Server {
 
     /// A way in as the fork's role, whose password is lost with the supervisor, and which the
     /// attempt may have changed.
-    pub async fn reopen(&self, label: &Label) -> Result<Url, Error> {
-        let password = sql::set_password(&self.client, "", &label.name()).await?;
+    pub async fn reopen(&self, label: &Label, life: Duration) -> Result<Url, Error> {
+        let password =
+            sql::set_password(&self.client, &expiry(&label.name(), life), &label.name()).await?;
         Ok(self.login(label, password))
     }
 
@@ -161,14 +177,32 @@ impl Server {
 
     /// The labels of all forks on the server.
     pub async fn forks(&self) -> Result<Vec<Label>, Error> {
-        let query = "SELECT rolname || ' ' || description
-                     FROM pg_roles JOIN pg_shdescription ON objoid = oid
-                     WHERE classoid = 'pg_authid'::regclass AND rolname LIKE 'ams%'";
-        let marked = sql::texts(&self.client, query, &[]).await?;
+        self.forks_where("true").await
+    }
+
+    /// Those that this role may remove, whoever made them, and that nobody uses.
+    pub async fn expired_forks(&self) -> Result<Vec<Label>, Error> {
+        self.forks_where("rolvaliduntil < now() AND pg_has_role(oid, 'MEMBER')
+                          AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE starts_with(usename, rolname))").await
+    }
+
+    async fn forks_where(&self, condition: &str) -> Result<Vec<Label>, Error> {
+        let query = format!(
+            "SELECT rolname || ' ' || description
+             FROM pg_roles JOIN pg_shdescription ON objoid = oid
+             WHERE classoid = 'pg_authid'::regclass AND rolname LIKE 'ams%' AND {condition}"
+        );
+        let marked = sql::texts(&self.client, &query, &[]).await?;
         let labels = marked.iter().filter_map(|row| {
             let (role, mark) = row.split_once(' ')?;
             Label::parse(mark).filter(|label| label.name() == role)
         });
         Ok(labels.collect())
     }
+}
+
+/// The role's own expiry marks the fork's: the attempt cannot change it, and any host can read it.
+fn expiry(role: &str, life: Duration) -> String {
+    let end = Timestamp::now().checked_add(life).unwrap_or(Timestamp::MAX);
+    format!("ALTER ROLE {} VALID UNTIL '{end:.0}'", ident(role))
 }

@@ -28,6 +28,9 @@ pub struct Snapshot {
     parent_id: String,
     pub taken_at: Timestamp,
     pub bytes: u64,
+    /// The parent's, for a fork's role: see `defaults.sql`.
+    #[serde(default)]
+    pub(super) default_privileges: Vec<String>,
 }
 
 impl Snapshot {
@@ -142,7 +145,9 @@ impl Server {
         inside.batch_execute("ANALYZE").await?;
         let size = "SELECT pg_database_size(current_database())";
         let bytes: i64 = inside.query_typed_one(size, &[]).await?.try_get(0)?;
+        let parent = postgres::connect(&self.url(&self.parent.database)).await?;
         let snapshot = Snapshot {
+            default_privileges: sql::texts(&parent, include_str!("defaults.sql"), &[]).await?,
             name,
             parent: self.parent.database.clone(),
             parent_id,

@@ -1,5 +1,6 @@
 //! The `database` section.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use crate::policy::error::{Fault, Faults};
 use crate::policy::layers::Located;
 use crate::rules::Destination;
 use crate::types::secret::SecretSource;
-use crate::types::settings::{self, Mode, SchemaGate};
+use crate::types::settings::{self, Mode, SchemaGate, VARIABLE_PARTS};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const NEON_API: &str = "https://console.neon.tech/api/v2";
@@ -46,7 +47,7 @@ pub struct Database {
     name: Option<Text>,
     /// neon: the role, if the parent has several.
     role: Option<Text>,
-    /// neon: when Neon itself deletes a fork that was left behind. At most 30d.
+    /// When Neon, or any `ams gc`, deletes a fork that was left behind. For neon, at most 30d.
     expires_after: Option<Located<Span>>,
     /// Default: fork.
     mode: Option<Mode>,
@@ -59,6 +60,10 @@ pub struct Database {
     /// The parent's other names, each HOST or HOST:PORT, to keep closed.
     aliases: Vec<Located<Text>>,
     hyperdrive: Option<Located<Hyperdrive>>,
+    /// More variables that lead to the fork. Each value may hold {url}, {host}, {port}, {name}, {user} and {password}.
+    variables: BTreeMap<VariableName, Located<Text>>,
+    /// A command that applies the migrations. A merge first rehearses it on a fresh fork.
+    migrate: Option<Text>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -133,7 +138,28 @@ impl Database {
             let checked = Destination::from_str(&alias.0).map_err(|error| alias.fault(error));
             aliases.push(faults.keep(checked).map(|_| alias.trimmed()));
         }
+        let mut variables = BTreeMap::new();
+        for (name, template) in &self.variables {
+            let rest = VARIABLE_PARTS
+                .iter()
+                .fold(template.0.clone(), |text, part| text.replace(part, ""));
+            let mut braced = rest
+                .split('{')
+                .skip(1)
+                .filter_map(|tail| Some(tail.split_once('}')?.0));
+            if let Some(word) =
+                braced.find(|word| word.bytes().all(|byte| byte.is_ascii_alphabetic()))
+            {
+                faults.push(template.fault(format!(
+                    "{{{word}}} is not known: use {}",
+                    VARIABLE_PARTS.join(", ")
+                )));
+            }
+            variables.insert(name.0.clone(), template.0.clone());
+        }
         Some(settings::Database {
+            variables,
+            migrate: self.migrate.as_ref().map(Text::trimmed),
             provider: provider?,
             mode: self.mode.unwrap_or_default(),
             schema_changes: self.schema_changes.unwrap_or_default(),
@@ -151,6 +177,7 @@ impl Database {
             url: self.url().required(base, line)?,
             direct_url: self.direct_url().source(base)?.filter(|_| is_current),
             snapshot_max_age: self.snapshot_max_age.map_or(24 * HOUR, |span| span.0),
+            expires_after: self.expires_after.as_ref().map(|expiry| expiry.0),
         })
     }
 

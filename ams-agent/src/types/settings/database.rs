@@ -1,11 +1,24 @@
 //! The policy's `database` section.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::types::secret::SecretSource;
+
+/// What a value of `variables` may name.
+pub const VARIABLE_PARTS: [&str; 6] = [
+    "{url}",
+    "{host}",
+    "{port}",
+    "{name}",
+    "{user}",
+    "{password}",
+];
+/// PostgreSQL's own port, PgBouncer's and Supavisor's.
+pub const DATABASE_PORTS: [u16; 3] = [5432, 6432, 6543];
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Database {
@@ -17,6 +30,12 @@ pub struct Database {
     pub ready_timeout: Duration,
     /// The parent's other names, each `HOST` or `HOST:PORT`.
     pub aliases: Vec<String>,
+    /// More variables that lead to the fork.
+    #[serde(default)]
+    pub variables: BTreeMap<String, String>,
+    /// The command that a merge rehearses on a fresh fork.
+    #[serde(default)]
+    pub migrate: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -51,6 +70,8 @@ pub struct Postgres {
     /// The way past a transaction pooler, where `url` leads to one.
     pub direct_url: Option<SecretSource>,
     pub snapshot_max_age: Duration,
+    #[serde(default)]
+    pub expires_after: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-pub use database::{Cloudflare, Database, Hyperdrive, Mode, Neon, Postgres, Provider, SchemaGate};
+pub use database::{
+    Cloudflare, DATABASE_PORTS, Database, Hyperdrive, Mode, Neon, Postgres, Provider, SchemaGate,
+    VARIABLE_PARTS,
+};
 
 use super::secret::SecretSource;
 
