@@ -54,7 +54,7 @@ pub(super) fn add_rules(
         .presets
         .iter()
         .flat_map(|word| effective.known_presets.named(&word.0));
-    let names = BTreeSet::from_iter(listed.chain(flagged.iter().copied()));
+    let names = Vec::from_iter(BTreeSet::from_iter(listed.chain(flagged.iter().copied())));
     effective
         .presets
         .extend(names.iter().filter(|name| name.preset().agent));
@@ -62,16 +62,19 @@ pub(super) fn add_rules(
         context,
         agent: effective.agent_in(command),
     };
-    let mut conflicts = conflicts(effective, &invocation);
+    let conflicts = conflicts(effective, &invocation);
     for name in &names {
-        let preset = name.preset();
+        let (preset, conflict) = (
+            name.preset(),
+            conflicts.iter().find(|(loser, _)| loser == name),
+        );
         let absent = files.as_ref().is_some_and(|all| !preset.is_used_by(all));
         if !absent || preset.manifests.is_empty() || flagged.contains(name) {
             preset.apply(
                 *name,
                 effective,
                 &invocation,
-                conflicts.remove(name),
+                conflict.map(|(_, why)| why.clone()),
                 environment,
             );
         }

@@ -16,8 +16,8 @@ enum Goes {
 }
 
 /// The agents of the policy that must open nothing, each with why. One that the command names stays.
-pub fn conflicts(effective: &Effective, invocation: &Invocation) -> BTreeMap<PresetName, String> {
-    let mut found = BTreeMap::new();
+pub fn conflicts(effective: &Effective, invocation: &Invocation) -> Vec<(PresetName, String)> {
+    let mut found = Vec::new();
     if effective.presets.len() < 2 {
         return found;
     }
