@@ -246,7 +246,10 @@ fn a_file_above_the_checkout_or_where_it_starts_sends_no_key_to_the_usual_server
             .exits(125)
     };
     for name in [".env", "work/app/.env"] {
-        let file = lab.write(name, format!("GOOGLE_GEMINI_BASE_URL={GATEWAY}"));
+        let file = lab.write(
+            name,
+            format!("NAME=O'Brien\rGOOGLE_GEMINI_BASE_URL={GATEWAY}"),
+        );
         refused().says("`--env GOOGLE_GEMINI_BASE_URL=URL`");
         std::fs::remove_file(file).unwrap();
     }

@@ -165,3 +165,30 @@ fn a_review_is_grouped_by_table_and_shows_a_functions_text_as_text() {
             .contains("SELECT 1 -- &lt;script&gt;")
     );
 }
+
+#[test]
+fn an_old_policy_is_a_finding_once_it_takes_effect_and_a_narrowing_is_none() {
+    let shop = with_strangers();
+    shop.server.sql(
+        "shop",
+        "SET ROLE app; CREATE POLICY everyone ON notes USING (true);
+         CREATE TABLE fenced (a int); ALTER TABLE fenced ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY everyone ON fenced FOR SELECT TO anon USING (true);
+         CREATE POLICY fence ON fenced AS RESTRICTIVE USING (a > 0);
+         CREATE VIEW shown AS SELECT * FROM fenced;
+         RESET ROLE; CREATE FOREIGN DATA WRAPPER bare; CREATE SERVER far FOREIGN DATA WRAPPER bare;
+         CREATE FOREIGN TABLE remote (a int) SERVER far; CREATE VIEW near AS TABLE remote; GRANT ALL ON remote, near TO anon",
+    );
+    shop.server.sql("postgres", "ALTER ROLE app SUPERUSER");
+    let narrowing = "
+        REVOKE SELECT ON orders FROM anon; GRANT SELECT (id) ON orders TO anon; ALTER TABLE fenced RENAME TO walled;
+        DROP POLICY everyone ON notes; CREATE POLICY everyone ON notes FOR SELECT USING (true);
+        CREATE POLICY both_of ON walled FOR DELETE USING (a = 1 AND (a = 2 OR true OR a = 3));
+        CREATE VIEW mine WITH (security_invoker) AS TABLE notes; CREATE VIEW outer_one AS TABLE mine;";
+    assert_eq!(findings(&run(&shop, narrowing)), [""; 0]);
+    let found = findings(&run(
+        &shop,
+        "GRANT SELECT ON notes TO anon; DROP POLICY fence ON fenced",
+    ));
+    assert_eq!(found, ["fenced", "notes"].map(|table| format!("open_policy: policy everyone on public.{table}: it is always true, so anon can read any row that a grant allows")));
+}

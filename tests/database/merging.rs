@@ -21,6 +21,9 @@ fn a_migration_that_the_attempt_never_ran_is_rehearsed_and_judged() {
         .says("table public.notes: dropped")
         .says("`deny`");
 
+    shop.configure("migrate: 'true'");
+    shop.run("touch file");
+    shop.ams("merge").run().exits(1).says("never connected");
     shop.configure(MIGRATE);
     shop.run("echo 'DROP TABLE missing;' > 1.sql");
     shop.ams("merge")

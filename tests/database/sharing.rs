@@ -37,10 +37,17 @@ sys.stdin.read()\""
 #[test]
 fn no_variable_passes_the_parents_password_and_variables_lead_to_the_fork() {
     let shop = Shop::new();
-    shop.set_env("POSTGRES_URL", postgres::url("app", "db.test"));
+    shop.set_env(
+        "POSTGRES_URL",
+        postgres::url("app", "db.test").replacen("://", "+asyncpg://", 1),
+    );
     shop.set_env(
         "JDBC_URL",
-        format!("jdbc:postgresql://db.test/shop?password={PASSWORD}"),
+        format!(
+            "jdbc:postgresql://db-pooler.test/shop?password=%{:x}{}",
+            PASSWORD.as_bytes()[0],
+            &PASSWORD[1..]
+        ),
     );
     shop.set_env("DB_PASSWORD", PASSWORD);
     shop.set_env("OTHER_URL", "postgres://me:other@elsewhere.test/a");

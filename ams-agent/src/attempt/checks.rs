@@ -58,7 +58,7 @@ impl<'a> Checks<'a> {
         repository: &'a Repository,
         policy: Option<&Path>,
     ) -> Result<Self> {
-        let (choice, gates) = {
+        let (choice, mut gates) = {
             let manifest = attempt.manifest.read();
             (manifest.policy.clone(), manifest.gates.clone())
         };
@@ -83,6 +83,10 @@ impl<'a> Checks<'a> {
             log::warn!("the attempt's own gates run under the present policy: {error:#}");
             present.clone()
         });
+        // Its own checks need the merged code's schema too.
+        if gates.migrate.is_none() && own.database.is_some() {
+            gates.migrate = gates_of(&present).migrate;
+        }
         Ok(Self {
             attempt,
             repository,
@@ -241,7 +245,7 @@ impl<'a> Checks<'a> {
             let mut review = None;
             match fork {
                 Some(fork) if check == Check::Migrate => {
-                    review = Some(fork.finish(&|_| Ok(())).await)
+                    review = Some(fork.finish_rehearsal(&|_| Ok(())).await)
                 }
                 Some(fork) => fork.discard(&|_| Ok(())).await,
                 None => {}

@@ -11,6 +11,7 @@ use super::gate::Gate;
 use super::label::Label;
 use super::lease::{Lease, Save};
 use super::protect::Protection;
+use super::schema::unknown;
 use super::server::{Server, Snapshot};
 pub use super::sweep::sweep;
 use super::variables::variables;
@@ -115,7 +116,7 @@ impl Fork {
 
     /// Closes the gate, compares the schema, and discards the fork unless it is to be kept.
     pub async fn finish(mut self, save: Save<'_>) -> Review {
-        if !self.gate.is_some_and(Gate::close) {
+        if !self.gate.take().is_some_and(|gate| gate.is_used()) {
             self.lease.mark_untouched();
         }
         match self.lease.conclude(false, save).await {
@@ -127,6 +128,18 @@ impl Fork {
             Ok(_) => {}
         }
         self.lease.review()
+    }
+
+    /// For migrations, which prove nothing if they went elsewhere.
+    pub async fn finish_rehearsal(self, save: Save<'_>) -> Review {
+        let is_used = self.gate.as_ref().is_some_and(Gate::is_used);
+        let review = self.finish(save).await;
+        match is_used {
+            true => review,
+            false => unknown(
+                "the command never connected to the fork; have it read DATABASE_URL, or see database.variables",
+            ),
+        }
     }
 
     /// Removes it without a comparison.

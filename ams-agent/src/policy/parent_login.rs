@@ -1,18 +1,20 @@
 //! Finds the caller's variables that hold a login to a parent database, whatever they are called.
 
+use percent_encoding::percent_decode_str;
+
 use super::Effective;
 use crate::postgres::Url;
 use crate::types::secret::Secret;
 use crate::types::settings::{Database, Provider};
+use crate::util::credentials::has_login;
 
+/// In any form of URL or connection string.
 fn holds_login(database: &Database, name: &str, value: &str) -> bool {
-    let url = || {
-        Url::parse(&Secret::new(value.to_owned()))
-            .ok()
-            .filter(|url| url.password.is_some())
-    };
+    let text = format!("{value} {}", percent_decode_str(value).decode_utf8_lossy())
+        .replace(['\'', '"'], "")
+        .to_lowercase();
     let Provider::Postgres(postgres) = &database.provider else {
-        return url().is_some_and(|url| url.host.ends_with(".neon.tech"));
+        return text.contains(".neon.tech") && (has_login(value) || text.contains("password="));
     };
     // A URL that cannot be read is an error once the fork is made.
     let sources = [&postgres.url].into_iter().chain(&postgres.direct_url);
@@ -21,10 +23,16 @@ fn holds_login(database: &Database, name: &str, value: &str) -> bool {
         let Some(password) = parent.password.as_ref().map(Secret::expose) else {
             return false;
         };
-        // A development server's password is often a common word, so it does not count alone.
-        url().is_some_and(|url| url.password == parent.password)
-            || value.contains(password) && value.contains(&parent.host)
-            || value == password && name.to_uppercase().contains("PASS")
+        let spelled = password.replace(['\'', '"'], "").to_lowercase();
+        // Development servers share such a password, so there it takes the host too.
+        let is_common = [&*parent.user, "postgres", "password"].contains(&password);
+        let is_spelled = [format!(":{spelled}@"), format!("password={spelled}")]
+            .iter()
+            .any(|form| text.contains(form));
+        match is_common {
+            true => is_spelled && text.contains(&parent.host.to_lowercase()),
+            false => is_spelled || value == password && name.to_uppercase().contains("PASS"),
+        }
     })
 }
 

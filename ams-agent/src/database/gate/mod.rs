@@ -76,8 +76,8 @@ impl Gate {
         }
     }
 
-    /// Closes it, and says whether any client got a session.
-    pub fn close(self) -> bool {
+    /// Whether any client got a session.
+    pub fn is_used(&self) -> bool {
         self.service.used.load(Ordering::Relaxed)
     }
 }

@@ -16,6 +16,7 @@ const EVERYONE: &str = "PUBLIC";
 pub struct Exposure {
     kind: FindingKind,
     id: String,
+    part: i32,
     object: String,
     role: String,
     access: String,
@@ -29,6 +30,7 @@ impl Exposure {
         Ok(Self {
             kind: serde_json::from_value(kind.into()).map_err(std::io::Error::from)?,
             id: row.try_get("id")?,
+            part: row.try_get("part")?,
             object: row.try_get("object")?,
             role: row.try_get("role")?,
             access: row.try_get("access")?,
@@ -39,12 +41,17 @@ impl Exposure {
 
 /// One for each object that is more exposed than it was.
 pub fn findings(before: &[Exposure], after: &[Exposure]) -> Vec<Finding> {
-    let known = HashSet::<_>::from_iter(before.iter().map(|old| (old.kind, &old.id, &old.role)));
+    let known = HashSet::<_>::from_iter(
+        before
+            .iter()
+            .map(|old| (old.kind, &old.id, &old.role, old.part)),
+    );
     let mut by_object = BTreeMap::<_, Vec<&Exposure>>::new();
-    for new in after
-        .iter()
-        .filter(|new| !known.contains(&(new.kind, &new.id, &new.role)))
-    {
+    for new in after.iter().filter(|new| {
+        ![0, new.part]
+            .iter()
+            .any(|part| known.contains(&(new.kind, &new.id, &new.role, *part)))
+    }) {
         by_object
             .entry((new.kind, &new.object))
             .or_default()

@@ -42,9 +42,19 @@ pub fn fits(old: &str, new: &str) -> bool {
             .skip_while(|name| **name != old)
             .any(|name| *name == new)
     };
+    let old_size = match (&*old, &old_size[..]) {
+        ("smallint", _) => vec![5, 0],
+        ("integer", _) => vec![10, 0],
+        ("bigint", _) => vec![19, 0],
+        ("date", _) => vec![0],
+        (time, []) if time.starts_with("time") => vec![6],
+        _ => old_size,
+    };
+    // An extension takes its types along to another schema.
+    let is_same = old.rsplit('.').next() == new.rsplit('.').next();
     match (&old_size[..], &new_size[..]) {
         (_, []) if ["text", "character varying"].contains(&&*new) => true,
-        _ if old != new && !WIDENINGS.iter().any(widens) => false,
+        _ if !is_same && !WIDENINGS.iter().any(widens) => false,
         (_, []) => true,
         ([old], [new]) => old <= new,
         ([old, old_scale], [new, new_scale]) => {
@@ -64,6 +74,8 @@ mod tests {
             ("integer", "bigint"),
             ("integer[]", "bigint[]"),
             ("uuid", "text"),
+            ("integer", "numeric(20,0)"),
+            ("date", "timestamp(3) without time zone"),
             ("character varying(5)", "character varying(6)"),
             ("character varying(5)", "text"),
             ("numeric(10,2)", "numeric(12,4)"),

@@ -5,6 +5,7 @@ mod exposure;
 mod lossy;
 mod object;
 mod rows;
+mod texts;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -18,13 +19,9 @@ use self::object::Object;
 use super::{Error, sql};
 use crate::postgres::{self, Url};
 use crate::types::review::{Review, SchemaChange};
-use crate::util::literals::without_literals;
 
 /// A record lists this many changes, destructive ones first, and counts the rest.
 const MAX_CHANGES: usize = 1000;
-/// So many functions have their text in a record, each up to so many characters.
-const MAX_TEXTS: usize = 50;
-const MAX_TEXT: usize = 4000;
 const LOOK_AT_SESSIONS: Duration = Duration::from_millis(5);
 
 /// Overrides whatever the attempt has set on its role or its database. With `search_path` in its
@@ -114,7 +111,7 @@ impl Catalogue {
             let more = format!("{} more changes", rest.len());
             changes.push(of_database(more, destructive));
         }
-        after.add_texts(&mut changes, &client).await?;
+        texts::add_texts(&mut changes, &after.objects, &client).await?;
         if let Some((before, after)) = self.exposures.as_ref().zip(after.exposures.as_ref()) {
             findings.splice(..0, exposure::findings(before, after));
         }
@@ -126,38 +123,6 @@ impl Catalogue {
             findings,
             data_changes,
         })
-    }
-
-    /// Gives a function that was created or altered its text.
-    async fn add_texts(&self, changes: &mut [SchemaChange], client: &Client) -> Result<(), Error> {
-        let query =
-            "SELECT pg_get_functiondef(oid) FROM pg_proc WHERE oid = $1::oid AND prokind <> 'a'";
-        let written = changes.iter_mut().filter(|change| {
-            change.object.starts_with("function ")
-                && ["created", "altered"]
-                    .iter()
-                    .any(|verb| change.change.starts_with(verb))
-        });
-        for change in written.take(MAX_TEXTS) {
-            let is_it = |object: &&Object| {
-                object.kind == "function"
-                    && change.object.strip_prefix("function ") == Some(&object.name)
-            };
-            let Some(function) = self.objects.iter().find(is_it) else {
-                continue;
-            };
-            change.text = sql::texts(client, query, &[&function.id])
-                .await?
-                .pop()
-                .map(|text| {
-                    let text = without_literals(&text).unwrap_or(text);
-                    match text.char_indices().nth(MAX_TEXT) {
-                        Some((end, _)) => format!("{}...", &text[..end]),
-                        None => text.trim_end().to_owned(),
-                    }
-                });
-        }
-        Ok(())
     }
 
     /// `TRUNCATE` gives a table a new file. So do `VACUUM FULL`, which keeps each row's age, and

@@ -163,8 +163,12 @@ pub fn table(path: &Path, text: &str, json_has_comments: bool) -> Result<Table, 
             toml::from_str(text).map_err(|error| error.span().map(|span| line_at(span.start)))
         }
         Some("yml" | "yaml") => Format::Yaml.read(text).map_err(|_| None),
-        // The agents pass over a line that they cannot parse, too.
-        Some("env") => Ok(dotenvy::from_read_iter(text.as_bytes())
+        // The agents pass over a line that they cannot parse, too. Each is also read alone, since a
+        // stray quote would hide all that follow it.
+        Some("env") => Ok(text
+            .split(['\r', '\n'])
+            .chain([&*text.replace('\r', "\n")])
+            .flat_map(|part| dotenvy::from_read_iter(part.as_bytes()))
             .filter_map(Result::ok)
             .map(|(name, value)| (name, value.into()))
             .collect()),
