@@ -8,6 +8,8 @@ use crate::types::record::{Record, Status};
 use crate::util::text::some_of;
 use crate::workspace::Saved;
 
+const FINDINGS_SHOWN: usize = 5;
+
 /// `saved` is `None` for an attempt that worked in place, or whose work is not saved.
 pub fn closing_lines(record: &Record, saved: Option<&Saved>, can_resume: bool) -> Vec<String> {
     let id = &record.attempt_id;
@@ -40,9 +42,11 @@ pub fn closing_lines(record: &Record, saved: Option<&Saved>, can_resume: bool) -
         changes.sort_by_key(|change| !change.destructive);
         lines.push(format!("schema: {}", some_of(changes)));
     }
-    if !record.findings.is_empty() {
-        lines.push(format!("findings: {}", some_of(&record.findings)));
-    }
+    let (shown, rest) = record
+        .findings
+        .split_at(record.findings.len().min(FINDINGS_SHOWN));
+    lines.extend(shown.iter().map(|finding| format!("finding: {finding}")));
+    lines.extend((!rest.is_empty()).then(|| format!("`ams show {id}` has {} more", rest.len())));
     if !record.data_changes.is_empty() {
         lines.push(format!("rows: {}", some_of(&record.data_changes)));
     }
