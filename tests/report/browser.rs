@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 const TAGS: &str = "html head meta title style body nav main header section footer h1 h2 a b p pre code \
     div span small ul li dl dt dd table thead tbody tr th td details summary figure figcaption svg rect line";
-const ATTRIBUTES: &str = "lang charset http-equiv content name id class href open data-line role \
+const ATTRIBUTES: &str = "lang charset http-equiv content name id class colspan href open data-line role \
     aria-label viewBox preserveAspectRatio x y width height x1 y1 x2 y2";
 
 /// What the browser found, in the light scheme.

@@ -109,7 +109,7 @@ fn warn_of_open_databases(effective: &mut Effective) {
         .listed
         .iter()
         .find(is_database)
-        .filter(|_| effective.database.is_none())
+        .filter(|_| effective.database.is_none() && effective.other_databases.is_empty())
     {
         effective.notices.push(format!(
             "{source} opens {rule}, where the attempt may change a real database: a `database` section gives it a fork instead"
