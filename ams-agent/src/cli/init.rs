@@ -95,8 +95,7 @@ impl Args {
             Policy::presets(Some(policy)),
             checkout.file_names(None).unwrap_or_default(),
         );
-        let given: Result<Vec<_>, _> = self.presets.iter().map(|name| known.named(name)).collect();
-        let (mut confirmed, mut proposed) = (given.map_err(anyhow::Error::msg)?, Vec::new());
+        let (mut confirmed, mut proposed) = (known.each_named(&self.presets)?, Vec::new());
         for name in known.all().filter(is_new) {
             let wanted = name.preset().is_used_by(&files) || is_wanted(name);
             if !wanted || confirmed.iter().any(|given| given.base() == name.base()) {

@@ -41,8 +41,7 @@ struct Line {
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let known = Policy::presets(self.policy.as_deref());
-        let names: Result<Vec<_>, _> = self.names.iter().map(|name| known.named(name)).collect();
-        let mut names = names.map_err(anyhow::Error::msg)?;
+        let mut names = known.each_named(&self.names)?;
         if names.is_empty() {
             names.extend(known.all());
             known.unusable.iter().for_each(|(_, why)| say(why));

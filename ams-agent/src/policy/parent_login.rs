@@ -5,21 +5,17 @@ use percent_encoding::percent_decode_str;
 use super::Effective;
 use crate::postgres::Url;
 use crate::types::secret::Secret;
-use crate::types::settings::{Database, Provider};
+use crate::types::settings::Provider;
 use crate::util::credentials::has_login;
 
 /// In any form of URL or connection string.
-fn holds_login(database: &Database, name: &str, value: &str) -> bool {
+fn holds_login(parents: &[Url], has_neon: bool, name: &str, value: &str) -> bool {
     let text = format!("{value} {}", percent_decode_str(value).decode_utf8_lossy())
         .replace(['\'', '"'], "")
         .to_lowercase();
-    let Provider::Postgres(postgres) = &database.provider else {
-        return text.contains(".neon.tech") && (has_login(value) || text.contains("password="));
-    };
-    // A URL that cannot be read is an error once the fork is made.
-    let sources = [&postgres.url].into_iter().chain(&postgres.direct_url);
-    let mut parents = sources.filter_map(|source| Url::parse(&source.read().ok()?).ok());
-    parents.any(|parent| {
+    let is_neons =
+        || text.contains(".neon.tech") && (has_login(value) || text.contains("password="));
+    let is_its = |parent: &Url| {
         let Some(password) = parent.password.as_ref().map(Secret::expose) else {
             return false;
         };
@@ -33,20 +29,31 @@ fn holds_login(database: &Database, name: &str, value: &str) -> bool {
             true => is_spelled && text.contains(&parent.host.to_lowercase()),
             false => is_spelled || value == password && name.to_uppercase().contains("PASS"),
         }
-    })
+    };
+    has_neon && is_neons() || parents.iter().any(is_its)
 }
 
 impl Effective {
     /// Call it after the digest is made, which must not depend on the caller's variables.
     pub(super) fn withhold_parent_logins(&mut self) {
-        let databases = Vec::from_iter(self.database.iter().chain(&self.other_databases));
+        let (mut parents, mut has_neon) = (Vec::new(), false);
+        for database in self.database.iter().chain(&self.other_databases) {
+            match &database.provider {
+                Provider::Neon(_) => has_neon = true,
+                Provider::Postgres(postgres) => {
+                    // A URL that cannot be read is an error once the fork is made.
+                    let sources = [&postgres.url].into_iter().chain(&postgres.direct_url);
+                    parents
+                        .extend(sources.filter_map(|source| Url::parse(&source.read().ok()?).ok()));
+                }
+            }
+        }
+        if parents.is_empty() && !has_neon {
+            return;
+        }
         let is_login = |name: &&String| {
-            let value = super::caller::variable(name);
-            value.is_some_and(|value| {
-                databases
-                    .iter()
-                    .any(|database| holds_login(database, name, &value))
-            })
+            super::caller::variable(name)
+                .is_some_and(|value| holds_login(&parents, has_neon, name, &value))
         };
         for name in self.env.pass.iter().filter(is_login) {
             self.secret_variables.insert(name.clone());

@@ -60,6 +60,12 @@ pub fn span(from: Timestamp, to: Timestamp) -> String {
     }
 }
 
+/// The first `most` characters and `...`. `None` if it has no more.
+pub fn shortened(text: &str, most: usize) -> Option<String> {
+    let (end, _) = text.char_indices().nth(most)?;
+    Some(format!("{}...", &text[..end]))
+}
+
 /// With its thousands apart.
 pub fn number(value: u64) -> String {
     match value {

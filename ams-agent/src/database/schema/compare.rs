@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::lossy::fits;
 use super::object::Object;
 use crate::types::review::{Finding, FindingKind, Review};
+use crate::util::text::shortened;
 
 /// A definition is quoted up to this many characters.
 const MAX_DETAIL: usize = 160;
@@ -162,9 +163,8 @@ fn detailed(verb: &str, object: &Object) -> String {
 fn detail(object: &Object) -> String {
     let words: Vec<_> = object.definition.split_whitespace().collect();
     let line = words.join(" ");
-    match line.char_indices().nth(MAX_DETAIL) {
-        Some((end, _)) => format!("{}...", &line[..end]),
-        None if line.is_empty() => "plain".to_owned(),
-        None => line,
+    match line.is_empty() {
+        true => "plain".to_owned(),
+        false => shortened(&line, MAX_DETAIL).unwrap_or(line),
     }
 }

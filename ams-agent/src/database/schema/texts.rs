@@ -7,6 +7,7 @@ use crate::database::{Error, sql};
 use crate::types::review::SchemaChange;
 use crate::util::credentials::{is_credential, looks_random};
 use crate::util::literals::{WITHHELD, without_literals};
+use crate::util::text::shortened;
 
 /// So many functions have their text in a record, each up to so many characters.
 const MAX_TEXTS: usize = 50;
@@ -37,10 +38,7 @@ pub async fn add_texts(
             .pop()
             .map(|text| {
                 let text = without_secrets(&text);
-                match text.char_indices().nth(MAX_TEXT) {
-                    Some((end, _)) => format!("{}...", &text[..end]),
-                    None => text.trim_end().to_owned(),
-                }
+                shortened(&text, MAX_TEXT).unwrap_or_else(|| text.trim_end().to_owned())
             });
     }
     Ok(())

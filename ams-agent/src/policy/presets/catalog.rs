@@ -129,6 +129,13 @@ impl Presets {
             .find(|name| !name.preset().has_providers() && name.preset().has_host(host))
     }
 
+    pub fn each_named(&self, names: &[String]) -> anyhow::Result<Vec<PresetName>> {
+        names
+            .iter()
+            .map(|name| self.named(name).map_err(anyhow::Error::msg))
+            .collect()
+    }
+
     /// The error says what to write instead.
     pub fn named(&self, text: &str) -> Result<PresetName, String> {
         let text = text.trim().to_lowercase();
