@@ -34,7 +34,7 @@ network:
 #   validate: npm test           # must pass before a merge
 
 # Each attempt gets its own fork of this database.
-# database: {provider: postgres, url_env: PARENT_DATABASE_URL}
+# database: {provider: local, url_env: PARENT_DATABASE_URL}
 
 # For one repository, by remote or absolute path. Lists add to the above.
 # repos:

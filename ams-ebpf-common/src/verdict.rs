@@ -15,7 +15,7 @@ pub const ANY_PORT: u16 = 0;
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Table {
     Deny,
-    /// The supervisor's own loopback ports.
+    /// The supervisor's own loopback ports. The relay gets those that have [`Action::Relay`].
     Gateway,
     /// [`crate::SCOPES`], for any protocol and port. The value is the table that allows there.
     Scopes,
@@ -141,8 +141,8 @@ impl<'a, F: Fn(&RuleKey) -> Option<u8>> Query<'a, F> {
     }
 
     #[inline(always)]
-    pub fn is_gateway(&mut self) -> bool {
-        self.find(Table::Gateway as u8, self.to.port).is_some()
+    pub fn gateway(&mut self) -> Option<u8> {
+        self.find(Table::Gateway as u8, self.to.port)
     }
 
     #[inline(always)]

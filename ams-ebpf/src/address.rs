@@ -2,7 +2,7 @@
 
 use core::ptr;
 
-use ams_ebpf_common::{Address, Endpoint, RuleKey, Socket, TCP, Verdict};
+use ams_ebpf_common::{Action, Address, Endpoint, RuleKey, Socket, TCP, Verdict};
 use aya_ebpf::bindings::bpf_sock_addr;
 use aya_ebpf::helpers::generated::bpf_set_retval;
 use aya_ebpf::macros::cgroup_sock_addr;
@@ -154,8 +154,8 @@ impl<const V6: bool> Call<V6> {
         let (mut rules, table) = ask(&mut key, to);
         let mut found = Receiver::Stranger;
         if table == LOOPBACK {
-            if rules.is_gateway() {
-                return Some(false);
+            if let Some(action) = rules.gateway() {
+                return Some(action == Action::Relay as u8);
             }
             found = receiver(self.0.cast(), &Endpoint::new(to.address, 0, TCP), to);
         }

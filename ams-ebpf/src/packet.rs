@@ -3,7 +3,7 @@
 use core::mem::MaybeUninit;
 use core::ptr;
 
-use ams_ebpf_common::{Address, Endpoint, FlowKey, RuleKey, Socket, TCP, UDP, Verdict};
+use ams_ebpf_common::{Action, Address, Endpoint, FlowKey, RuleKey, Socket, TCP, UDP, Verdict};
 use aya_ebpf::bindings::{__sk_buff, BPF_TCP_LISTEN};
 use aya_ebpf::helpers::generated::{bpf_sk_fullsock, bpf_skb_load_bytes};
 use aya_ebpf::macros::cgroup_skb;
@@ -136,7 +136,7 @@ fn leave(skb: *mut __sk_buff) -> Option<i32> {
                 // An answer to someone on this machine, such as the operator's browser.
                 break 'judged;
             }
-            if rules.is_gateway() {
+            if rules.gateway() == Some(Action::Direct as u8) {
                 if under_way() {
                     break 'judged;
                 }

@@ -1,16 +1,7 @@
 //! Forks along a chain of attempts.
 
-use lab::Output;
-
 use crate::cloud::{Cloud, HYPERDRIVE};
 use crate::shop::{Shop, changes};
-
-fn go_on(shop: &Shop, options: &str, statement: &str) -> Output {
-    let script = format!("touch $AMS_ATTEMPT_ID; psql -XAtc '{statement}'");
-    shop.ams(&format!("continue {options} -- sh -c"))
-        .arg(script)
-        .run()
-}
 
 fn schema_of(shop: &Shop, id: &str) -> Vec<String> {
     changes(&shop.ams(&format!("show --json {id}")).run().ok().json())
@@ -24,11 +15,11 @@ fn a_kept_fork_goes_to_the_first_continuation_and_outlives_its_maker() {
     shop.repo();
     shop.configure("keep_until_merge: true");
     shop.script("--run-id r", FIRST).run().ok();
-    go_on(&shop, "", "SELECT n FROM answers")
+    shop.go_on("", "SELECT n FROM answers")
         .ok()
         .prints("42")
         .says("going on with");
-    go_on(&shop, "r-a1", "SELECT n FROM answers")
+    shop.go_on("r-a1", "SELECT n FROM answers")
         .fails()
         .says("this is a fresh fork");
     for line in ["discard r-a1", "discard r-a3", "gc"] {
@@ -36,7 +27,7 @@ fn a_kept_fork_goes_to_the_first_continuation_and_outlives_its_maker() {
     }
     let unreachable = shop.ams("continue r-a2 -- true").env_remove("PARENT_URL");
     unreachable.run().exits(125).says("which stays");
-    go_on(&shop, "", "DROP TABLE answers").ok();
+    shop.go_on("", "DROP TABLE answers").ok();
     assert_eq!(
         schema_of(&shop, "r-a5"),
         [
@@ -55,10 +46,10 @@ fn a_merge_judges_the_schema_of_the_whole_chain_also_after_a_fresh_fork() {
     let shop = Shop::new();
     shop.repo();
     shop.script("--run-id r", FIRST).run().ok();
-    go_on(&shop, "", "SELECT count(*) FROM totals")
+    shop.go_on("", "SELECT count(*) FROM totals")
         .ok()
         .says("`database.keep_until_merge: true`");
-    go_on(&shop, "--no-db", "").fails();
+    shop.go_on("--no-db", "").fails();
     shop.ams("merge")
         .run()
         .exits(1)
@@ -74,7 +65,7 @@ fn a_kept_fork_that_is_gone_gives_way_to_a_fresh_one() {
     let name = shop.run("q 'SELECT current_database()'").text();
     shop.server
         .sql("postgres", &format!("DROP DATABASE {name}"));
-    go_on(&shop, "", "SELECT count(*) FROM users")
+    shop.go_on("", "SELECT count(*) FROM users")
         .ok()
         .says("is gone");
     shop.ams("discard").run().ok();
@@ -90,7 +81,7 @@ fn a_kept_neon_branch_is_taken_over_with_a_new_config_and_no_other_database() {
     let cloud = Cloud::start(&shop);
     Cloud::configure(&shop, &format!("keep_until_merge: true, {HYPERDRIVE}"));
     shop.run(&format!("{FIRST}; q 'CREATE DATABASE extra' -d postgres"));
-    go_on(&shop, "", "SELECT n FROM answers").ok().prints("42");
+    shop.go_on("", "SELECT n FROM answers").ok().prints("42");
     shop.ams("continue -- psql -d extra -c SELECT").run().ok();
     shop.ams("continue -- psql -d other -c SELECT")
         .run()

@@ -265,3 +265,35 @@ fn a_project_that_refuses_an_expiry_is_forked_without_one() {
     shop.run(COUNT).prints("2 users").says("refuses an expiry");
     assert_eq!(cloud.branch_names().len(), 1);
 }
+
+#[test]
+fn the_apis_are_reached_through_the_policys_proxy_whose_password_is_not_stored() {
+    let (shop, cloud) = start();
+    for name in ["branches.test", "cloudflare.test"] {
+        shop.name(name, &[]);
+    }
+    let hosts = shop.write(
+        "srv/squid.hosts",
+        "203.0.113.40 branches.test\n203.0.113.41 cloudflare.test\n",
+    );
+    let config = format!(
+        "http_port 198.51.100.90:3128\nhosts_file {}\nvisible_hostname proxy.test\npid_filename none\npinger_enable off\n\
+                          cache_mem 0\ncache_log /dev/null\naccess_log none\nhttp_access allow all\n",
+        hosts.display()
+    );
+    shop.daemon(Side::Server, "squid")
+        .words("-N -f")
+        .arg(shop.write("srv/squid.conf", config))
+        .serve("198.51.100.90:3128");
+    Cloud::configure(&shop, &format!("keep_until_merge: true, {HYPERDRIVE}"));
+    shop.cannot_start().says("cannot be reached");
+    let policy = shop.read("home/.config/ams/policy.yaml");
+    shop.policy(&format!(
+        "{policy}\nnetwork: {{proxy: 'http://me:proxy-secret@198.51.100.90:3128'}}"
+    ));
+    shop.run(COUNT).prints("2 users");
+    shop.assert_not_stored("proxy-secret");
+    shop.ams("discard").run().ok();
+    assert_eq!(cloud.branch_names(), ["main"]);
+    assert!(cloud.state().configs.is_empty());
+}

@@ -1,6 +1,7 @@
 //! A lab with a parent database, and a policy that forks it.
 
 use std::ops::Deref;
+use std::path::Path;
 
 use lab::postgres::{self, PASSWORD, Postgres};
 use lab::{Cmd, Lab, Output};
@@ -19,6 +20,7 @@ pub struct Shop {
     pub lab: Lab,
     pub server: Postgres,
     inventory: String,
+    provider: &'static str,
 }
 
 impl Deref for Shop {
@@ -31,23 +33,44 @@ impl Deref for Shop {
 
 impl Shop {
     pub fn new() -> Self {
-        let shop = Self::empty();
-        shop.server.sql("shop", include_str!("shop.sql"));
-        shop
+        Self::empty().filled()
     }
 
     pub fn empty() -> Self {
+        Self::in_lab(Lab::new(), "postgres")
+    }
+
+    /// An empty one with the provider `local`.
+    pub fn local() -> Self {
+        Self::in_lab(Lab::new(), "local")
+    }
+
+    /// The same, on PostgreSQL 18.
+    pub fn local_18() -> Self {
         let lab = Lab::new();
-        let server = lab.postgres();
-        server.sql("postgres", &format!("ALTER ROLE app PASSWORD '{VERIFIER}'"));
+        Self::with(lab.postgres_18(), lab, "local")
+    }
+
+    pub fn in_lab(lab: Lab, provider: &'static str) -> Self {
         // Debian's psql is a Perl script that starts slowly.
         lab.add_to_path(postgres::programs());
+        Self::with(lab.postgres(), lab, provider)
+    }
+
+    pub fn filled(self) -> Self {
+        self.server.sql("shop", include_str!("shop.sql"));
+        self
+    }
+
+    fn with(server: Postgres, lab: Lab, provider: &'static str) -> Self {
+        server.sql("postgres", &format!("ALTER ROLE app PASSWORD '{VERIFIER}'"));
         lab.set_env("PARENT_URL", postgres::url("app", "db.test"));
         let inventory = server.inventory();
         let shop = Self {
             lab,
             server,
             inventory,
+            provider,
         };
         shop.configure("");
         shop
@@ -55,9 +78,28 @@ impl Shop {
 
     /// Writes the policy, with `keys` added to its `database` section.
     pub fn configure(&self, keys: &str) {
+        self.configure_with(keys, "");
+    }
+
+    /// Likewise, with `more` lines of the policy.
+    pub fn configure_with(&self, keys: &str, more: &str) {
         self.policy(&format!(
-            "database: {{provider: postgres, url_env: PARENT_URL, {keys}}}"
+            "database: {{provider: {}, url_env: PARENT_URL, {keys}}}\n{more}",
+            self.provider
         ));
+    }
+
+    /// Lets attempts read the directory of a tool.
+    pub fn let_read(&self, tool: &Path) {
+        self.configure_with("", &format!("files: {{read: [{tool:?}]}}"));
+    }
+
+    /// Continues an attempt with one statement.
+    pub fn go_on(&self, options: &str, statement: &str) -> Output {
+        let script = format!("touch $AMS_ATTEMPT_ID; psql -XAtc '{statement}'");
+        self.ams(&format!("continue {options} -- sh -c"))
+            .arg(script)
+            .run()
     }
 
     pub fn script(&self, options: &str, script: &str) -> Cmd<'_> {

@@ -1,11 +1,11 @@
 //! A real PostgreSQL server in the lab, with passwords and TLS.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, io};
 
-use crate::tools::{DJANGO, DRIZZLE};
+use crate::tools::{DJANGO, DRIZZLE, POSTGRES_18};
 use crate::{Lab, Side};
 
 /// `db.test`.
@@ -42,12 +42,23 @@ impl Lab {
     /// CREATEDB and CREATEROLE and is no superuser.
     pub fn postgres(&self) -> Postgres {
         static EMPTY_CLUSTER: OnceLock<Vec<u8>> = OnceLock::new();
+        self.start_postgres(&programs(), &EMPTY_CLUSTER)
+    }
+
+    /// Likewise, with PostgreSQL 18 and pgvector.
+    pub fn postgres_18(&self) -> Postgres {
+        static EMPTY_CLUSTER: OnceLock<Vec<u8>> = OnceLock::new();
+        let tool = self.tool(&POSTGRES_18);
+        self.start_postgres(&tool.join("bin"), &EMPTY_CLUSTER)
+    }
+
+    fn start_postgres(&self, programs: &Path, empty_cluster: &OnceLock<Vec<u8>>) -> Postgres {
         let root = self.mkdir("srv/postgres");
         // A killed server leaves a System V segment, which then goes with the namespace.
         let shell = (self.daemon(Side::Server, "unshare"))
             .words("--ipc setpriv --reuid=65534 --regid=65534 --clear-groups sh -ec")
             .arg(r#"eval "$SCRIPT""#)
-            .env("PATH", format!("{}:/usr/bin:/bin", programs().display()))
+            .env("PATH", format!("{}:/usr/bin:/bin", programs.display()))
             .env("PGUSER", "postgres")
             .dir(&root);
         let server = Postgres {
@@ -61,7 +72,7 @@ impl Lab {
             std::os::unix::fs::chown(root.join(name), Some(65534), Some(65534)).unwrap();
         }
 
-        let cluster = EMPTY_CLUSTER.get_or_init(|| {
+        let cluster = empty_cluster.get_or_init(|| {
             server.sh(
                 "initdb -U postgres -E UTF8 --locale=C --no-sync --wal-segsize=1 -D empty
                        tar -C empty -cf empty.tar .",

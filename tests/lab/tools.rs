@@ -1,4 +1,4 @@
-//! Programs from npm and pip that tests use. Each is installed once, into a cache.
+//! Programs from npm, pip and conda-forge that tests use. Each is installed once, into a cache.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::Lab;
+use crate::{Lab, Side};
 
 pub struct Tool {
     pub name: &'static str,
@@ -21,6 +21,8 @@ pub enum Source {
     Pip,
     /// Downloaded only, for `pip install --no-index --find-links`.
     Wheels,
+    /// Installed from conda-forge into `prefix`.
+    Conda,
 }
 
 const fn tool(name: &'static str, source: Source, packages: &'static [&'static str]) -> Tool {
@@ -48,8 +50,24 @@ pub const SRT: Tool = tool(
 pub const DRIZZLE: Tool = tool(
     "drizzle",
     Source::Npm,
-    &["drizzle-kit@0.31.11", "drizzle-orm@0.45.4", "pg@8.23.1"],
+    &[
+        "drizzle-kit@0.31.11",
+        "drizzle-orm@0.45.4",
+        "pg@8.23.1",
+        "@neondatabase/serverless@1.2.2",
+        "ws@8.23.4",
+    ],
 );
+pub const PRISMA: Tool = tool(
+    "prisma",
+    Source::Npm,
+    &[
+        "prisma@7.10.1",
+        "@prisma/client@7.10.1",
+        "@prisma/adapter-pg@7.10.1",
+    ],
+);
+pub const POSTGRES_18: Tool = tool("postgres-18", Source::Conda, &["postgresql=18", "pgvector"]);
 pub const PLAYWRIGHT: Tool = tool("playwright", Source::Npm, &["playwright-core@1.66.1"]);
 pub const PNPM: Tool = tool("pnpm", Source::Npm, &["pnpm@12.31.0"]);
 pub const PNPM_10: Tool = tool("pnpm-10", Source::Npm, &["pnpm@10.34.10"]);
@@ -68,6 +86,8 @@ pub const FOR_TESTS: &[Tool] = &[
     OPENCODE,
     AIDER,
     DRIZZLE,
+    PRISMA,
+    POSTGRES_18,
     PLAYWRIGHT,
     PNPM,
     PNPM_10,
@@ -91,6 +111,11 @@ pub fn cache() -> PathBuf {
 }
 
 impl Tool {
+    /// Conda's programs have their place compiled in, so it is one that every lab has to itself.
+    fn conda_prefix(&self) -> PathBuf {
+        Path::new("/run").join(self.name)
+    }
+
     /// Installs it if the cache lacks it, and returns its directory there.
     pub fn install(&self) -> Result<PathBuf> {
         let directory = cache().join(self.name);
@@ -126,6 +151,14 @@ impl Tool {
                 self.packages,
             )?,
             Source::Wheels => run(python, "-m pip download --only-binary :all:", self.packages)?,
+            Source::Conda => run(
+                "micromamba".as_ref(),
+                &format!(
+                    "create --yes --override-channels --channel conda-forge --prefix ./prefix --relocate-prefix {}",
+                    self.conda_prefix().display()
+                ),
+                self.packages,
+            )?,
             Source::Pip => {
                 run(python, "-m venv .", &[])?;
                 run(
@@ -163,6 +196,15 @@ impl Lab {
         match tool.source {
             Source::Npm => self.add_to_path(directory.join("node_modules/.bin")),
             Source::Pip => self.add_to_path(directory.join("bin")),
+            Source::Conda => {
+                let prefix = tool.conda_prefix();
+                self.on(Side::Client, || {
+                    fs::create_dir(&prefix).unwrap();
+                    rustix::mount::mount_bind(directory.join("prefix"), &prefix).unwrap();
+                });
+                self.add_to_path(prefix.join("bin"));
+                return prefix;
+            }
             Source::Wheels => {}
         }
         directory

@@ -92,6 +92,11 @@ pub const NODE: &[Need] = &[
     // The first with `fetch` and `--test`.
     need("nodejs", "Node.js", "node --version").at_least(&[18]),
     need("npm", "npm", "npm --version"),
+    need(
+        "sqlite3",
+        "sqlite3 with FTS5",
+        "sqlite3 :memory: 'CREATE VIRTUAL TABLE t USING fts5(a)'",
+    ),
 ];
 
 /// The version that is probed is the one that the lab picks: the last that has `initdb`.

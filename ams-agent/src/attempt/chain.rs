@@ -18,6 +18,7 @@ use crate::store::manifest::Manifest;
 use crate::store::manifest_file;
 use crate::types::id::AttemptId;
 use crate::types::record::{Outcome, Record};
+use crate::types::review::Review;
 use crate::types::settings::Mode;
 use crate::util::literals::seems_secret;
 use crate::util::text::some_of;
@@ -139,10 +140,20 @@ impl Parent {
                 "{id} worked in place, so nothing is rewound: files and conversation are the directory's latest"
             );
         }
+        // Also past an attempt that makes no fork.
+        let has_files = next.fork_files().inherit(&self.attempt.fork_files())?;
         let Some(database) = policy.database.as_ref().filter(|_| !spec.no_db) else {
             return Ok(None);
         };
         let lease = self.attempt.manifest.read().fork.clone();
+        if database.provider.is_on_disk() {
+            if !has_files && lease.is_some_and(|lease| lease.review() != Review::default()) {
+                log::warn!(
+                    "database: this is a fresh fork, since {id}'s was cleared with age, or was another provider's"
+                );
+            }
+            return Ok(None);
+        }
         let Some(kept) = lease.as_ref().and_then(|lease| lease.for_next(database)) else {
             if lease.is_some() && database.mode == Mode::Fork {
                 log::warn!(
@@ -173,6 +184,7 @@ impl Attempt {
         for has_work in [true, false] {
             pool.trash.put(&pool.kept(&self.id, has_work))?;
         }
+        remove_tree(&self.fork_files().0)?;
         Ok(remove_tree(&self.state.session(&self.id.to_string()))?)
     }
 }

@@ -10,10 +10,11 @@ use super::handle::Attempt;
 use super::start::gates_of;
 use crate::approvals::Grants;
 use crate::database::fork::Fork;
+use crate::database::{ForkFiles, Site};
 use crate::enforcer::client::Link;
 use crate::policy::{self, Effective, asker};
 use crate::sandbox::dirs::{Dirs, name_scratch, remove_scratch};
-use crate::sandbox::{Contents, ReportMode, script};
+use crate::sandbox::{Contents, Helpers, ReportMode, script};
 use crate::store::manifest::MergeGates;
 use crate::types::review::Review;
 use crate::types::settings::{Mode, SchemaGate};
@@ -143,7 +144,12 @@ impl<'a> Checks<'a> {
     }
 
     /// No lease is stored: after a crash, `ams gc` finds the fork by its label.
-    async fn fork(&self, gates: &MergeGates, policy: &Effective) -> Result<Option<Fork>> {
+    async fn fork(
+        &self,
+        gates: &MergeGates,
+        policy: &Effective,
+        helpers: &Helpers<'_>,
+    ) -> Result<Option<Fork>> {
         let Attempt {
             id,
             state,
@@ -171,7 +177,14 @@ impl<'a> Checks<'a> {
         if must_migrate {
             settings.mode = Mode::Fork;
         }
-        match Fork::create(&settings, None, id, state.root(), &|_| Ok(())).await {
+        let site = Site {
+            id,
+            state: state.root(),
+            tenant: policy.tenant.as_deref(),
+            checkout: self.repository.root(),
+            files: ForkFiles(state.live_dir(id).join("fork")),
+        };
+        match Fork::create(&settings, None, &site, helpers, &|_| Ok(())).await {
             // A check need not use the database, and whoever merges may lack the parent's secret.
             Err(error) if !must_migrate => {
                 log::warn!("the check runs without a database: {error:#}");
@@ -224,14 +237,13 @@ impl<'a> Checks<'a> {
                 Default::default(),
                 None,
             )?;
-            let mut fork = self.fork(gates, policy).await?;
+            let mut fork = None;
             let contents = Contents {
                 state,
                 dirs: &dirs,
                 program: "/bin/sh".as_ref(),
                 variables: id.variables(),
                 grants: Some(grants),
-                fork: fork.as_mut(),
             };
             let ran = script::run(
                 enforcer,
@@ -240,19 +252,25 @@ impl<'a> Checks<'a> {
                 contents,
                 scripts,
                 ReportMode::AtOnce,
+                (&mut fork, async |helpers: &Helpers| {
+                    self.fork(gates, policy, helpers).await
+                }),
             )
             .await;
             let mut review = None;
             match fork {
                 Some(fork) if check == Check::Migrate => {
-                    review = Some(fork.finish_rehearsal(&|_| Ok(())).await)
+                    review = Some(
+                        fork.finish_rehearsal(&Helpers::default(), &|_| Ok(()))
+                            .await,
+                    )
                 }
                 Some(fork) => fork.discard(&|_| Ok(())).await,
                 None => {}
             }
             anyhow::Ok((ran?, review))
         })?;
-        if ran.closed.cgroup_is_left {
+        if ran.cgroup_is_left {
             self.attempt.end_processes(link)?;
         }
         with_progress("clearing the workspace", || {

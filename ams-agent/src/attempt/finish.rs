@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 
 use super::handle::Attempt;
 use super::summary;
+use crate::database::sqlite;
 use crate::store::checkpoint::Checkpoint;
 use crate::store::manifest::End;
 use crate::types::record::{Record, Status};
@@ -38,6 +39,12 @@ impl Attempt {
     ) -> Finished {
         let live = self.state.live_dir(&self.id);
         let (mut failures, mut warnings) = (Vec::new(), Vec::new());
+        // First, or a SQLite fork would be saved as work, or cleared with the home.
+        failures.extend(
+            sqlite::take_back(&self.fork_files())
+                .context("its database fork stays where it was")
+                .err(),
+        );
         // On a full disk this may free the room that the rest needs, but a worktree may lie there.
         let may_hold_work = workspace
             .as_ref()

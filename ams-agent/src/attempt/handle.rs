@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 
 use crate::approvals::Grants;
 use crate::control::{self, Order, Reply};
-use crate::database::Lease;
+use crate::database::{ForkFiles, Lease};
 use crate::sandbox::SoFar;
 use crate::store::layout::StateDir;
 use crate::store::ledger::SharedLedger;
@@ -41,6 +41,10 @@ impl Attempt {
         Ok(self
             .manifest
             .update(|manifest| manifest.fork = Some(lease))?)
+    }
+
+    pub fn fork_files(&self) -> ForkFiles {
+        ForkFiles(self.state.fork(&self.id))
     }
 
     /// The name of the workspace in which its merge is checked.

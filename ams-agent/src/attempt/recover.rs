@@ -1,14 +1,18 @@
 //! Doing what a supervisor, or an interrupted merge, left undone.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 
 use super::finish::{Finished, Finishing};
 use super::handle::Attempt;
 use crate::database::fork;
 use crate::enforcer::client::Link;
+use crate::policy::{self, Options};
 use crate::store::events::Tally;
 use crate::store::manifest::End;
 use crate::types::record::{Outcome, Status};
+use crate::types::secret::Secret;
 use crate::util::progress::with_progress;
 use crate::workspace::remove_tree;
 
@@ -71,7 +75,18 @@ impl Attempt {
     /// never compared, that is done first.
     pub fn reclaim_fork(&self) -> Result<Option<String>> {
         let (before, lease) = (self.record(), self.manifest.read().fork.clone());
-        let Some(lease) = lease else { return Ok(None) };
+        let Some(mut lease) = lease else {
+            return Ok(None);
+        };
+        if lease.needs_api() {
+            let unknown = |error: &_| {
+                log::warn!(
+                    "network.proxy is not used for {}'s fork: {error:#}",
+                    self.id
+                )
+            };
+            lease.use_proxy(self.proxy().inspect_err(unknown).ok().flatten());
+        }
         let removed = fork::reclaim(lease, before.outcome.is_some(), &|lease| {
             self.save_lease(lease)
         });
@@ -79,6 +94,21 @@ impl Attempt {
             self.file(|_| {})?;
         }
         removed
+    }
+
+    /// Its policy's, as that is now.
+    fn proxy(&self) -> Result<Option<Secret>> {
+        let choice = self.manifest.read().policy.clone();
+        let options = Options {
+            policy: choice.file.as_deref().map(Path::to_owned),
+            tenant: choice.tenant,
+            offline: true,
+            ..Options::default()
+        };
+        let place = choice.place.as_deref().filter(|place| place.exists());
+        Ok(policy::load(&options, place, &self.state)?
+            .proxy
+            .map(Secret::new))
     }
 
     /// Records that it is merged, reverted or discarded, after which its checkpoint and its fork go.

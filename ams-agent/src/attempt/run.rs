@@ -16,21 +16,24 @@ use super::spec::{RunSpec, Started};
 use super::start::{Begun, begin};
 use super::upkeep::Upkeep;
 use crate::approvals::Grants;
+use crate::database::Site;
 use crate::database::fork::Fork;
 use crate::enforcer::client::{Client, Link};
 use crate::policy::asker;
 use crate::sandbox::terminal::{Console, Front, Role, split};
 use crate::sandbox::{
-    Closed, Confined, Contents, Exit, FAILED, Recorder, Sandbox, Watcher, secrets, shell, warn_of,
+    Closed, Confined, Contents, Exit, FAILED, Helpers, Recorder, Sandbox, Watcher, secrets, shell,
+    warn_of,
 };
 use crate::store::events::EventFile;
 use crate::store::ledger::LedgerError;
 use crate::store::manifest::End;
 use crate::store::output::OutputLog;
 use crate::types::record::Status;
+use crate::types::settings::Provider;
 use crate::util::progress::with_progress;
 use crate::util::{failpoint, sys};
-use crate::workspace::At;
+use crate::workspace::{At, Repository};
 
 /// How long the saving of the work waits for a slow reader to take the last of the output.
 const DRAIN_BEFORE_SAVING: Duration = Duration::from_millis(500);
@@ -105,7 +108,6 @@ fn supervise(
 #[derive(Default)]
 struct Parts {
     console: Option<Console>,
-    fork: Option<Fork>,
     closed: Closed,
     upkeep: Option<Upkeep>,
     left_out: Option<LeftOut>,
@@ -166,16 +168,17 @@ async fn live(
             secrets = secrets::read(policy) => secrets?,
             exit = watcher.cancelled() => return Ok(exit),
         };
+        let helpers = sandbox.helpers(watcher);
         // Side by side. The workspace is never abandoned half-way, and the fork saves its lease.
         let forking = async {
             tokio::select! {
-                forked = fork_database(begun) => forked.map(Ok),
+                forked = fork_database(begun, helpers) => forked.map(Ok),
                 exit = watcher.cancelled() => Ok(Err(exit)),
             }
         };
         let (forked, prepared) = tokio::join!(forking, prepare_workspace(begun));
         parts.failure = "the database could not be forked";
-        parts.fork = match forked? {
+        sandbox.fork = match forked? {
             Ok(fork) => fork,
             Err(exit) => return Ok(exit),
         };
@@ -190,7 +193,6 @@ async fn live(
             program: spec.program(),
             variables,
             grants: Some(grants),
-            fork: parts.fork.as_mut(),
         };
         let confined = sandbox.start(contents, secrets, watcher).await?;
         if let Some(exit) = watcher.already_cancelled().await {
@@ -245,8 +247,11 @@ async fn end(
         log::error!("{error:#}");
         Exit::with_code(FAILED)
     });
-    if let Some(fork) = parts.fork {
-        fork.finish(&|lease| begun.attempt.save_lease(lease)).await;
+    if let Some(mut fork) = parts.closed.fork.take() {
+        fork.finish(&Helpers::default(), &|lease| {
+            begun.attempt.save_lease(lease)
+        })
+        .await;
     }
     let end = End {
         failure,
@@ -349,20 +354,38 @@ async fn mark_running(begun: &Begun, confined: Confined) -> Result<()> {
     spawn_blocking(mark).await?
 }
 
-async fn fork_database(begun: &Begun) -> Result<Option<Fork>> {
+async fn fork_database(
+    begun: &Begun,
+    helpers: impl Future<Output = Result<Helpers<'_>>>,
+) -> Result<Option<Fork>> {
     let (attempt, database) = (&begun.attempt, begun.policy.database.as_ref());
     let Some(database) = database.filter(|_| !begun.spec.no_db) else {
         return Ok(None);
     };
     let save = |lease| attempt.save_lease(lease);
-    let fork = Fork::create(
-        database,
-        begun.kept_fork.clone(),
-        &attempt.id,
-        attempt.state.root(),
-        &save,
-    );
-    Ok(Some(fork.await?))
+    let site = Site {
+        id: &attempt.id,
+        state: attempt.state.root(),
+        tenant: begun.policy.tenant.as_deref(),
+        checkout: begun
+            .dirs
+            .repository
+            .as_ref()
+            .map_or(&begun.cwd, Repository::root),
+        files: attempt.fork_files(),
+    };
+    // Only a server of the attempt's own has to wait for the cgroup.
+    let helpers = match database.provider {
+        Provider::Local(_) => helpers.await?,
+        _ => Helpers::default(),
+    };
+    let fork = Fork::create(database, begun.kept_fork.clone(), &site, &helpers, &save).await?;
+    if fork.reveals_rows() {
+        log::info!(
+            "database: the fork has real rows, which will reach the model; `database.mask` and `database.empty` keep them out"
+        );
+    }
+    Ok(Some(fork))
 }
 
 async fn prepare_workspace(begun: &Begun) -> Result<()> {

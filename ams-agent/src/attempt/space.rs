@@ -1,4 +1,4 @@
-//! Removing what only takes up space: idle workspaces, old checkpoints, unused caches and old answers.
+//! Removing what only takes up space: idle workspaces, old checkpoints, unused caches and snapshots, and old answers.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::chores::Chores;
+use crate::database::snapshots_in;
 use crate::policy::unused_origins;
 use crate::store::layout::StateDir;
 use crate::util::fs::{entries, if_present, is_older};
@@ -44,7 +45,7 @@ pub fn reclaim(
             });
         }
     }
-    let mut checkpoints = entries(&state.sessions())?;
+    let mut checkpoints = [entries(&state.sessions())?, entries(&state.forks())?].concat();
     checkpoints.retain(|session| is_older(session, age));
     if !checkpoints.is_empty() {
         let running = Vec::from_iter(state.live_attempts()?.iter().map(ToString::to_string));
@@ -56,7 +57,7 @@ pub fn reclaim(
     if !checkpoints.is_empty() {
         chores.run(
             None,
-            "remove the conversations and ignored files of old checkpoints",
+            "remove the conversations, forks and ignored files of old checkpoints",
             || {
                 // Half of one must not pass for the whole.
                 let trash = |path: &PathBuf| {
@@ -74,7 +75,9 @@ pub fn reclaim(
         .live_attempts()?
         .iter()
         .any(|id| state.dossier(id).exists());
-    for cache in entries(&state.caches())? {
+    let mut snapshots = entries(&snapshots_in(state.root()))?;
+    snapshots.retain(|path| path.is_dir());
+    for cache in entries(&state.caches())?.into_iter().chain(snapshots) {
         let doomed = cache.with_extension("doomed");
         let is_unused = || cache == doomed || is_older(&cache, age);
         if !any_unlocked
@@ -84,14 +87,22 @@ pub fn reclaim(
             && is_unused()
         {
             // An attempt must neither wait for the removal, nor find half a cache.
-            chores.run(None, "remove an unused cache", || {
-                if cache != doomed {
-                    remove_tree(&doomed)?;
-                    fs::rename(&cache, &doomed)?;
-                }
-                drop(lock);
-                Ok(remove_tree(&doomed)?)
-            });
+            chores.run(
+                None,
+                if cache.starts_with(state.caches()) {
+                    "remove an unused cache"
+                } else {
+                    "remove an unused snapshot of a database"
+                },
+                || {
+                    if cache != doomed {
+                        remove_tree(&doomed)?;
+                        fs::rename(&cache, &doomed)?;
+                    }
+                    drop(lock);
+                    Ok(remove_tree(&doomed)?)
+                },
+            );
         }
     }
     let (mut answers, mut scratches) = (entries(&state.registries())?, state.scratches()?);

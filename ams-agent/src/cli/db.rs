@@ -7,11 +7,14 @@ use humantime::format_duration;
 use serde_json::json;
 
 use super::table::{Cell, Table, print, print_json};
-use crate::database::fork;
-use crate::database::server::Snapshot;
+use crate::database::Omitted;
+use crate::database::cache::{Cache, Cached};
 use crate::policy::{Options, load};
+use crate::sandbox::Helpers;
 use crate::store::layout::StateDir;
 use crate::types::settings::Database;
+use crate::util::runtime::block_on;
+use crate::util::text::inert;
 use crate::workspace::Repository;
 
 #[derive(clap::Subcommand)]
@@ -42,23 +45,27 @@ pub struct Arguments {
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
-        match self {
-            Self::Status(given) => given.show(fork::snapshot(&given.settings()?)?)?,
-            Self::Refresh(given) => {
-                given.show(Some(fork::refresh_snapshot(&given.settings()?)?))?
+        let (Self::Status(given) | Self::Refresh(given) | Self::Clear(given)) = &self;
+        let state = StateDir::from_env()?;
+        let settings = given.settings(&state)?;
+        block_on(async {
+            let cache = Cache::open(&settings, state.root(), given.tenant.as_deref()).await?;
+            match self {
+                Self::Status(_) => given.show(cache.latest().await?)?,
+                Self::Refresh(_) => given.show(Some(cache.refresh(&Helpers::default()).await?))?,
+                Self::Clear(_) => match cache.clear().await? {
+                    dropped if given.json => print_json(&json!({"dropped": dropped}))?,
+                    dropped if dropped.is_empty() => print("There was no snapshot to drop.\n")?,
+                    dropped => print(format!("Dropped {}.\n", dropped.join(", ")))?,
+                },
             }
-            Self::Clear(given) => match fork::drop_snapshots(&given.settings()?)? {
-                dropped if given.json => print_json(&json!({"dropped": dropped}))?,
-                dropped if dropped.is_empty() => print("There was no snapshot to drop.\n")?,
-                dropped => print(format!("Dropped {}.\n", dropped.join(", ")))?,
-            },
-        }
-        Ok(())
+            Ok(())
+        })?
     }
 }
 
 impl Arguments {
-    fn settings(&self) -> anyhow::Result<Database> {
+    fn settings(&self, state: &StateDir) -> anyhow::Result<Database> {
         let repository = Repository::discover(self.repo.as_deref().unwrap_or(".".as_ref()))?;
         let options = Options {
             policy: self.policy.clone(),
@@ -67,28 +74,32 @@ impl Arguments {
             ..Options::default()
         };
         let root = repository.as_ref().map(Repository::root);
-        let effective = load(&options, root, &StateDir::from_env()?)?;
+        let effective = load(&options, root, state)?;
         (effective.database)
             .context("the policy has no database section: add one to fork a database")
     }
 
-    fn show(&self, snapshot: Option<Snapshot>) -> std::io::Result<()> {
-        match snapshot {
+    fn show(&self, cached: Option<Cached>) -> std::io::Result<()> {
+        match cached {
             None if self.json => print_json(&()),
             None => print("There is no snapshot yet. The next attempt takes one.\n"),
-            Some(snapshot) if self.json => print_json(&json!({
+            Some(Cached { snapshot, omitted }) if self.json => print_json(&json!({
                 "name": snapshot.name,
                 "parent": snapshot.parent,
                 "taken_at": snapshot.taken_at,
                 "age_seconds": snapshot.age().as_secs(),
                 "bytes": snapshot.bytes,
+                "omitted": omitted,
             })),
-            Some(snapshot) => {
+            Some(Cached { snapshot, omitted }) => {
                 let age = format_duration(snapshot.age()).to_string();
                 let size = format!("{} MiB", snapshot.bytes >> 20);
                 let mut table = Table::new(&["SNAPSHOT", "PARENT", "AGE", "SIZE"]);
                 table.row([snapshot.name, snapshot.parent, age, size].map(Cell::plain));
-                table.print()
+                table.print()?;
+                omitted.iter().try_for_each(|Omitted { what, why }| {
+                    print(format!("Not copied: {}: {}\n", inert(what), inert(why)))
+                })
             }
         }
     }

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::messages::say;
 use super::options::checkout;
 use super::table::print_json;
-use crate::policy::{Checkout, Policy, PresetName, extend, proposed_in, starter};
+use crate::policy::{Checkout, DatabaseUse, Policy, PresetName, extend, proposed_in, starter};
 use crate::util::fs::replace;
 
 #[derive(clap::Args)]
@@ -48,29 +48,65 @@ impl Args {
             bail!("HOME is not set, so the policy has no place: give --policy FILE");
         };
         let (checkout, file) = (checkout(self.repo.as_deref())?, path.display());
-        let (choice, said) = if self.force || path.symlink_metadata().is_err() {
+        let is_new = self.force || path.symlink_metadata().is_err();
+        let has_database = || {
+            Policy::load(Some(&path))
+                .is_ok_and(|policy| policy.names_database_for(&checkout.context()))
+        };
+        let mut offer = DatabaseUse::find(checkout.place()).filter(|_| is_new || !has_database());
+        // `--yes` does not, since every run would then need the parent, and a server on this machine.
+        let is_wanted = match &offer {
+            Some(DatabaseUse {
+                line,
+                sign,
+                missing: None,
+            }) if !self.yes && io::stdin().is_terminal() => ask(&format!(
+                "give each attempt a fork of the database in {sign} ({line})"
+            ))?,
+            _ => false,
+        };
+        let database = offer.take_if(|_| is_wanted).map(|found| found.line);
+        if let Some(DatabaseUse {
+            line,
+            sign,
+            missing,
+        }) = offer.as_ref().filter(|_| !self.json)
+        {
+            let export = missing
+                .map(|name| format!(", and export its URL as {name}"))
+                .unwrap_or_default();
+            say(format_args!(
+                "{sign} shows a database in use. For a fork of it in each attempt, add `{line}` to the policy{export}"
+            ));
+        }
+        let (choice, said) = if is_new {
             let choice = self.choose(
                 &path,
                 &checkout,
                 |name| name.preset().agent && is_installed(name.base()),
                 |_| true,
             )?;
-            write(&path, &starter(&choice.confirmed, &choice.proposed))
-                .with_context(|| format!("{file} cannot be written"))?;
+            let mut text = starter(&choice.confirmed, &choice.proposed);
+            if database.is_some() {
+                text += &format!(
+                    "repos:\n{}",
+                    extend::section(checkout.place(), database.as_slice(), "  ")
+                );
+            }
+            write(&path, &text).with_context(|| format!("{file} cannot be written"))?;
             (
                 choice,
                 format!("wrote {file}; `ams policy show` prints what it allows"),
             )
         } else {
-            self.extend(&path, &checkout)?
+            self.extend(&path, &checkout, database.clone())?
         };
         let Choice {
             confirmed,
             proposed,
         } = choice;
         if self.json {
-            let written =
-                json!({"path": file.to_string(), "presets": confirmed, "proposed": proposed});
+            let written = json!({"path": file.to_string(), "presets": confirmed, "proposed": proposed, "database": database, "proposed_database": offer.map(|found| found.line)});
             return Ok(print_json(&written)?);
         }
         say(said);
@@ -115,7 +151,12 @@ impl Args {
     }
 
     /// Offers what this repository adds to a policy that exists. Also returns what has been done.
-    fn extend(&self, path: &Path, checkout: &Checkout) -> anyhow::Result<(Choice, String)> {
+    fn extend(
+        &self,
+        path: &Path,
+        checkout: &Checkout,
+        database: Option<String>,
+    ) -> anyhow::Result<(Choice, String)> {
         let (file, place) = (path.display(), checkout.place());
         let exists = || format!("{file} exists: edit it, or replace it with --force");
         let listed =
@@ -135,7 +176,17 @@ impl Args {
         choice
             .confirmed
             .retain(|given| listed.iter().all(|name| name.to_string() != *given));
-        if choice.confirmed.is_empty() {
+        let added = Vec::from_iter(
+            choice
+                .confirmed
+                .iter()
+                .map(String::as_str)
+                .chain(database.as_ref().map(|_| "a database")),
+        );
+        let presets = (!choice.confirmed.is_empty())
+            .then(|| format!("network: {{presets: [{}]}}", choice.confirmed.join(", ")));
+        let keys = Vec::from_iter(presets.into_iter().chain(database));
+        if keys.is_empty() {
             ensure!(
                 !choice.proposed.is_empty(),
                 "{}. This repository needs no preset that it does not name",
@@ -146,8 +197,8 @@ impl Args {
                 format!("{file} is unchanged; `ams init --yes` adds what this repository uses"),
             ));
         }
-        let Some(extended) = extend::with_section(path, &text, place, &choice.confirmed) else {
-            let section = extend::section(place, &choice.confirmed, "  ");
+        let Some(extended) = extend::with_section(path, &text, place, &keys) else {
+            let section = extend::section(place, &keys, "  ");
             bail!(
                 "{file} is unchanged, since ams cannot add to it as it is written. Under `repos`, it needs:\n{}",
                 section.trim_end()
@@ -164,7 +215,7 @@ impl Args {
         rewrite().with_context(|| format!("{file} cannot be written"))?;
         let said = format!(
             "added {} to {file}, for {} alone",
-            choice.confirmed.join(", "),
+            added.join(", "),
             place.display()
         );
         Ok((choice, said))
@@ -182,7 +233,11 @@ fn confirm(name: PresetName) -> io::Result<bool> {
     let risk = risks.chain(preset.registry.iter().map(|r| r.risk)).max();
     let mut about = preset.description.clone();
     about.extend(risk.map(|risk| format!("; {}", risk.meaning())));
-    write!(io::stderr(), "ams: allow {name} ({about})? [y/N] ")?;
+    ask(&format!("allow {name} ({about})"))
+}
+
+fn ask(question: &str) -> io::Result<bool> {
+    write!(io::stderr(), "ams: {question}? [y/N] ")?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))

@@ -29,6 +29,7 @@ mod supervise;
 mod table;
 mod why;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -36,6 +37,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use self::messages::say;
 use self::options::Chosen;
 use crate::approvals::Answer;
+use crate::database::sqlite::review;
 use crate::enforcer::client::Link;
 use crate::enforcer::root::{agent, identity, spawn};
 use crate::sandbox::{self, FAILED};
@@ -117,6 +119,8 @@ enum Command {
     Enforcer { name: String },
     #[command(hide = true)]
     Supervise,
+    #[command(hide = true, name = review::COMMAND)]
+    CompareSqlite { before: PathBuf, after: PathBuf },
 }
 
 pub fn main() -> ExitCode {
@@ -213,6 +217,9 @@ impl Command {
             Self::Agent(args) => args.run().map(done),
             Self::Enforcer { name } => spawn::answer_sudo(&name).map(done),
             Self::Supervise => supervise::run(link).map(Into::into),
+            Self::CompareSqlite { before, after } => {
+                Ok(table::print_json(&review::compare(&before, &after)).map(done)?)
+            }
         }
     }
 }

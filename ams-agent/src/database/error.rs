@@ -1,12 +1,14 @@
 //! Why a fork could not be made or removed. No variant holds a password or a key.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use humantime::format_duration;
 
 use crate::postgres;
 use crate::types::secret::SecretError;
+use crate::workspace::WorkspaceError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -16,6 +18,8 @@ pub enum Error {
     Postgres(#[from] postgres::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
+    #[error(transparent)]
+    Files(#[from] WorkspaceError),
     #[error("the fork could not be noted in the ledger: {0:#}")]
     Ledger(anyhow::Error),
     #[error(
@@ -59,6 +63,50 @@ pub enum Error {
     )]
     Writable(String),
 
+    #[error("a program that copies the parent was killed: try again")]
+    Interrupted,
+
+    #[error(
+        "database.mask names {0}, and the parent has no such stored column: write TABLE.COLUMN or SCHEMA.TABLE.COLUMN"
+    )]
+    NoColumn(String),
+    #[error("database.empty names {0}, and the parent has no such table")]
+    NoTable(String),
+    #[error(
+        "rows of {0} would refer to rows that the fork lacks: add it to database.empty, or mask both sides of its key alike"
+    )]
+    Dangling(String),
+    #[error("the masks of {0} fail: {1}; mend them in database.mask")]
+    Mask(String, String),
+
+    #[error(
+        "`provider: local` needs the server of PostgreSQL {0} or later on this machine: install the package postgresql-{0}, or put its programs on PATH"
+    )]
+    NoServer(i32),
+    #[error(
+        "{table} needs the extension {name}, which is not installed on this machine: install the package {package}"
+    )]
+    NoExtension {
+        name: String,
+        table: String,
+        package: String,
+    },
+    #[error("the parent has no role {0}: check database.role")]
+    NoRole(String),
+    #[error(
+        "PostgreSQL does not run as root, and no other user can be had here ({0}): run ams as an ordinary user, or give it CAP_CHOWN, CAP_SETUID and CAP_SETGID"
+    )]
+    NoOtherUser(io::Error),
+    #[error("the fork's server has ended: {0}")]
+    ServerEnded(String),
+    #[error("{0:#}")]
+    Helper(anyhow::Error),
+
+    #[error("{} cannot be copied: {}; check database.path (an empty file is an empty database)", .0.display(), .1)]
+    Unreadable(PathBuf, String),
+    #[error("SQLite says: {0}")]
+    Sqlite(#[from] rusqlite::Error),
+
     #[error("the {0} API cannot be reached: {1}; check api_url and the network")]
     Unreachable(&'static str, String),
     #[error("the {0} API did not answer: {1}; try again")]
@@ -85,6 +133,20 @@ impl From<tokio_postgres::Error> for Error {
 }
 
 impl Error {
+    /// The server's words may quote a real value, so they are given only for a fault in the expression.
+    pub(super) fn mask(table: &str, error: tokio_postgres::Error) -> Self {
+        let Some(refusal) = error.as_db_error() else {
+            return error.into();
+        };
+        let words = match refusal.code().code() {
+            code if code.starts_with("42") || code.starts_with("23") => {
+                refusal.message().to_owned()
+            }
+            code => format!("a row gives the error with SQLSTATE {code}"),
+        };
+        Self::Mask(table.to_owned(), words)
+    }
+
     pub fn status(&self) -> Option<u16> {
         match self {
             Self::Refused { status, .. } => Some(*status),

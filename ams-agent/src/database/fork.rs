@@ -1,26 +1,29 @@
 //! The database's part in an attempt's life, and in cleaning up after one.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 
 use super::access::ForkAccess;
+use super::deadline::Deadline;
 use super::gate::Gate;
+use super::helper::Launcher;
 use super::label::Label;
 use super::lease::{Lease, Save};
+use super::local::{LocalFork, Snapshots};
 use super::protect::Protection;
-use super::schema::unknown;
-use super::server::{Server, Snapshot};
+use super::sqlite::SqliteFork;
 pub use super::sweep::sweep;
-use super::variables::variables;
+use super::{Error, Site, schema, variables};
 use crate::enforcer::client::{Filter, PrivateListener};
+use crate::gateway::OwnNames;
+use crate::postgres::Url;
 use crate::rules::Rules;
-use crate::types::id::AttemptId;
 use crate::types::review::Review;
-use crate::types::settings::{Database, Provider};
+use crate::types::settings::{Database, Local, Mode, Provider};
 use crate::util::failpoint;
+use crate::util::runtime::block_on;
 
 /// How long an attempt that makes no fork waits to learn the parent's address.
 const LEARN_TIMEOUT: Duration = Duration::from_secs(15);
@@ -49,6 +52,14 @@ pub struct Fork {
     /// The gate takes it over.
     access: Option<ForkAccess>,
     gate: Option<Gate>,
+    local: Option<LocalFork>,
+    /// The sandbox must give it its place.
+    pub sqlite: Option<SqliteFork>,
+    /// Whether it comes straight from the parent.
+    is_fresh: bool,
+    is_used: bool,
+    /// What its clients ran into.
+    hints: Vec<&'static str>,
 }
 
 impl Fork {
@@ -56,13 +67,18 @@ impl Fork {
     pub async fn create(
         settings: &Database,
         kept: Option<Lease>,
-        id: &AttemptId,
-        state: &Path,
+        site: &Site<'_>,
+        launcher: &dyn Launcher,
         save: Save<'_>,
     ) -> anyhow::Result<Self> {
         if let Some(mut kept) = kept {
             match kept.open(save).await {
-                Ok(opened) => return Ok(Self::of(kept, opened)),
+                Ok(opened) => {
+                    return Ok(Self {
+                        is_fresh: false,
+                        ..Self::of(kept, opened)
+                    });
+                }
                 // Behind a server that does not answer, it waits for the next try.
                 Err(error) if !kept.is_lost().await => {
                     anyhow::bail!("cannot open {}, which stays: {error}", kept.describe())
@@ -74,49 +90,163 @@ impl Fork {
                 }
             }
         }
-        let mut lease = Lease::new(settings, Label::new(id, state)?);
-        match lease.open(save).await {
-            Ok(opened) => Ok(Self::of(lease, opened)),
-            Err(error) => {
-                let left = match lease.conclude(true, save).await {
-                    Ok(_) => String::new(),
-                    Err(why) => format!("\n{}", not_removed(&lease, &why)),
-                };
-                anyhow::bail!("cannot fork the database: {error}{left}");
+        let mut lease = Lease::new(settings, Label::new(site.id, site.state)?);
+        let made = match &settings.provider {
+            Provider::Local(local) => {
+                Self::start_local(lease.clone(), local, site, launcher, save).await
             }
-        }
+            Provider::Sqlite(sqlite) => {
+                async {
+                    let sqlite = SqliteFork::copy(settings, sqlite, site).await?;
+                    lease.await_review(save)?;
+                    Ok(Self {
+                        is_fresh: sqlite.is_fresh(),
+                        sqlite: Some(sqlite),
+                        ..Self::bare(lease.clone(), Protection::configured(settings).0)
+                    })
+                }
+                .await
+            }
+            Provider::Postgres(_) | Provider::Neon(_) => lease
+                .open(save)
+                .await
+                .map(|opened| Self::of(lease.clone(), opened)),
+        };
+        let Err(error) = made else { return Ok(made?) };
+        let left = match lease.conclude(true, save).await {
+            Ok(_) => String::new(),
+            Err(why) => format!("\n{}", not_removed(&lease, &why)),
+        };
+        anyhow::bail!("cannot fork the database: {error}{left}")
+    }
+
+    async fn start_local(
+        mut lease: Lease,
+        settings: &Local,
+        site: &Site<'_>,
+        launcher: &dyn Launcher,
+        save: Save<'_>,
+    ) -> Result<Self, Error> {
+        let snapshots = Snapshots::new(&lease.settings, settings, site.state, site.tenant)?;
+        let mut local = LocalFork::start(&snapshots, &site.files, launcher).await?;
+        let mut access = local.access(&Url::parse(&settings.parent.url.read()?)?);
+        let (before, protection) = lease.prepare(&mut access).await?;
+        local.before = before;
+        lease.await_review(save)?;
+        Ok(Self {
+            is_fresh: local.is_fresh(),
+            local: Some(local),
+            ..Self::of(lease, (access, protection))
+        })
     }
 
     fn of(lease: Lease, (access, protection): (ForkAccess, Protection)) -> Self {
-        failpoint::reached("database-ready");
         for notice in &access.notices {
             log::info!("{notice}");
         }
         Self {
-            protection,
-            lease,
             access: Some(access),
-            gate: None,
+            ..Self::bare(lease, protection)
         }
     }
 
-    /// Opens the gate, and closes the parent ahead of every rule. Returns the attempt's variables.
+    fn bare(lease: Lease, protection: Protection) -> Self {
+        failpoint::reached("database-ready");
+        Self {
+            protection,
+            lease,
+            access: None,
+            gate: None,
+            local: None,
+            sqlite: None,
+            is_fresh: true,
+            is_used: false,
+            hints: Vec::new(),
+        }
+    }
+
+    /// Whether it is the first of its chain to show the parent's rows as they are.
+    pub fn reveals_rows(&self) -> bool {
+        self.is_fresh && self.lease.settings.masking.is_none()
+    }
+
+    /// Closes the parent ahead of every rule.
+    pub fn protect(&self, rules: &mut Rules) {
+        self.protection.apply(rules);
+    }
+
+    pub fn needs_gate(&self) -> bool {
+        self.access.is_some()
+    }
+
+    /// Opens the gate if it needs one, and returns the attempt's variables.
     pub async fn serve(
         &mut self,
         filter: Arc<dyn Filter>,
-        rules: &mut Rules,
+        names: Option<&OwnNames>,
     ) -> anyhow::Result<Vec<(String, String)>> {
-        self.protection.apply(rules);
-        let access = self.access.take().context("the fork is served already")?;
+        if let Some(sqlite) = &self.sqlite {
+            return Ok(variables::of_file(
+                &self.lease.settings,
+                sqlite.path_inside(),
+            ));
+        }
+        let (access, names) = self
+            .access
+            .take()
+            .zip(names)
+            .context("the fork is served already")?;
         let listener = PrivateListener::open(filter).await?;
-        let variables = variables(&self.lease, &access, listener.address())?;
-        self.gate = Some(Gate::start(listener, &self.lease.label, access));
+        let variables = variables::of_gate(&self.lease, &access, listener.address())?;
+        self.gate = Some(Gate::start(listener, names, &self.lease.label, access).await?);
         Ok(variables)
     }
 
-    /// Closes the gate, compares the schema, and discards the fork unless it is to be kept.
-    pub async fn finish(mut self, save: Save<'_>) -> Review {
-        if !self.gate.take().is_some_and(|gate| gate.is_used()) {
+    /// Closes the gate. A server of the attempt's own is compared and stopped, so its cgroup must still stand.
+    pub async fn close(&mut self, launcher: &dyn Launcher, was_cut_off: bool) {
+        if let Some(gate) = self.gate.take() {
+            (self.is_used, self.hints) = (gate.is_used(), gate.hints());
+        }
+        let Some(mut local) = self.local.take() else {
+            return;
+        };
+        let is_changed = self.is_used && self.lease.settings.mode == Mode::Fork;
+        let mut review = Review::default();
+        if is_changed {
+            let compare = local.review(was_cut_off.then_some(launcher));
+            review = Deadline::new(self.lease.clean_up_timeout())
+                .bound("comparing", compare)
+                .await
+                .unwrap_or_else(schema::failed);
+            if matches!(
+                self.lease.settings.provider,
+                Provider::Local(Local {
+                    superuser: true,
+                    ..
+                })
+            ) {
+                review.changes.push(schema::of_database(
+                    "its clients were superusers, so this review could have been forged".into(),
+                    false,
+                ));
+            }
+        }
+        self.lease.set_review(review);
+        if let Err(error) = local.stop(is_changed).await {
+            log::warn!("database: the fork may not be whole for `ams continue`: {error}");
+        }
+    }
+
+    /// Compares the schema, and discards the fork unless it is to be kept. No process of the attempt may be left.
+    pub async fn finish(&mut self, launcher: &dyn Launcher, save: Save<'_>) -> Review {
+        for hint in &self.hints {
+            log::warn!("database: {hint}");
+        }
+        if let Some(sqlite) = self.sqlite.take() {
+            let review = sqlite.finish(launcher, self.lease.clean_up_timeout()).await;
+            self.is_used = true;
+            self.lease.set_review(review.unwrap_or_else(schema::failed));
+        } else if !self.is_used {
             self.lease.mark_untouched();
         }
         match self.lease.conclude(false, save).await {
@@ -131,12 +261,11 @@ impl Fork {
     }
 
     /// For migrations, which prove nothing if they went elsewhere.
-    pub async fn finish_rehearsal(self, save: Save<'_>) -> Review {
-        let is_used = self.gate.as_ref().is_some_and(Gate::is_used);
-        let review = self.finish(save).await;
-        match is_used {
+    pub async fn finish_rehearsal(mut self, launcher: &dyn Launcher, save: Save<'_>) -> Review {
+        let review = self.finish(launcher, save).await;
+        match self.is_used {
             true => review,
-            false => unknown(
+            false => schema::unknown(
                 "the command never connected to the fork; have it read DATABASE_URL, or see database.variables",
             ),
         }
@@ -144,14 +273,13 @@ impl Fork {
 
     /// Removes it without a comparison.
     pub async fn discard(mut self, save: Save<'_>) {
-        drop(self.gate);
         if let Err(why) = self.lease.conclude(true, save).await {
             log::warn!("{}", not_removed(&self.lease, &why));
         }
     }
 }
 
-fn not_removed(lease: &Lease, why: &super::Error) -> String {
+fn not_removed(lease: &Lease, why: &Error) -> String {
     let fork = lease.describe();
     format!("{fork} may be left, for `ams gc` to remove: {why}")
 }
@@ -164,38 +292,7 @@ pub fn reclaim(
     save: Save<'_>,
 ) -> anyhow::Result<Option<String>> {
     let removed = lease.holds()
-        && block_on(lease.conclude(has_outcome, save))
+        && block_on(lease.conclude(has_outcome, save))?
             .with_context(|| format!("cannot remove {}", lease.describe()))?;
     Ok(removed.then(|| lease.describe()))
-}
-
-/// The parent's cached snapshot, if there is one.
-pub fn snapshot(settings: &Database) -> anyhow::Result<Option<Snapshot>> {
-    with_server(settings, async |server| server.snapshot().await)
-}
-
-pub fn refresh_snapshot(settings: &Database) -> anyhow::Result<Snapshot> {
-    let now = jiff::Timestamp::now();
-    with_server(settings, async |server| server.snapshot_since(now).await)
-}
-
-/// Returns the names of what it dropped.
-pub fn drop_snapshots(settings: &Database) -> anyhow::Result<Vec<String>> {
-    with_server(settings, async |server| server.drop_snapshots(true).await)
-}
-
-fn with_server<T>(
-    settings: &Database,
-    work: impl AsyncFnOnce(&Server) -> Result<T, super::Error>,
-) -> anyhow::Result<T> {
-    let Provider::Postgres(postgres) = &settings.provider else {
-        anyhow::bail!(
-            "only the provider postgres keeps a snapshot: a Neon branch is always current"
-        );
-    };
-    block_on(async { work(&Server::open(postgres, settings.ready_timeout).await?).await })
-}
-
-fn block_on<T>(work: impl Future<Output = Result<T, super::Error>>) -> anyhow::Result<T> {
-    Ok(crate::util::runtime::block_on(work)??)
 }

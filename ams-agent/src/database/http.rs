@@ -50,13 +50,16 @@ impl ApiClient {
         base: String,
         token: &SecretSource,
         timeout: Duration,
+        proxy: Option<&Secret>,
     ) -> Result<Self, Error> {
         let token = token.read()?;
-        let client = crate::util::http::client()
-            .user_agent(concat!("ams/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .build()
+        let client = crate::util::http::outside(proxy.map(Secret::expose))
+            .and_then(|client| {
+                client
+                    .redirect(redirect::Policy::none())
+                    .connect_timeout(CONNECT_TIMEOUT)
+                    .build()
+            })
             .map_err(|error| Error::Unreachable(service, cause(&error)))?;
         Ok(Self {
             service,

@@ -32,10 +32,14 @@ struct Config {
 }
 
 impl Hyperdrive {
-    pub fn new(account: &Cloudflare, timeout: Duration) -> Result<Self, Error> {
+    pub fn new(
+        account: &Cloudflare,
+        timeout: Duration,
+        proxy: Option<&Secret>,
+    ) -> Result<Self, Error> {
         let (root, id) = (account.api_url.trim_end_matches('/'), &account.account_id);
         let base = format!("{root}/accounts/{}/hyperdrive/configs", segment(id));
-        ApiClient::new("Cloudflare", base, &account.api_token, timeout).map(Self)
+        ApiClient::new("Cloudflare", base, &account.api_token, timeout, proxy).map(Self)
     }
 
     pub async fn create_config(

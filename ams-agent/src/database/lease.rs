@@ -6,20 +6,25 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::error::SqlState;
 
+use super::access::Hosting;
 use super::deadline::Deadline;
 use super::hyperdrive::Hyperdrive;
 use super::neon::{Choice, Project};
 use super::resource::{Collection, Presence};
 use super::schema::{self, Catalogue};
 use super::server::Server;
+use super::snapshot::younger_than;
 use super::{Error, ForkAccess, Label, Protection, privileges};
 use crate::postgres::{self, Url};
 use crate::types::review::{DataChange, Finding, Review, SchemaChange};
+use crate::types::secret::Secret;
 use crate::types::settings::{Cloudflare, Database, Mode, Postgres, Provider};
 use crate::util::failpoint;
 
 /// Comparing and discarding each get this long, or `ready_timeout` if that is longer.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(30);
+
+const POLICIES_NAME_ROLES: &str = "database: row security names roles that no client of this fork is, so rows may differ from the parent's: `provider: local` keeps the roles";
 
 /// Stores a lease durably, in place of the last.
 pub type Save<'a> = &'a dyn Fn(Lease) -> anyhow::Result<()>;
@@ -30,7 +35,8 @@ pub type Save<'a> = &'a dyn Fn(Lease) -> anyhow::Result<()>;
 pub struct Lease {
     pub(super) settings: Database,
     pub label: Label,
-    /// The server's address under `postgres`, and the branch's id under `neon`.
+    /// The server's address under `postgres`, and the branch's id under `neon`. Other forks are files
+    /// of the checkpoint, and their lease only carries the review.
     fork: Presence,
     choice: Option<Choice>,
     pub(super) config: Presence,
@@ -68,7 +74,7 @@ impl Lease {
         }
     }
 
-    fn set_review(&mut self, review: Review) {
+    pub(super) fn set_review(&mut self, review: Review) {
         Review {
             changes: self.changes,
             findings: self.findings,
@@ -93,11 +99,23 @@ impl Lease {
         self.fork != Presence::Absent || self.config != Presence::Absent
     }
 
+    /// Whether removing it takes a provider's API.
+    pub fn needs_api(&self) -> bool {
+        self.holds()
+            && (matches!(self.settings.provider, Provider::Neon(_))
+                || account(&self.settings).is_some())
+    }
+
+    pub fn use_proxy(&mut self, proxy: Option<Secret>) {
+        self.settings.proxy = proxy;
+    }
+
     /// The kept fork, for an attempt that continues this one under `settings`. Nobody has written to a
     /// read-only one, so a fresh fork is as good.
     pub fn for_next(&self, settings: &Database) -> Option<Self> {
         let fits = (&self.settings.provider, &self.settings.hyperdrive)
             == (&settings.provider, &settings.hyperdrive)
+            && self.settings.masking == settings.masking
             && [self.settings.mode, settings.mode] == [Mode::Fork; 2];
         let is_kept = self.keep && self.before.is_none() && matches!(self.fork, Presence::Id(_));
         (fits && is_kept).then(|| Self {
@@ -140,6 +158,40 @@ impl Lease {
             true => self.reopen().await?,
             false => self.fork(save).await?,
         };
+        let (before, protection) = self.prepare(&mut access).await?;
+        if let Some(account) = account(&self.settings) {
+            let hyperdrive = Hyperdrive::new(
+                account,
+                self.settings.ready_timeout,
+                self.settings.proxy.as_ref(),
+            )?;
+            // A kept fork's has its old password.
+            if self.config != Presence::Absent {
+                hyperdrive.discard(&self.label, &self.config).await?;
+            }
+            self.config = Presence::Unknown;
+            self.save(save)?;
+            (hyperdrive.create_config(&self.label, &access.login, &mut self.config)).await?;
+            failpoint::reached("database-hyperdrive");
+        }
+        (self.before, self.keep) = (before, self.settings.keep_until_merge);
+        self.await_review(save)?;
+        Ok((access, protection))
+    }
+
+    /// Until the comparison is made, the merge gate must assume the worst.
+    pub(super) fn await_review(&mut self, save: Save<'_>) -> Result<(), Error> {
+        if self.settings.mode == Mode::Fork {
+            self.set_review(schema::unknown("the attempt was interrupted"));
+        }
+        self.save(save)
+    }
+
+    /// Reads the schema of a PostgreSQL fork, or else makes it read-only. Meanwhile it learns where the parent is.
+    pub(super) async fn prepare(
+        &self,
+        access: &mut ForkAccess,
+    ) -> Result<(Option<Catalogue>, Protection), Error> {
         let (mut protection, complete) = Protection::configured(&self.settings);
         complete?;
         if matches!(self.settings.provider, Provider::Postgres(_)) {
@@ -155,6 +207,9 @@ impl Lease {
             let (client, reader) = (postgres::connect(&inside).await?, self.label.reader());
             access.login.password = Some(privileges::create_reader(&client, &reader).await?);
             access.login.user = reader;
+            if let Hosting::Own { is_read_only, .. } = &mut access.hosting {
+                *is_read_only = true;
+            }
             // This finds a server that does not let the new role in.
             postgres::connect(&access.login).await?;
             Ok(None)
@@ -164,26 +219,12 @@ impl Lease {
             deadline.bound("reading its schema", prepare),
             protection.learn(&self.settings, self.choice.as_ref(), timeout),
         )?;
-
-        if let Some(account) = account(&self.settings) {
-            let hyperdrive = Hyperdrive::new(account, timeout)?;
-            // A kept fork's has its old password.
-            if self.config != Presence::Absent {
-                hyperdrive.discard(&self.label, &self.config).await?;
-            }
-            self.config = Presence::Unknown;
-            self.save(save)?;
-            (hyperdrive.create_config(&self.label, &access.login, &mut self.config)).await?;
-            failpoint::reached("database-hyperdrive");
+        if access.hosting == Hosting::BesideParent
+            && before.as_ref().is_some_and(Catalogue::has_policy_for_roles)
+        {
+            access.notices.push(POLICIES_NAME_ROLES.to_owned());
         }
-        // Until the comparison is made, the merge gate must assume the worst.
-        let pending = before
-            .as_ref()
-            .map(|_| schema::unknown("the attempt was interrupted"));
-        self.set_review(pending.unwrap_or_default());
-        (self.before, self.keep) = (before, self.settings.keep_until_merge);
-        self.save(save)?;
-        Ok((access, protection))
+        Ok((before, protection))
     }
 
     async fn fork(&mut self, save: Save<'_>) -> Result<ForkAccess, Error> {
@@ -193,21 +234,24 @@ impl Lease {
                 let server = Server::open(&settings, timeout).await?;
                 self.fork = Presence::Id(server.parent.server());
                 self.save(save)?;
-                let snapshot = server.recent_snapshot(settings.snapshot_max_age).await?;
-                let fork = server.fork(&self.label, snapshot, self.life(&settings));
+                let masking = &self.settings.masking;
+                let snapshot = server
+                    .snapshot_since(younger_than(settings.snapshot_max_age), masking)
+                    .await?;
+                let fork = server.fork(&self.label, snapshot, masking, self.life(&settings));
                 let deadline = Deadline::new(timeout);
                 deadline.bound("cloning the snapshot", fork).await
             }
             Provider::Neon(settings) => {
-                let project = Project::new(&settings, timeout)?;
+                let project = Project::new(&settings, timeout, self.settings.proxy.as_ref())?;
                 self.fork = Presence::Unknown;
                 self.save(save)?;
-                let kept = self.settings.keep_until_merge;
-                let fork = project.fork(&self.label, kept, &mut self.fork);
+                let fork = project.fork(&self.label, &self.settings, &mut self.fork);
                 let (access, choice) = fork.await?;
                 self.choice = Some(choice);
                 Ok(access)
             }
+            Provider::Local(_) | Provider::Sqlite(_) => Err(self.missing()),
         }
     }
 
@@ -216,16 +260,16 @@ impl Lease {
         let mut access = match (&self.settings.provider, &self.choice) {
             (Provider::Neon(settings), Some(choice)) => {
                 let login = self.login(timeout).await?;
-                Project::new(settings, timeout)?
+                Project::new(settings, timeout, self.settings.proxy.as_ref())?
                     .first_answer(&login)
                     .await?;
                 choice.access(login)
             }
-            (Provider::Neon(_), None) => return Err(self.missing()),
             (Provider::Postgres(settings), _) => {
                 let server = self.server(settings, timeout).await?;
                 server.access(server.reopen(&self.label, self.life(settings)).await?)
             }
+            _ => return Err(self.missing()),
         };
         access
             .notices
@@ -249,19 +293,14 @@ impl Lease {
     /// attempt is `decided`: merged or discarded.
     /// Says whether it removed anything.
     pub async fn conclude(&mut self, decided: bool, save: Save<'_>) -> Result<bool, Error> {
-        let timeout = self.settings.ready_timeout.max(CLEAN_UP_TIMEOUT);
+        let timeout = self.clean_up_timeout();
         if let Some(before) = self.before.as_ref().filter(|_| !decided) {
             let compare = async { before.review(&self.login(timeout).await?).await };
             let review = match Deadline::new(timeout).bound("comparing", compare).await {
                 Ok(review) => review,
                 // Whoever has the secret can still compare.
                 Err(error @ (Error::Secret(_) | Error::Moved(..))) => return Err(error),
-                Err(Error::Postgres(error))
-                    if error.code() == Some(&SqlState::UNDEFINED_DATABASE) =>
-                {
-                    schema::database_dropped()
-                }
-                Err(error) => schema::unknown(error),
+                Err(error) => schema::failed(error),
             };
             self.set_review(review);
         }
@@ -277,6 +316,10 @@ impl Lease {
         discarded
     }
 
+    pub(super) fn clean_up_timeout(&self) -> Duration {
+        self.settings.ready_timeout.max(CLEAN_UP_TIMEOUT)
+    }
+
     async fn login(&self, timeout: Duration) -> Result<Url, Error> {
         match (&self.settings.provider, &self.fork, &self.choice) {
             (Provider::Postgres(settings), ..) => {
@@ -284,7 +327,9 @@ impl Lease {
                 server.reopen(&self.label, self.life(settings)).await
             }
             (Provider::Neon(settings), Presence::Id(branch), Some(choice)) => {
-                Project::new(settings, timeout)?.login(branch, choice).await
+                Project::new(settings, timeout, self.settings.proxy.as_ref())?
+                    .login(branch, choice)
+                    .await
             }
             _ => Err(self.missing()),
         }
@@ -295,7 +340,7 @@ impl Lease {
         let had_config = self.config != Presence::Absent;
         let config = async {
             if had_config && let Some(account) = account(&self.settings) {
-                let hyperdrive = Hyperdrive::new(account, timeout)?;
+                let hyperdrive = Hyperdrive::new(account, timeout, self.settings.proxy.as_ref())?;
                 hyperdrive.discard(&self.label, &self.config).await?;
             }
             Ok(())
@@ -303,12 +348,13 @@ impl Lease {
         let fork = async {
             match &self.settings.provider {
                 _ if self.fork == Presence::Absent => Ok(false),
+                Provider::Local(_) | Provider::Sqlite(_) => Ok(false),
                 Provider::Postgres(settings) => {
                     let server = self.server(settings, timeout).await?;
                     server.discard(&self.label).await
                 }
                 Provider::Neon(settings) => {
-                    let project = Project::new(settings, timeout)?;
+                    let project = Project::new(settings, timeout, self.settings.proxy.as_ref())?;
                     project.discard(&self.label, &self.fork).await?;
                     Ok(true)
                 }
@@ -343,10 +389,11 @@ impl Lease {
         match self.settings.provider {
             Provider::Postgres(_) => format!("the database fork {}", self.label.name()),
             Provider::Neon(_) => format!("the Neon branch {}", self.label),
+            Provider::Local(_) | Provider::Sqlite(_) => "the database fork".to_owned(),
         }
     }
 
-    fn save(&self, save: Save<'_>) -> Result<(), Error> {
+    pub(super) fn save(&self, save: Save<'_>) -> Result<(), Error> {
         save(self.clone()).map_err(Error::Ledger)
     }
 }

@@ -39,14 +39,12 @@ impl Protection {
         let aliases = settings.aliases.iter().map(|alias| parse_alias(alias));
         protection.hosts.extend(aliases);
         let mut complete = Ok(());
-        match &settings.provider {
-            Provider::Neon(_) => protection.domains.extend(NEON_DOMAINS.map(String::from)),
-            Provider::Postgres(postgres) => {
-                for source in [&postgres.url].into_iter().chain(&postgres.direct_url) {
-                    let read = || Ok(Url::parse(&source.read()?)?);
-                    complete = complete.and(read().map(|url| protection.add_server(&url)));
-                }
-            }
+        if let Provider::Neon(_) = settings.provider {
+            protection.domains.extend(NEON_DOMAINS.map(String::from));
+        }
+        for source in settings.provider.urls() {
+            let read = || Ok(Url::parse(&source.read()?)?);
+            complete = complete.and(read().map(|url| protection.add_server(&url)));
         }
         (protection, complete)
     }
@@ -60,7 +58,11 @@ impl Protection {
     ) -> Result<(), Error> {
         let mut complete = Ok(());
         if let Provider::Neon(neon) = &settings.provider {
-            let hosts = async { Project::new(neon, timeout)?.hosts(choice).await };
+            let hosts = async {
+                Project::new(neon, timeout, settings.proxy.as_ref())?
+                    .hosts(choice)
+                    .await
+            };
             complete =
                 (hosts.await).map(|hosts| hosts.iter().for_each(|host| self.add(host, None)));
         }

@@ -1,4 +1,4 @@
-//! Small pieces of SQL that both providers use.
+//! Small pieces of SQL that several providers use.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -16,6 +16,18 @@ use crate::util::random::random_hex;
 
 /// A transaction locks each table that it alters, and the server's lock table is small.
 const STATEMENTS_PER_TRANSACTION: usize = 200;
+
+/// The options of `CREATE DATABASE` for one like the row `d` of `pg_database`. The columns for locale
+/// providers came with PostgreSQL 15, and one was renamed in 17.
+pub const LIKE_DATABASE: &str = "
+    format('TEMPLATE template0 ENCODING %L LC_COLLATE %L LC_CTYPE %L',
+           pg_encoding_to_char(encoding), datcollate, datctype)
+    || CASE to_jsonb(d) ->> 'datlocprovider'
+       WHEN 'c' THEN ' LOCALE_PROVIDER libc'
+       WHEN 'b' THEN format(' LOCALE_PROVIDER builtin BUILTIN_LOCALE %L', to_jsonb(d) ->> 'datlocale')
+       WHEN 'i' THEN format(' LOCALE_PROVIDER icu ICU_LOCALE %L',
+                            coalesce(to_jsonb(d) ->> 'datlocale', to_jsonb(d) ->> 'daticulocale'))
+       ELSE '' END";
 
 /// The first column of a query whose parameters are all text.
 pub async fn texts(client: &Client, query: &str, values: &[&str]) -> Result<Vec<String>, Error> {

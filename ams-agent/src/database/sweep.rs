@@ -26,11 +26,12 @@ pub fn sweep(
     wanted: &dyn Fn(&AttemptId) -> bool,
 ) -> Result<Vec<String>, Error> {
     let (owner, timeout) = (label::owner(state)?, settings.ready_timeout);
+    let (proxy, masking) = (settings.proxy.as_ref(), &settings.masking);
     let orphan = |label: &Label| label.owner == owner && !wanted(&label.attempt);
     let configs = async {
         let mut removed = Vec::new();
         if let Some(account) = account(settings) {
-            let hyperdrive = Hyperdrive::new(account, timeout)?;
+            let hyperdrive = Hyperdrive::new(account, timeout, proxy)?;
             for (label, id) in hyperdrive.configs().await? {
                 if orphan(&label) {
                     hyperdrive.delete(&id).await?;
@@ -43,6 +44,7 @@ pub fn sweep(
     let forks = async {
         let mut removed = Vec::new();
         match &settings.provider {
+            Provider::Local(_) | Provider::Sqlite(_) => {}
             Provider::Postgres(settings) => {
                 let server = Server::open(settings, timeout).await?;
                 for label in server.forks().await? {
@@ -55,12 +57,12 @@ pub fn sweep(
                         removed.push(format!("the expired database fork {}", label.name()));
                     }
                 }
-                for name in server.drop_snapshots(false).await? {
+                for name in server.drop_snapshots(Some(masking)).await? {
                     removed.push(format!("the unused snapshot {name}"));
                 }
             }
             Provider::Neon(settings) => {
-                let project = Project::new(settings, timeout)?;
+                let project = Project::new(settings, timeout, proxy)?;
                 for branch in project.branches(&owner).await? {
                     if let Some(label) = branch.label.filter(orphan) {
                         project.delete(&branch.id).await?;

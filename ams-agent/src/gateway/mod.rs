@@ -11,6 +11,7 @@ mod follow;
 mod inspect;
 mod network;
 mod no_proxy;
+mod own;
 pub mod parse;
 mod proxy;
 mod race;
@@ -33,6 +34,7 @@ use self::dns::{Lookups, Resolver, System};
 pub use self::error::GatewayError;
 use self::inspect::Inspector;
 use self::network::Network;
+pub use self::own::{Arrival, OWN_DOMAIN, OwnNames};
 use self::proxy::Proxies;
 pub use self::sockets::Sockets;
 use self::tasks::Tasks;
@@ -50,6 +52,7 @@ pub struct Settings {
     pub directory: PathBuf,
     /// The bundles that the caller's package clients trust.
     pub certificates: Vec<PathBuf>,
+    pub has_own_names: bool,
 }
 
 /// Serves one attempt until it is dropped.
@@ -97,7 +100,12 @@ impl Gateway {
             settings.secrets,
             &settings.directory,
             settings.certificates,
+            settings.has_own_names,
         )?;
+        let own = inspector
+            .own_server
+            .clone()
+            .map(|tls| OwnNames::new(tls, filter.clone()));
         let notices = [proxies.notices.clone(), proxies.locate(&resolver).await].concat();
         let (tasks, addresses) = (Tasks::default(), Addresses::new(filter.clone()));
         addresses.note_hosts(&resolver.system.hosts);
@@ -109,6 +117,7 @@ impl Gateway {
                 addresses,
                 lookups: Lookups::new(sink.clone(), tasks.clone()),
                 filter,
+                own,
                 resolver: Arc::new(resolver).into(),
                 proxies,
                 sink,
@@ -132,6 +141,10 @@ impl Gateway {
     /// The files that hold the attempt's CA, each with the placeholder that profiles know it by.
     pub fn certificates(&self) -> &[(&str, &str)] {
         self.certificates
+    }
+
+    pub fn own_names(&self) -> Option<&OwnNames> {
+        self.network.own.as_ref()
     }
 
     /// The placeholders of secrets.

@@ -6,6 +6,7 @@ use tokio::sync::watch;
 
 use super::addresses::{Addresses, LearnError};
 use super::dns::{Lookups, Resolver};
+use super::own::OwnNames;
 use super::proxy::Proxies;
 use super::tasks::Tasks;
 use crate::enforcer::client::Filter;
@@ -20,6 +21,7 @@ pub struct Network {
     pub rules: watch::Sender<Arc<Rules>>,
     pub filter: Arc<dyn Filter>,
     pub addresses: Addresses,
+    pub own: Option<OwnNames>,
     /// Replaced when the system's settings change.
     pub resolver: Mutex<Arc<Resolver>>,
     pub lookups: Lookups,

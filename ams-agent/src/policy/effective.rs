@@ -16,7 +16,7 @@ use super::schema::{Env, Files, Limits, PortMode, Workspace};
 use crate::rules::{BrokeredSecret, Rule, Rules, SecretValue};
 use crate::types::secret::SecretSource;
 use crate::types::settings::{
-    Database, HomeFile, Hyperdrive, Ledger, Neon, Postgres, Provider, Server,
+    Database, HomeFile, Hyperdrive, Ledger, Local, Neon, Postgres, Provider, Server, Sqlite,
 };
 use crate::util::outside::Outside;
 
@@ -215,6 +215,8 @@ fn show_database<S: Serializer>(database: &Option<Database>, to: S) -> Result<S:
         ready_timeout: _,
         variables,
         migrate,
+        masking,
+        proxy: _,
     }) = database
     else {
         return to.serialize_none();
@@ -226,6 +228,15 @@ fn show_database<S: Serializer>(database: &Option<Database>, to: S) -> Result<S:
             snapshot_max_age: _,
             expires_after: _,
         }) => ("postgres", show_source(url)),
+        Provider::Local(Local {
+            parent,
+            role,
+            superuser,
+        }) => (
+            "local",
+            json!({"url": show_source(&parent.url), "role": role, "superuser": superuser}),
+        ),
+        Provider::Sqlite(Sqlite { path }) => ("sqlite", json!({"path": path.to_string_lossy()})),
         Provider::Neon(Neon {
             project_id,
             parent_branch,
@@ -254,6 +265,9 @@ fn show_database<S: Serializer>(database: &Option<Database>, to: S) -> Result<S:
     }
     if let Some(migrate) = migrate {
         shown["migrate"] = json!(migrate);
+    }
+    if !masking.is_none() {
+        (shown["mask"], shown["empty"]) = (json!(masking.mask), json!(masking.empty));
     }
     shown.serialize(to)
 }

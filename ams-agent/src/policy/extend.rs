@@ -1,25 +1,20 @@
-//! Adding a repository's presets to a policy file, which keeps its comments.
+//! Adding a repository's section to a policy file, which keeps its comments.
 
 use std::path::Path;
 
 use super::file::Policy;
 
 /// The entry under `repos`, indented by `indent`.
-pub fn section(repository: &Path, presets: &[String], indent: &str) -> String {
-    let (key, presets) = (
-        serde_json::json!(repository.to_string_lossy()),
-        presets.join(", "),
-    );
-    format!("{indent}{key}:\n{indent}  network: {{presets: [{presets}]}}\n")
+pub fn section(repository: &Path, keys: &[String], indent: &str) -> String {
+    let lines = String::from_iter(keys.iter().map(|line| format!("{indent}  {line}\n")));
+    format!(
+        "{indent}{}:\n{lines}",
+        serde_json::json!(repository.to_string_lossy())
+    )
 }
 
 /// `text` with that section, or `None` if the file is laid out so that only its author can add it.
-pub fn with_section(
-    file: &Path,
-    text: &str,
-    repository: &Path,
-    presets: &[String],
-) -> Option<String> {
+pub fn with_section(file: &Path, text: &str, repository: &Path, keys: &[String]) -> Option<String> {
     let lines = Vec::from_iter(text.split_inclusive('\n'));
     let is_heading = |line: &&str| {
         line.split('#')
@@ -30,7 +25,7 @@ pub fn with_section(
         None => format!(
             "{}\n\nrepos:\n{}",
             text.trim_end(),
-            section(repository, presets, "  ")
+            section(repository, keys, "  ")
         ),
         Some(heading) => {
             let (before, after) = lines.split_at(heading + 1);
@@ -40,7 +35,7 @@ pub fn with_section(
             let indent = first.map(|line| &line[..line.len() - line.trim_start().len()]);
             let added = section(
                 repository,
-                presets,
+                keys,
                 indent.filter(|indent| !indent.is_empty()).unwrap_or("  "),
             );
             format!("{}\n{added}{}", before.concat().trim_end(), after.concat())

@@ -231,6 +231,17 @@ impl Policy {
         Ok(words.flat_map(|word| self.presets.named(&word.0)).collect())
     }
 
+    /// Whether a section for that repository speaks of a database.
+    pub fn names_database_for(&self, context: &Context) -> bool {
+        let merged = self.merged(context, None, &mut Faults::default());
+        merged.is_ok_and(|merged| {
+            merged
+                .nodes
+                .iter()
+                .any(|node| node.get("database").is_some())
+        })
+    }
+
     /// Whether any section limits memory, processes or CPUs.
     pub fn asks_for_limits(&self) -> bool {
         self.with_each_section().any(|layers| {

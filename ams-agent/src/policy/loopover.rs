@@ -47,7 +47,7 @@ pub fn owns(source: Option<&Path>, root: &Node) -> bool {
     root.get(KEY).is_some() || source.is_some_and(in_place) && root.get("network").is_none()
 }
 
-/// The same allowlist in this program's keys. Like loopover, it drops bad entries with a warning.
+/// The same allowlist in this program's keys, and the `database` section as it is. Like loopover, it drops bad entries with a warning.
 pub fn translate(root: &Node, size: usize, notices: &mut Vec<String>) -> Result<Arc<Node>, Fault> {
     if size > MAX_BYTES {
         let problem = format!(
@@ -84,7 +84,9 @@ pub fn translate(root: &Node, size: usize, notices: &mut Vec<String>) -> Result<
     let fix = "write a host name without a wildcard, port or scheme";
     let allow = list("extraHosts", MAX_HOSTS, is_host, fix)?;
     let network = map([("presets", presets), ("allow", allow)]);
-    Ok(map([("network", network)]))
+    let mut entries = map([("network", network)]).entries().to_vec();
+    entries.extend_from_slice(root.only(&["database"]).entries());
+    Ok(Node::new(1, Value::Map(entries)))
 }
 
 fn map<const N: usize>(entries: [(&str, Arc<Node>); N]) -> Arc<Node> {

@@ -5,6 +5,7 @@ use super::flags::Flags;
 use super::schema::{Section, key_variable, same_parent};
 use super::{Context, Effective, Environment, Labels, Options, Policy, network};
 use crate::rules::Rules;
+use crate::types::secret::Secret;
 
 /// A run starts with no more of them. `ams policy validate` lists all.
 const WARNINGS_SHOWN: usize = 20;
@@ -88,9 +89,13 @@ impl Policy {
 
     /// The policy in force, still without rules.
     fn settings(&self, section: &Section, faults: &mut Faults) -> Effective {
-        let database = section.database(&self.base, faults);
+        let mut database = section.database(&self.base, faults);
         let mut other_databases = self.databases.clone();
         other_databases.retain(|other| !database.iter().any(|own| same_parent(own, other)));
+        let proxy = section.network.proxy.as_ref().map(|url| url.0.clone());
+        for database in database.iter_mut().chain(&mut other_databases) {
+            database.proxy = proxy.clone().map(Secret::new);
+        }
         let mut secret_variables = self.secret_variables.clone();
         secret_variables.extend(database.as_ref().and_then(key_variable));
         let mut rules = Rules::default();
@@ -114,7 +119,7 @@ impl Policy {
             origin: None,
             ssh_alias: None,
             limits: section.limits.clone(),
-            proxy: section.network.proxy.as_ref().map(|url| url.0.clone()),
+            proxy,
             ports: section.network.ports.unwrap_or_default(),
             secrets: section.secrets(&self.base, faults),
             secret_files: self.secret_files.clone(),

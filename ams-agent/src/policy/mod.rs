@@ -3,6 +3,7 @@
 mod agent;
 pub mod caller;
 mod checkout;
+mod database_use;
 mod effective;
 mod entry;
 mod environment;
@@ -34,6 +35,7 @@ mod tests;
 mod tree;
 
 pub use checkout::Checkout;
+pub use database_use::DatabaseUse;
 pub use effective::{Effective, Sourced};
 pub use entry::Effect;
 pub use environment::{Environment, Followed, Registry};

@@ -38,15 +38,14 @@ impl Effective {
     pub(super) fn withhold_parent_logins(&mut self) {
         let (mut parents, mut has_neon) = (Vec::new(), false);
         for database in self.database.iter().chain(&self.other_databases) {
-            match &database.provider {
-                Provider::Neon(_) => has_neon = true,
-                Provider::Postgres(postgres) => {
-                    // A URL that cannot be read is an error once the fork is made.
-                    let sources = [&postgres.url].into_iter().chain(&postgres.direct_url);
-                    parents
-                        .extend(sources.filter_map(|source| Url::parse(&source.read().ok()?).ok()));
-                }
-            }
+            has_neon |= matches!(database.provider, Provider::Neon(_));
+            // A URL that cannot be read is an error once the fork is made.
+            parents.extend(
+                database
+                    .provider
+                    .urls()
+                    .filter_map(|source| Url::parse(&source.read().ok()?).ok()),
+            );
         }
         if parents.is_empty() && !has_neon {
             return;

@@ -103,7 +103,10 @@ pub(super) async fn negotiate<T, F: Future<Output = Result<T, Error>>>(
 async fn dial(url: &Url) -> Result<Socket, Error> {
     let dial = async {
         if url.is_unix_socket() {
-            let path = format!("{}/.s.PGSQL.{}", url.host, url.port);
+            let path = match url.port {
+                0 => url.host.clone(),
+                port => format!("{}/.s.PGSQL.{port}", url.host),
+            };
             return Ok(Either::Right(UnixStream::connect(path).await?));
         }
         let stream = TcpStream::connect((url.host.as_str(), url.port)).await?;

@@ -9,6 +9,7 @@ use percent_encoding::percent_decode_str;
 
 use super::Error;
 use crate::types::secret::Secret;
+use crate::util::credentials::is_credential;
 
 const DEFAULT_PORT: u16 = 5432;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -40,7 +41,8 @@ impl SslMode {
 #[derive(Clone, Debug, Display, Eq, PartialEq)]
 #[display("{}/{database}", self.server())]
 pub struct Url {
-    /// A name, an address without brackets, or the directory of a unix socket.
+    /// A name, an address without brackets, or the directory of a unix socket. With port 0, the
+    /// socket itself.
     pub host: String,
     pub port: u16,
     pub user: String,
@@ -54,6 +56,8 @@ pub struct Url {
     pub ssl_key: Option<PathBuf>,
     pub require_channel_binding: bool,
     pub connect_timeout: Duration,
+    /// The query's other parameters, still escaped, such as Prisma's `schema`.
+    pub for_clients: Vec<String>,
 }
 
 impl Url {
@@ -119,9 +123,40 @@ impl Url {
             ssl_cert: get("sslcert").map(PathBuf::from),
             ssl_key: get("sslkey").map(PathBuf::from),
             require_channel_binding: get("channel_binding").as_deref() == Some("require"),
+            for_clients: query
+                .split('&')
+                .filter(|pair| is_for_clients(pair))
+                .map(str::to_owned)
+                .collect(),
             connect_timeout: (seconds.filter(|seconds| *seconds > 0))
                 .map_or(DEFAULT_CONNECT_TIMEOUT, |s| Duration::from_secs(s.into())),
         })
+    }
+
+    /// A login without a password.
+    pub fn of_socket(host: String, port: u16, user: &str, database: &str) -> Self {
+        Self {
+            host,
+            port,
+            user: user.to_owned(),
+            password: None,
+            database: database.to_owned(),
+            options: None,
+            ssl_mode: SslMode::Disable,
+            ssl_root_cert: None,
+            ssl_cert: None,
+            ssl_key: None,
+            require_channel_binding: false,
+            connect_timeout: DEFAULT_CONNECT_TIMEOUT,
+            for_clients: Vec::new(),
+        }
+    }
+
+    pub fn with_user(&self, user: &str) -> Self {
+        Self {
+            user: user.to_owned(),
+            ..self.clone()
+        }
     }
 
     pub fn with_database(&self, database: &str) -> Self {
@@ -152,6 +187,33 @@ impl Url {
             format!("{}:{}", self.host, self.port)
         }
     }
+}
+
+/// Not what says where the server is, or how to log in to it.
+fn is_for_clients(pair: &str) -> bool {
+    const ABOUT_THE_WAY: [&str; 14] = [
+        "host",
+        "port",
+        "user",
+        "dbname",
+        "database",
+        "socket",
+        "ssl",
+        "require",
+        "channel_binding",
+        "gss",
+        "krb",
+        "service",
+        "oauth",
+        "scram",
+    ];
+    let text = percent_decode_str(pair).decode_utf8_lossy();
+    text.split_once('=').is_some_and(|(key, value)| {
+        let key = key.to_lowercase();
+        !ABOUT_THE_WAY.iter().any(|start| key.starts_with(start))
+            && !key.contains("pass")
+            && !is_credential(&key, value)
+    })
 }
 
 /// Splits at the last `@` that is not in the query. People paste passwords that hold `@`, `/` and
@@ -196,6 +258,7 @@ mod tests {
         assert_eq!(url.password.unwrap().expose(), "p@ss");
         assert_eq!(url.ssl_mode, SslMode::VerifyCa);
         assert_eq!(url.options.as_deref(), Some("-c a=b"));
+        assert_eq!(url.for_clients, ["schema=x", "options=-c%20a%3Db"]);
     }
 
     #[test]

@@ -14,6 +14,7 @@ use super::confine::Weakness::NoPrivateView;
 use super::confine::{Plan, Weakness};
 use super::dirs::Dirs;
 use super::environment::Environment;
+use super::helpers::Helpers;
 use super::init::{Init, SpawnError};
 use super::network::{Network, NetworkInputs};
 use super::process::{self, Exit, GRACE, Watcher};
@@ -44,8 +45,6 @@ pub struct Contents<'a> {
     /// These win over whatever the policy passes or sets.
     pub variables: Vec<(&'static str, OsString)>,
     pub grants: Option<Arc<Grants>>,
-    /// Without one, the parent database is closed all the same.
-    pub fork: Option<&'a mut Fork>,
 }
 
 /// Call [`Self::open`], [`Self::start`], [`Self::run`] for each command, and always [`Self::close`].
@@ -56,11 +55,16 @@ pub struct Sandbox<'a> {
     init: Init,
     pub console: &'a mut Console,
     recorder: Recorder,
-    opening: Option<(Sockets, JoinHandle<Result<OpenCgroup>>)>,
+    /// Set it before the start. Without one, the parent database is closed all the same.
+    pub fork: Option<Fork>,
+    sockets: Option<Sockets>,
+    opening: Option<JoinHandle<Result<OpenCgroup>>>,
     cgroup: Option<OpenCgroup>,
     started: Option<(Environment, Network)>,
     /// Whether the enforcer has init in the cgroup, and keeps the deadline.
     is_admitted: bool,
+    /// Whether ams ended a command, for which it may have killed the whole cgroup.
+    was_cut_off: bool,
 }
 
 pub struct Confined {
@@ -68,7 +72,7 @@ pub struct Confined {
     pub weaknesses: Vec<Weakness>,
     /// The directories that commands can write, by their paths inside and outside.
     pub places: Vec<(PathBuf, PathBuf)>,
-    /// What the view has put into the workspace, relative to its top.
+    /// What the view and the fork have put into the workspace, relative to its top.
     pub mounted: Vec<PathBuf>,
     /// The directory of the scratch home that holds the checkout, if one does.
     pub beside: Option<PathBuf>,
@@ -84,6 +88,8 @@ pub struct Closed {
     /// What was held back until the commands had ended.
     pub lines: Vec<String>,
     pub environment: Option<Environment>,
+    /// It is still to be finished.
+    pub fork: Option<Fork>,
 }
 
 impl<'a> Sandbox<'a> {
@@ -121,11 +127,39 @@ impl<'a> Sandbox<'a> {
             init,
             console,
             recorder,
-            opening: Some((sockets, opening)),
+            fork: None,
+            sockets: Some(sockets),
+            opening: Some(opening),
             cgroup: None,
             started: None,
             is_admitted: false,
+            was_cut_off: false,
         })
+    }
+
+    async fn wait_for_cgroup(&mut self) -> Result<()> {
+        if let Some(opening) = &mut self.opening {
+            let opened = opening.await;
+            self.opening = None;
+            self.cgroup = Some(opened??);
+        }
+        Ok(())
+    }
+
+    /// Starts programs in this sandbox's cgroup.
+    pub fn helpers<'s>(
+        &'s mut self,
+        watcher: &Watcher,
+    ) -> impl Future<Output = Result<Helpers<'s>>> + use<'s, 'a> {
+        let spared = watcher.own_processes(self.enforcer.forked);
+        async {
+            self.wait_for_cgroup().await?;
+            let cgroup = self.cgroup.as_ref().context("the sandbox has no cgroup")?;
+            Ok(Helpers {
+                cgroup: Some((&self.enforcer, cgroup.directory.as_ref().map(AsFd::as_fd))),
+                spared,
+            })
+        }
     }
 
     /// Confines init and serves the network.
@@ -135,7 +169,7 @@ impl<'a> Sandbox<'a> {
         secrets: Secrets,
         watcher: &Watcher,
     ) -> Result<Confined> {
-        let (mut environment, weaknesses) = self.confine(&contents, watcher).await?;
+        let (mut environment, weaknesses, placed) = self.confine(&contents, watcher).await?;
         let (access, workspace) = (&environment.access, &environment.layout.workspace_at);
         let beside = environment.layout.beside(contents.dirs);
         let confined = Confined {
@@ -149,10 +183,15 @@ impl<'a> Sandbox<'a> {
             mounted: workspace
                 .iter()
                 .flat_map(|root| access.placed_in(root))
+                .chain(placed)
                 .collect(),
         };
-        let (sockets, opening) = self.opening.take().context("it was started twice")?;
-        let cgroup = self.cgroup.insert(opening.await??);
+        self.wait_for_cgroup().await?;
+        let (sockets, cgroup) = self
+            .sockets
+            .take()
+            .zip(self.cgroup.as_mut())
+            .context("it was started twice")?;
         failpoint::reached("cgroup");
         let events = cgroup.events.take().context("it was started twice")?;
         let inputs = NetworkInputs {
@@ -162,7 +201,7 @@ impl<'a> Sandbox<'a> {
             secrets,
             recorder: &self.recorder,
             grants: contents.grants,
-            fork: contents.fork,
+            fork: self.fork.as_mut(),
         };
         let (entered, network) = tokio::join!(
             self.init.enter(cgroup.directory.as_ref().map(AsFd::as_fd)),
@@ -175,11 +214,12 @@ impl<'a> Sandbox<'a> {
         Ok(confined)
     }
 
+    /// Also returns what the fork has put into the workspace.
     async fn confine(
         &mut self,
         contents: &Contents<'_>,
         watcher: &Watcher,
-    ) -> Result<(Environment, Vec<Weakness>)> {
+    ) -> Result<(Environment, Vec<Weakness>, Vec<PathBuf>)> {
         if let Some(terminal) = &self.console.terminal {
             // Only now, or git could have waited there for a password. Init must inherit it.
             terminal.make_controlling()?;
@@ -195,6 +235,10 @@ impl<'a> Sandbox<'a> {
             has_view,
         )?;
         environment.furnish(dirs)?;
+        let sqlite = self.fork.as_mut().and_then(|fork| fork.sqlite.as_mut());
+        let placed = sqlite.map_or(Ok(Vec::new()), |sqlite| {
+            environment.add_sqlite(sqlite, dirs)
+        })?;
         let (terminal, streams) = (self.console.terminal_path()?, self.console.streams.fds());
         let (access, spared) = (
             &environment.access,
@@ -211,7 +255,7 @@ impl<'a> Sandbox<'a> {
                  sockets apart, so all are refused. `files.any_unix_socket: true` opens all of them"
             );
         }
-        Ok((environment, weaknesses))
+        Ok((environment, weaknesses, placed))
     }
 
     /// Runs `command` until it ends, on `streams` or else on the console's own. What it leaves
@@ -238,7 +282,11 @@ impl<'a> Sandbox<'a> {
         let mut job = watcher.job(terminal);
         let fds: [BorrowedFd; 3] = streams.unwrap_or(&self.console.streams).fds();
         let (code, error) = match self.init.spawn(command, &environment.variables, &fds).await {
-            Ok(pid) => return Ok(job.wait(pid, &cgroup.kill, &self.enforcer).await),
+            Ok(pid) => {
+                let exit = job.wait(pid, &cgroup.kill, &self.enforcer).await;
+                self.was_cut_off = !matches!(exit.status, Status::Succeeded | Status::Failed);
+                return Ok(exit);
+            }
             Err(error @ SpawnError::NotFound(_)) => (127, error),
             Err(error @ SpawnError::NotRunnable(..)) => (126, error),
             Err(SpawnError::Other(error)) => return Err(error),
@@ -265,8 +313,19 @@ impl<'a> Sandbox<'a> {
 
     /// Kills what is left.
     pub async fn close(mut self) -> Closed {
-        if let Some((_, opening)) = self.opening.take() {
-            self.cgroup = opening.await.ok().and_then(Result::ok);
+        // Whoever needed the cgroup has had the error.
+        let _ = self.wait_for_cgroup().await;
+        if let Some(fork) = &mut self.fork {
+            // The fork's own server goes with the cgroup.
+            let cgroup = Some((&*self.enforcer, None));
+            fork.close(
+                &Helpers {
+                    cgroup,
+                    ..Helpers::default()
+                },
+                self.was_cut_off,
+            )
+            .await;
         }
         let closed = self.enforcer.close().await;
         if let (Err(error), Some(cgroup)) = (&closed, &self.cgroup) {
@@ -289,6 +348,7 @@ impl<'a> Sandbox<'a> {
             denied,
             lines,
             environment,
+            fork: self.fork,
         }
     }
 }

@@ -128,7 +128,6 @@ fn try_sandbox(mut policy: Effective, state: &StateDir, link: &mut Link) -> Resu
         program: "/bin/sh".as_ref(),
         variables: vec![],
         grants: None,
-        fork: None,
     };
     let probe = shell_words::join(probe);
     let ran = link.run(async |enforcer| {
@@ -139,6 +138,7 @@ fn try_sandbox(mut policy: Effective, state: &StateDir, link: &mut Link) -> Resu
             contents,
             &[&probe],
             ReportMode::AtExit,
+            (&mut None, async |_: &_| Ok(None)),
         )
         .await
     });
@@ -185,11 +185,7 @@ fn judge(ran: &Ran, abi: Abi) -> Vec<Finding> {
             "a write was not refused",
         ),
     ];
-    let heard = ran
-        .closed
-        .denied
-        .iter()
-        .any(|denied| denied.host == PROBED_NAME);
+    let heard = ran.denied.iter().any(|denied| denied.host == PROBED_NAME);
     findings.push(match crate::gateway::lookup_warning() {
         Some(warning) => Finding::failed("resolver", warning),
         None if heard => Finding::ok("resolver", "a lookup reached the gateway"),

@@ -6,6 +6,7 @@ mod confine;
 pub mod dirs;
 pub mod doctor;
 mod environment;
+mod helpers;
 pub mod init;
 mod network;
 mod ports;
@@ -17,5 +18,6 @@ pub mod terminal;
 
 pub use builder::{Closed, Confined, Contents, Sandbox, shell, warn_of};
 pub use environment::{Environment, FileAnswer, Files};
+pub use helpers::Helpers;
 pub use process::{Exit, FAILED, Watcher};
 pub use recorder::{Recorder, ReportMode, SoFar};

@@ -59,8 +59,8 @@ impl Network {
         for database in &policy.other_databases {
             fork::protect_offline(database, &mut rules);
         }
-        match (fork, &policy.database) {
-            (Some(fork), _) => environment.set(fork.serve(enforcer.clone(), &mut rules).await?),
+        match (&fork, &policy.database) {
+            (Some(fork), _) => fork.protect(&mut rules),
             (None, Some(database)) => fork::protect(database, &mut rules).await,
             (None, None) => {}
         }
@@ -70,6 +70,7 @@ impl Network {
             secrets,
             directory: environment.own_directory.clone(),
             certificates: policy.certificates.clone(),
+            has_own_names: fork.as_ref().is_some_and(|fork| fork.needs_gate()),
         };
         let sink = naming_presets(recorder.sink(), policy);
         let start = async |rules: Arc<Rules>| {
@@ -98,6 +99,9 @@ impl Network {
             }
         };
         environment.set(gateway.variables());
+        if let Some(fork) = fork {
+            environment.set(fork.serve(enforcer.clone(), gateway.own_names()).await?);
+        }
         environment.fill_in(&policy.home_files)?;
         follow_logins(policy, environment.home_directory(), &mut services)?;
         environment.trust(gateway.certificates());

@@ -5,25 +5,28 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::builder::{Closed, Contents, Sandbox, shell, warn_of};
+use super::builder::{Contents, Sandbox, shell, warn_of};
 use super::confine::Weakness;
+use super::helpers::Helpers;
 use super::process::{Exit, Watcher};
 use super::recorder::{Recorder, ReportMode};
 use super::secrets;
 use super::terminal::Console;
+use crate::database::fork::Fork;
 use crate::enforcer::client::Client;
 use crate::enforcer::protocol::Token;
 use crate::policy::Effective;
-use crate::types::record::Status;
+use crate::types::record::{Denied, Status};
 
 pub struct Ran {
     /// Of the first script that failed, as `ams run` would give it.
     pub code: u8,
     pub weaknesses: Vec<Weakness>,
-    pub closed: Closed,
+    pub cgroup_is_left: bool,
+    pub denied: Vec<Denied>,
 }
 
-/// Their output goes to stderr.
+/// Their output goes to stderr. What `make_fork` gives is put into `fork`, also after an error.
 pub async fn run(
     enforcer: Arc<Client>,
     token: Token,
@@ -31,6 +34,10 @@ pub async fn run(
     contents: Contents<'_>,
     scripts: &[&str],
     mode: ReportMode,
+    (fork, make_fork): (
+        &mut Option<Fork>,
+        impl AsyncFnOnce(&Helpers) -> Result<Option<Fork>>,
+    ),
 ) -> Result<Ran> {
     let secrets = secrets::read(policy).await?;
     let (mut console, mut watcher) = (Console::on_stderr()?, Watcher::new(None)?);
@@ -38,6 +45,8 @@ pub async fn run(
     let mut sandbox =
         Sandbox::open(enforcer, token, policy, &mut console, recorder, &watcher).await?;
     let run = async {
+        let made = make_fork(&sandbox.helpers(&watcher).await?).await?;
+        sandbox.fork = made;
         let weaknesses = sandbox.start(contents, secrets, &watcher).await?.weaknesses;
         if mode == ReportMode::AtOnce {
             warn_of(&weaknesses);
@@ -48,6 +57,7 @@ pub async fn run(
     };
     let ran = run.await;
     let closed = sandbox.close().await;
+    *fork = closed.fork;
     console.output.drain().await;
     let (Exit { status, code }, weaknesses) = ran?;
     ensure!(
@@ -57,6 +67,7 @@ pub async fn run(
     Ok(Ran {
         code,
         weaknesses,
-        closed,
+        cgroup_is_left: closed.cgroup_is_left,
+        denied: closed.denied,
     })
 }

@@ -101,6 +101,15 @@ impl StateDir {
         self.sessions().join(name)
     }
 
+    pub fn forks(&self) -> PathBuf {
+        self.0.join("forks")
+    }
+
+    /// The files of an attempt's `local` or `sqlite` fork.
+    pub fn fork(&self, id: &AttemptId) -> PathBuf {
+        self.forks().join(id.to_string())
+    }
+
     /// A directory for working files. It goes when dropped, or else with `ams gc`.
     pub fn new_scratch(&self) -> io::Result<TempDir> {
         TempDir::new_in(self.area(SCRATCH)?)

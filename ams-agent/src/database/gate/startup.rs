@@ -15,9 +15,11 @@ pub enum Packet {
     Startup(Startup),
 }
 
-/// What a client asks for, less all that could choose a user, a database or an endpoint upstream.
+/// What a client asks for, with nothing in `options` and `parameters` that could choose a user, a
+/// database or an endpoint upstream.
 #[derive(Debug, Default, Eq, PartialEq)]
 pub struct Startup {
+    pub user: Option<String>,
     pub database: Option<String>,
     pub options: String,
     pub parameters: Vec<(String, String)>,
@@ -67,7 +69,7 @@ fn startup(pairs: &[u8], newer: bool) -> Result<Startup, Malformed> {
         let value = fields.next().ok_or(Malformed::Layout)?;
         match key.to_ascii_lowercase().as_str() {
             "" => return Err(Malformed::Layout),
-            "user" => {}
+            "user" => startup.user = Some(value.to_owned()).filter(|v| !v.is_empty()),
             "database" => startup.database = Some(value.to_owned()).filter(|v| !v.is_empty()),
             "options" => startup.options = without_routing(value),
             "replication" if matches!(value, "false" | "off" | "no" | "0") => {}
@@ -86,7 +88,7 @@ fn startup(pairs: &[u8], newer: bool) -> Result<Startup, Malformed> {
 }
 
 /// Drops the options by which Neon's proxy and Supabase's pooler pick a server.
-fn without_routing(options: &str) -> String {
+pub(super) fn without_routing(options: &str) -> String {
     let mut kept = Vec::new();
     for word in options.split(char::is_whitespace) {
         if !routes(word) {

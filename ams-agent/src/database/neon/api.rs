@@ -60,10 +60,14 @@ pub struct Operation {
 }
 
 impl<'a> Project<'a> {
-    pub fn new(settings: &'a settings::Neon, timeout: Duration) -> Result<Self, Error> {
+    pub fn new(
+        settings: &'a settings::Neon,
+        timeout: Duration,
+        proxy: Option<&Secret>,
+    ) -> Result<Self, Error> {
         let root = settings.api_url.trim_end_matches('/');
         let base = format!("{root}/projects/{}", segment(&settings.project_id));
-        let api = ApiClient::new("Neon", base, &settings.api_key, timeout)?;
+        let api = ApiClient::new("Neon", base, &settings.api_key, timeout, proxy)?;
         Ok(Self { api, settings })
     }
 

@@ -5,7 +5,11 @@ mod api;
 use std::time::Duration;
 
 use self::api::BranchDatabase;
+use super::access::Hosting;
+use super::deadline::Deadline;
 use super::resource::Presence;
+use super::server::Server;
+use super::snapshot::SNAPSHOT_TIMEOUT;
 use super::{Error, ForkAccess, Label, privileges, sql};
 use crate::postgres::{self, SslMode, Url};
 use crate::types::settings;
@@ -39,7 +43,7 @@ impl Choice {
             parent: login.database.clone(),
             login,
             inherited: self.inherited.clone(),
-            shares_server: false,
+            hosting: Hosting::Branch,
             notices: Vec::new(),
         }
     }
@@ -49,11 +53,15 @@ impl Project<'_> {
     pub async fn fork(
         &self,
         label: &Label,
-        kept: bool,
+        database: &settings::Database,
         presence: &mut Presence,
     ) -> Result<(ForkAccess, Choice), Error> {
         *presence = Presence::Absent;
-        let usual = if kept { LONGEST_EXPIRY } else { DAY };
+        let usual = if database.keep_until_merge {
+            LONGEST_EXPIRY
+        } else {
+            DAY
+        };
         let settings = self.settings;
         let life = settings.expires_after.unwrap_or(usual).min(LONGEST_EXPIRY);
         let parent = self.parent().await?;
@@ -86,7 +94,15 @@ impl Project<'_> {
         let mut login = self.login(id, &choice).await?;
         login.password = Some(password);
 
-        let client = self.first_answer(&login).await?;
+        let mut client = self.first_answer(&login).await?;
+        let timeout = database.ready_timeout;
+        if !database.masking.is_none() {
+            let mask = Server::replace_by_masked(&login, &database.masking, timeout);
+            Deadline::new(SNAPSHOT_TIMEOUT.max(timeout))
+                .bound("masking the branch", mask)
+                .await?;
+            client = postgres::connect(&login).await?;
+        }
         let (database, name) = (&choice.database, &created.branch.name);
         notices.push(format!(
             "database: forked {database} as the Neon branch {name}"
@@ -97,9 +113,7 @@ impl Project<'_> {
             }
             sql::texts(&client, "SELECT oid::text FROM pg_catalog.pg_database", &[]).await
         };
-        let inherited = self
-            .api
-            .deadline
+        let inherited = Deadline::new(timeout)
             .bound("reading the branch", inspect)
             .await?;
         let choice = Choice {

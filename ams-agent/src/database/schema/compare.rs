@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::lossy::fits;
 use super::object::Object;
 use crate::types::review::{Finding, FindingKind, Review};
 use crate::util::text::shortened;
@@ -13,7 +12,8 @@ const MAX_DETAIL: usize = 160;
 /// Dropping one of these loses data, even if another then takes its name.
 const HOLD_DATA: &[&str] = &["table", "column", "sequence", "schema"];
 
-pub fn compare(before: &[Object], after: &[Object]) -> Review {
+/// `fits` tells whether every value of one type is also one of another.
+pub fn compare(before: &[Object], after: &[Object], fits: fn(&str, &str) -> bool) -> Review {
     let mut pairs = Vec::new();
     let (gone, new) = (before.iter().collect(), after.iter().collect());
     let (gone, new) = pair_by(|o| &o.id, gone, new, &mut pairs);

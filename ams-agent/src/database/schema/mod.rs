@@ -7,15 +7,18 @@ mod object;
 mod rows;
 mod texts;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Row};
 
+pub use self::compare::compare;
 use self::exposure::Exposure;
-use self::object::Object;
+pub use self::object::Object;
 use super::{Error, sql};
 use crate::postgres::{self, Url};
 use crate::types::review::{Review, SchemaChange};
@@ -81,48 +84,42 @@ impl Catalogue {
         })
     }
 
+    pub fn has_policy_for_roles(&self) -> bool {
+        self.objects
+            .iter()
+            .any(|object| object.kind == "policy" && !object.definition.contains(" to PUBLIC"))
+    }
+
     /// What has changed since this was read.
     pub async fn review(&self, login: &Url) -> Result<Review, Error> {
         let client = postgres::connect(&login.with_options(SESSION)).await?;
-        // A statement outlives its killed client, and could commit after the comparison. A session
-        // reports its rows as it ends.
-        let end = "SELECT pg_terminate_backend(pid)::text FROM pg_stat_activity
-                   WHERE datname = current_database() AND usename = current_user
-                     AND pid <> pg_backend_pid()";
-        while !sql::texts(&client, end, &[]).await?.is_empty() {
-            tokio::time::sleep(LOOK_AT_SESSIONS).await;
-        }
+        end_sessions(
+            &client,
+            "datname = current_database() AND usename = current_user",
+        )
+        .await?;
         let after = Self::read_from(&client).await?;
 
         let Review {
             mut changes,
             mut findings,
             ..
-        } = compare::compare(&self.objects, &after.objects);
+        } = compare(&self.objects, &after.objects, lossy::fits);
         for table in after.objects.iter().filter(|object| object.kind == "table") {
             if self.was_truncated(table, &after, &client).await? {
                 changes.push(table.change("truncated".to_owned(), true));
             }
         }
-        changes.sort_by(|a, b| (!a.destructive, &a.object).cmp(&(!b.destructive, &b.object)));
-        if changes.len() > MAX_CHANGES {
-            let rest = changes.split_off(MAX_CHANGES);
-            let destructive = rest.iter().any(|change| change.destructive);
-            let more = format!("{} more changes", rest.len());
-            changes.push(of_database(more, destructive));
-        }
-        texts::add_texts(&mut changes, &after.objects, &client).await?;
         if let Some((before, after)) = self.exposures.as_ref().zip(after.exposures.as_ref()) {
             findings.splice(..0, exposure::findings(before, after));
         }
-        findings.truncate(MAX_CHANGES);
-        let mut data_changes = rows::since(&self.rows, after.rows);
-        data_changes.truncate(MAX_CHANGES);
-        Ok(Review {
+        let mut review = abridged(Review {
             changes,
             findings,
-            data_changes,
-        })
+            data_changes: rows::since(&self.rows, after.rows),
+        });
+        texts::add_texts(&mut review.changes, &after.objects, &client).await?;
+        Ok(review)
     }
 
     /// `TRUNCATE` gives a table a new file. So do `VACUUM FULL`, which keeps each row's age, and
@@ -159,9 +156,59 @@ impl Catalogue {
     }
 }
 
+/// A statement outlives its killed client, and could commit after the comparison. A session reports
+/// its rows as it ends.
+pub async fn end_sessions(client: &Client, condition: &str) -> Result<(), Error> {
+    let end = format!(
+        "SELECT pg_terminate_backend(pid)::text FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND {condition}"
+    );
+    while !sql::texts(client, &end, &[]).await?.is_empty() {
+        tokio::time::sleep(LOOK_AT_SESSIONS).await;
+    }
+    Ok(())
+}
+
+/// As much as a record holds, the gravest first.
+pub fn abridged(mut review: Review) -> Review {
+    let Review {
+        changes,
+        findings,
+        data_changes,
+    } = &mut review;
+    changes.sort_by(|a, b| (!a.destructive, &a.object).cmp(&(!b.destructive, &b.object)));
+    if changes.len() > MAX_CHANGES {
+        let rest = changes.split_off(MAX_CHANGES);
+        let destructive = rest.iter().any(|change| change.destructive);
+        changes.push(of_database(
+            format!("{} more changes", rest.len()),
+            destructive,
+        ));
+    }
+    findings.truncate(MAX_CHANGES);
+    data_changes.retain(|rows| rows.inserted > 0 || rows.overwrites());
+    data_changes.sort_by_key(|rows| {
+        (
+            Reverse((rows.deleted, rows.updated, rows.inserted)),
+            rows.table.clone(),
+        )
+    });
+    data_changes.truncate(MAX_CHANGES);
+    review
+}
+
 /// Counts as destructive, so that no attempt passes review by making the comparison fail.
 pub fn unknown(why: impl Display) -> Review {
     only(of_database(format!("not compared: {why}"), true))
+}
+
+/// The review that stands for a comparison's error.
+pub fn failed(error: Error) -> Review {
+    match error {
+        Error::Postgres(error) if error.code() == Some(&SqlState::UNDEFINED_DATABASE) => {
+            database_dropped()
+        }
+        error => unknown(error),
+    }
 }
 
 pub fn database_dropped() -> Review {
@@ -175,7 +222,7 @@ fn only(change: SchemaChange) -> Review {
     }
 }
 
-fn of_database(change: String, destructive: bool) -> SchemaChange {
+pub fn of_database(change: String, destructive: bool) -> SchemaChange {
     SchemaChange {
         object: "database".to_owned(),
         change,

@@ -1,6 +1,5 @@
 //! How many rows were written, by the server's statistics.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use tokio_postgres::{Client, Row};
@@ -33,22 +32,13 @@ pub async fn counts(client: &Client) -> Result<Counts, Error> {
         .collect()
 }
 
-/// The tables that lost or changed most rows come first.
-pub fn since(before: &Counts, after: Counts) -> Vec<DataChange> {
-    let mut changes = Vec::new();
-    for (id, mut now) in after {
-        if let Some(then) = before.get(&id) {
+pub fn since(before: &Counts, mut after: Counts) -> Vec<DataChange> {
+    for (id, now) in &mut after {
+        if let Some(then) = before.get(id) {
             now.inserted = now.inserted.saturating_sub(then.inserted);
             now.updated = now.updated.saturating_sub(then.updated);
             now.deleted = now.deleted.saturating_sub(then.deleted);
         }
-        changes.extend((now.inserted > 0 || now.overwrites()).then_some(now));
     }
-    changes.sort_by_key(|change| {
-        (
-            Reverse((change.deleted, change.updated, change.inserted)),
-            change.table.clone(),
-        )
-    });
-    changes
+    after.into_values().collect()
 }

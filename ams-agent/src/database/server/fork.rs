@@ -5,12 +5,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio_postgres::error::SqlState;
 
-use super::{Server, Snapshot};
+use super::Server;
+use super::snapshot::Template;
+use crate::database::access::Hosting;
 use crate::database::deadline::Deadline;
 use crate::database::sql::{self, ident, literal};
 use crate::database::{Error, ForkAccess, Label, privileges};
 use crate::postgres::{self, Url};
 use crate::types::secret::Secret;
+use crate::types::settings::Masking;
 use crate::util::failpoint;
 
 /// From this size on, copying files beats writing the copy to the WAL, despite two checkpoints.
@@ -18,16 +21,11 @@ const FILE_COPY_FROM: u64 = 32 << 20;
 const DROP_TRIES: usize = 5;
 
 impl Server {
-    /// A snapshot no older than `max_age`.
-    pub async fn recent_snapshot(&self, max_age: Duration) -> Result<Snapshot, Error> {
-        let since = Timestamp::now().checked_sub(max_age);
-        self.snapshot_since(since.unwrap_or(Timestamp::MIN)).await
-    }
-
     pub async fn fork(
         &self,
         label: &Label,
-        snapshot: Snapshot,
+        template: Template,
+        masking: &Masking,
         life: Duration,
     ) -> Result<ForkAccess, Error> {
         let name = label.name();
@@ -42,7 +40,7 @@ impl Server {
         let password = sql::set_password(&self.client, &create, &name).await?;
         failpoint::reached("database-role");
 
-        let snapshot = self.clone_snapshot(&name, snapshot).await?;
+        let template = self.clone_snapshot(&name, template, masking).await?;
         failpoint::reached("database-cloned");
         let inside = self.url(&name);
         let (inside, ()) = tokio::try_join!(
@@ -50,7 +48,7 @@ impl Server {
             self.copy_settings(&name)
         )?;
         let kept = privileges::hand_over(&inside, &name).await?;
-        for default in &snapshot.default_privileges {
+        for default in &template.default_privileges {
             // Its role or its schema may be gone by now, and then it has no effect on the parent either.
             let _ = inside
                 .batch_execute(&format!(
@@ -59,11 +57,7 @@ impl Server {
                 .await;
         }
 
-        let mut notices = vec![format!(
-            "database: forked {} from a snapshot that is {} old (`ams db refresh` takes a new one)",
-            snapshot.parent,
-            humantime::format_duration(snapshot.age()),
-        )];
+        let mut notices = vec![template.snapshot.notice()];
         notices.extend(kept.first().map(|first| {
             let (count, role) = (kept.len(), &self.parent.user);
             format!("database: the attempt does not own {count} objects that {role} does not own either, such as {first}")
@@ -81,13 +75,19 @@ impl Server {
             admin: self.url(&self.parent.database),
             parent: self.parent.database.clone(),
             inherited: Vec::new(),
-            shares_server: true,
+            hosting: Hosting::BesideParent,
             notices: Vec::new(),
         }
     }
 
-    async fn clone_snapshot(&self, name: &str, mut snapshot: Snapshot) -> Result<Snapshot, Error> {
+    async fn clone_snapshot(
+        &self,
+        name: &str,
+        mut template: Template,
+        masking: &Masking,
+    ) -> Result<Template, Error> {
         loop {
+            let snapshot = &template.snapshot;
             let mut options = format!("OWNER {} TEMPLATE {}", ident(name), ident(&snapshot.name));
             if self.version >= 15 && snapshot.bytes >= FILE_COPY_FROM {
                 options += " STRATEGY FILE_COPY";
@@ -97,16 +97,16 @@ impl Server {
                 Err(Error::Postgres(error))
                     if error.code() == Some(&SqlState::UNDEFINED_DATABASE) =>
                 {
-                    snapshot = self.snapshot_since(snapshot.taken_at).await?;
+                    template = self.snapshot_since(snapshot.taken_at, masking).await?;
                 }
-                cloned => return cloned.map(|()| snapshot),
+                cloned => return cloned.map(|()| template),
             }
         }
     }
 
     /// Neither a dump nor a clone brings `ALTER DATABASE ... SET` along, and applications depend
     /// on `search_path`. Settings that the role may not make are left out.
-    async fn copy_settings(&self, name: &str) -> Result<(), Error> {
+    pub(super) async fn copy_settings(&self, name: &str) -> Result<(), Error> {
         // FROM CURRENT spares quoting each kind of value in its own way.
         let query = "
             SELECT format('SELECT pg_catalog.set_config(%L, %L, true); ALTER DATABASE %I SET %s FROM CURRENT',

@@ -1,13 +1,12 @@
 //! The provider `postgres`: forks as databases beside the parent, on any ordinary server.
 
-mod dump;
+mod copy;
 mod fork;
 mod snapshot;
 
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-pub use snapshot::Snapshot;
 use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;

@@ -1,50 +1,49 @@
 //! The cached copy of the parent. It accepts no connections, so it can always be cloned.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Server, dump};
+use super::Server;
 use crate::database::deadline::Deadline;
+use crate::database::snapshot::{SNAPSHOT_TIMEOUT, Snapshot, key, younger_than};
 use crate::database::sql::{self, ident, literal};
 use crate::database::{Error, privileges};
 use crate::postgres;
+use crate::types::settings::Masking;
 use crate::util::failpoint;
 use crate::util::random::random_hex;
 
-/// The longest that taking a snapshot, or waiting for another process to take one, may last.
-const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 /// How long sessions that are closing get to leave the parent.
 const IDLE_WAIT: Duration = Duration::from_secs(1);
+/// How long a snapshot with other masks is left to the policy that may still use it.
+const OTHER_MASKS_STAY: Duration = Duration::from_hours(7 * 24);
 
 /// Its JSON is the database's comment, which is written last and so marks it complete.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Snapshot {
-    pub name: String,
-    pub parent: String,
+#[derive(Deserialize, Serialize)]
+pub struct Template {
+    #[serde(flatten)]
+    pub snapshot: Snapshot,
     /// Tells a parent that was dropped and made again from the one that was copied.
     parent_id: String,
-    pub taken_at: Timestamp,
-    pub bytes: u64,
     /// The parent's, for a fork's role: see `defaults.sql`.
     #[serde(default)]
     pub(super) default_privileges: Vec<String>,
+    #[serde(default)]
+    masks: Option<String>,
 }
 
-impl Snapshot {
-    /// In whole seconds, or whole minutes after an hour.
-    pub fn age(&self) -> Duration {
-        let age = Timestamp::now().duration_since(self.taken_at).as_secs();
-        let age = u64::try_from(age).unwrap_or_default();
-        Duration::from_secs(if age < 3600 { age } else { age - age % 60 })
-    }
+fn key_of(masking: &Masking) -> Option<String> {
+    (!masking.is_none()).then(|| key(serde_json::json!(masking)))
 }
 
 impl Server {
-    /// The snapshot that the next fork would use, if it is young enough.
-    pub async fn snapshot(&self) -> Result<Option<Snapshot>, Error> {
+    /// The newest one for each set of masks.
+    async fn templates(&self) -> Result<Vec<Template>, Error> {
         let query = "
             SELECT coalesce(shobj_description(oid, 'pg_database'), '') FROM pg_database
             WHERE starts_with(datname, $1) AND pg_get_userbyid(datdba) = current_user";
@@ -52,16 +51,40 @@ impl Server {
         let family = [family.as_str()];
         let (comments, parent_id) =
             tokio::try_join!(sql::texts(&self.client, query, &family), self.parent_id())?;
-        let all = comments.iter().map(|text| serde_json::from_str(text));
-        let current = all
-            .flatten()
-            .filter(|s: &Snapshot| s.parent_id == parent_id);
-        Ok(current.max_by_key(|snapshot| snapshot.taken_at))
+        let mut all: Vec<Template> = comments
+            .iter()
+            .flat_map(|text| serde_json::from_str(text))
+            .collect();
+        all.sort_by_key(|template| Reverse(template.snapshot.taken_at));
+        let mut seen = HashSet::new();
+        all.retain(|template| {
+            template.parent_id == parent_id && seen.insert(template.masks.clone())
+        });
+        Ok(all)
+    }
+
+    /// The snapshot that the next fork would use, if it is young enough.
+    pub async fn snapshot(&self, masking: &Masking) -> Result<Option<Template>, Error> {
+        Ok(self
+            .templates()
+            .await?
+            .into_iter()
+            .find(|template| template.masks == key_of(masking)))
     }
 
     /// The snapshot, taken now unless there is one from after `since`.
-    pub async fn snapshot_since(&self, since: Timestamp) -> Result<Snapshot, Error> {
-        let fresh = async || Ok::<_, Error>(self.snapshot().await?.filter(|s| s.taken_at >= since));
+    pub async fn snapshot_since(
+        &self,
+        since: Timestamp,
+        masking: &Masking,
+    ) -> Result<Template, Error> {
+        let fresh = async || {
+            Ok::<_, Error>(
+                self.snapshot(masking)
+                    .await?
+                    .filter(|found| found.snapshot.taken_at >= since),
+            )
+        };
         let looking = Deadline::new(self.timeout);
         if let Some(snapshot) = looking.bound("looking for a snapshot", fresh()).await? {
             return Ok(snapshot);
@@ -70,10 +93,10 @@ impl Server {
             self.lock("pg_advisory_lock", &self.family()).await?;
             let taken = match fresh().await? {
                 Some(snapshot) => Ok(snapshot),
-                None => self.take_snapshot().await,
+                None => self.take_snapshot(masking).await,
             };
             // This drops what was replaced, or what failed. `ams gc` tries again.
-            let _ = self.prune(self.snapshot().await?).await;
+            let _ = self.prune(Some(masking)).await;
             self.lock("pg_advisory_unlock", &self.family()).await?;
             taken
         };
@@ -81,8 +104,8 @@ impl Server {
         deadline.bound("taking a snapshot", take).await
     }
 
-    /// Drops replaced and half-made snapshots, and with `all` the current one. Returns their names.
-    pub async fn drop_snapshots(&self, all: bool) -> Result<Vec<String>, Error> {
+    /// Drops replaced and half-made snapshots, or all unless some masks are `in_use`. Returns their names.
+    pub async fn drop_snapshots(&self, in_use: Option<&Masking>) -> Result<Vec<String>, Error> {
         let mut deadline = Deadline::new(IDLE_WAIT);
         while !self.lock("pg_try_advisory_lock", &self.family()).await? {
             if deadline.pause(Duration::ZERO, "").await.is_err() {
@@ -90,19 +113,24 @@ impl Server {
                 return Ok(Vec::new());
             }
         }
-        let keep = if all { None } else { self.snapshot().await? };
-        let dropped = self.prune(keep).await;
+        let dropped = self.prune(in_use).await;
         self.lock("pg_advisory_unlock", &self.family()).await?;
         dropped
     }
 
-    async fn prune(&self, keep: Option<Snapshot>) -> Result<Vec<String>, Error> {
+    async fn prune(&self, in_use: Option<&Masking>) -> Result<Vec<String>, Error> {
         let query = "
             SELECT datname::text FROM pg_database
-            WHERE datname ~ ('^' || $1 || '[0-9a-f]{8}$') AND datname <> $2
-              AND pg_get_userbyid(datdba) = current_user";
-        let keep = keep.map(|snapshot| snapshot.name).unwrap_or_default();
-        let names = sql::texts(&self.client, query, &[&self.family(), &keep]).await?;
+            WHERE datname ~ ('^' || $1 || '[0-9a-f]{8}$') AND pg_get_userbyid(datdba) = current_user";
+        let mut names = sql::texts(&self.client, query, &[&self.family()]).await?;
+        if let Some(masking) = in_use {
+            let mut kept = self.templates().await?;
+            kept.retain(|one| {
+                one.masks == key_of(masking)
+                    || one.snapshot.taken_at >= younger_than(OTHER_MASKS_STAY)
+            });
+            names.retain(|name| kept.iter().all(|one| one.snapshot.name != *name));
+        }
         for name in &names {
             self.drop_database(name).await?;
         }
@@ -119,17 +147,21 @@ impl Server {
         self.about_parent("oid::text").await
     }
 
-    async fn about_parent(&self, expression: &str) -> Result<String, Error> {
+    pub(super) async fn about_parent(&self, expression: &str) -> Result<String, Error> {
         let query = format!("SELECT {expression} FROM pg_database d WHERE datname = $1");
         let mut found = sql::texts(&self.client, &query, &[&self.parent.database]).await?;
         (found.pop()).ok_or_else(|| Error::NoParent(self.parent.to_string()))
     }
 
-    async fn take_snapshot(&self) -> Result<Snapshot, Error> {
+    async fn take_snapshot(&self, masking: &Masking) -> Result<Template, Error> {
         let name = self.family() + &random_hex::<4>()?;
         let (taken_at, parent_id) = (Timestamp::now(), self.parent_id().await?);
-        if let Err(dump) = self.restore_into(&name).await {
+        if let Err(dump) = self.copy_into(&name, masking).await {
             self.drop_database(&name).await?;
+            // A clone would have the real rows.
+            if !masking.is_none() {
+                return Err(dump);
+            }
             if let Some(clone) = self.obstacle_to_cloning().await? {
                 let dump = Box::new(dump);
                 return Err(Error::Uncopyable { dump, clone });
@@ -146,37 +178,24 @@ impl Server {
         let size = "SELECT pg_database_size(current_database())";
         let bytes: i64 = inside.query_typed_one(size, &[]).await?.try_get(0)?;
         let parent = postgres::connect(&self.url(&self.parent.database)).await?;
-        let snapshot = Snapshot {
+        let template = Template {
             default_privileges: sql::texts(&parent, include_str!("defaults.sql"), &[]).await?,
-            name,
-            parent: self.parent.database.clone(),
+            snapshot: Snapshot {
+                name,
+                parent: self.parent.database.clone(),
+                taken_at,
+                bytes: bytes.unsigned_abs(),
+            },
             parent_id,
-            taken_at,
-            bytes: bytes.unsigned_abs(),
+            masks: key_of(masking),
         };
-        let comment = serde_json::to_string(&snapshot).map_err(std::io::Error::from)?;
-        let (name, comment) = (ident(&snapshot.name), literal(&comment));
+        let comment = serde_json::to_string(&template).map_err(std::io::Error::from)?;
+        let (name, comment) = (ident(&template.snapshot.name), literal(&comment));
         self.run(&format!(
             "ALTER DATABASE {name} ALLOW_CONNECTIONS false; COMMENT ON DATABASE {name} IS {comment}"
         ))
         .await?;
-        Ok(snapshot)
-    }
-
-    /// The first choice, since it does not hold up the parent's users as cloning does.
-    async fn restore_into(&self, name: &str) -> Result<(), Error> {
-        // The columns for locale providers came with PostgreSQL 15, and one was renamed in 17.
-        let like_parent = "
-            format('TEMPLATE template0 ENCODING %L LC_COLLATE %L LC_CTYPE %L',
-                   pg_encoding_to_char(encoding), datcollate, datctype)
-            || CASE to_jsonb(d) ->> 'datlocprovider'
-               WHEN 'c' THEN ' LOCALE_PROVIDER libc'
-               WHEN 'b' THEN format(' LOCALE_PROVIDER builtin BUILTIN_LOCALE %L', to_jsonb(d) ->> 'datlocale')
-               WHEN 'i' THEN format(' LOCALE_PROVIDER icu ICU_LOCALE %L',
-                                    coalesce(to_jsonb(d) ->> 'datlocale', to_jsonb(d) ->> 'daticulocale'))
-               ELSE '' END";
-        sql::create_database(&self.client, name, &self.about_parent(like_parent).await?).await?;
-        dump::copy(&self.parent, name, self.version, self.timeout).await
+        Ok(template)
     }
 
     /// Asked first, since a clone of a busy parent keeps new sessions waiting and then fails.

@@ -37,7 +37,8 @@ impl Caller {
         let status = String::from_utf8_lossy(&status);
         let parent = self.credentials.pid.as_raw_pid();
         let own = field(&status, "PPid:")? == parent.to_string()
-            && self.is_user(&status)
+            // Root's database server runs as another user.
+            && (self.credentials.uid.is_root() || self.is_user(&status))
             && field(&status, "NoNewPrivs:")? == "1";
         // Asked last: if both still live, the file was theirs and not a successor's.
         let unchanged = live_pid(pidfd) == Some(pid)

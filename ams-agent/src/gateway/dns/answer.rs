@@ -8,6 +8,7 @@ use hickory_resolver::proto::rr::{DNSClass, Record, RecordType};
 
 use super::resolver::{Found, ResolveError};
 use crate::gateway::network::Network;
+use crate::gateway::own;
 use crate::rules::HostName;
 use crate::types::event::{Event, Protocol, Verdict};
 
@@ -79,6 +80,12 @@ async fn look_up(
         (network.sink)(refusal(text, "this is not a host name".to_owned()));
         return Err(ResponseCode::NXDomain);
     };
+    if network.own.as_ref().is_some_and(|own| own.has(&name)) {
+        network.lookups.note(&name, None, kind, None);
+        return Ok(Found::fixed(
+            [own::ADDRESS].into_iter().filter(|_| kind == RecordType::A),
+        ));
+    }
     let rules = network.rules();
     let decision = rules.lookup(&name);
     let passes = decision.passes();

@@ -35,8 +35,8 @@ pub struct Authority {
 }
 
 impl Authority {
-    /// Clients accept it for `patterns` and what lies beneath them, and for no address.
-    pub fn new(patterns: Vec<Target>) -> Result<Self, rcgen::Error> {
+    /// Clients accept it for `patterns`, `own_domain` and what lies beneath them, and for no address.
+    pub fn new(patterns: Vec<Target>, own_domain: Option<&str>) -> Result<Self, rcgen::Error> {
         let domain = |pattern: &Target| match pattern {
             Target::Name(name) | Target::Subdomains(name) | Target::Domain(name) => {
                 Some(GeneralSubtree::DnsName(name.to_string()))
@@ -54,7 +54,11 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         params.name_constraints = Some(NameConstraints {
-            permitted_subtrees: patterns.iter().filter_map(domain).collect(),
+            permitted_subtrees: patterns
+                .iter()
+                .filter_map(domain)
+                .chain(own_domain.map(|name| GeneralSubtree::DnsName(name.into())))
+                .collect(),
             excluded_subtrees: every_address.map(GeneralSubtree::IpAddress).into(),
         });
         Ok(Self {
@@ -78,7 +82,15 @@ impl Authority {
         if let Some(config) = issued.get(name) {
             return Ok(config.clone());
         }
-        let mut params = CertificateParams::new([name.to_string()])?;
+        let config = self.issue(name.to_string())?;
+        if issued.len() == MAX_CACHED {
+            issued.clear();
+        }
+        Ok(issued.entry(name.clone()).or_insert(config).clone())
+    }
+
+    pub fn issue(&self, name: String) -> Result<Arc<ServerConfig>, IssueError> {
+        let mut params = CertificateParams::new([name])?;
         params
             .distinguished_name
             .push(DnType::CommonName, "ams gateway");
@@ -91,10 +103,7 @@ impl Authority {
         let chain = vec![params.signed_by(key, &self.issuer)?.der().clone()];
         let mut config = server_config(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
         config.alpn_protocols = ["h2", "http/1.1", "http/1.0"].map(Vec::from).into();
-        if issued.len() == MAX_CACHED {
-            issued.clear();
-        }
-        Ok(issued.entry(name.clone()).or_insert(config.into()).clone())
+        Ok(config.into())
     }
 }
 

@@ -14,10 +14,11 @@ mod trust;
 mod upstream;
 
 use std::collections::HashSet;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use rustls::RootCertStore;
+use rustls::{RootCertStore, ServerConfig};
 use tokio::sync::OnceCell;
 use tokio::task::{JoinError, spawn_blocking};
 
@@ -25,11 +26,14 @@ use self::authority::Authority;
 pub use self::connection::{Handover, serve};
 use self::secrets::Brokered;
 use super::GatewayError;
+use super::own::OWN_DOMAIN;
 use crate::rules::{Rules, Secrets};
 
 pub struct Inspector {
-    /// Made only if the rules inspect a host.
+    /// Made only if the rules inspect a host, or the gateway has names of its own.
     authority: Option<Authority>,
+    /// For those names.
+    pub own_server: Option<Arc<ServerConfig>>,
     secrets: Vec<Brokered>,
     roots: OnceCell<Arc<RootCertStore>>,
     /// Bundles that the caller trusts, besides those that variables name.
@@ -45,18 +49,28 @@ impl Inspector {
         secrets: Secrets,
         directory: &Path,
         bundles: Vec<PathBuf>,
+        has_own_names: bool,
     ) -> Result<(Self, Vec<(String, String)>), GatewayError> {
         let secrets = secrets.into_iter().map(Brokered::new);
         let secrets = secrets.collect::<Result<Vec<_>, _>>()?;
         let variables: Vec<_> = secrets.iter().filter_map(Brokered::variable).collect();
         let patterns: Vec<_> = rules.inspected_patterns().into_iter().cloned().collect();
-        let authority = (!patterns.is_empty()).then(|| Authority::new(patterns));
+        let own_domain = has_own_names.then_some(OWN_DOMAIN);
+        let authority =
+            (has_own_names || !patterns.is_empty()).then(|| Authority::new(patterns, own_domain));
         let authority = authority.transpose()?;
+        let own_server = authority
+            .as_ref()
+            .zip(own_domain)
+            .map(|(authority, domain)| authority.issue(format!("*.{domain}")));
         if let Some(authority) = &authority {
             let published = trust::publish(&authority.certificate_pem(), &bundles, directory);
             published.map_err(|e| GatewayError::Trust(directory.to_owned(), e))?;
         }
         let inspector = Self {
+            own_server: own_server.transpose().map_err(|error| {
+                GatewayError::Trust(directory.to_owned(), io::Error::other(error))
+            })?,
             authority,
             secrets,
             roots: OnceCell::new(),

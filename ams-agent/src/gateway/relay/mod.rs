@@ -24,6 +24,7 @@ use super::dns;
 use super::flow::{Flow, HANDSHAKE_TIME, Route};
 use super::inspect::{self, Handover, Inspector};
 use super::network::Network;
+use super::own;
 use super::parse::client_hello;
 use super::sockets::Port;
 use crate::util::open_files;
@@ -97,6 +98,14 @@ impl Relay {
             // Whatever ends it, the client asks again.
             let _ = dns::serve_tcp(&self.network, client, &flow.process).await;
             return;
+        }
+        if let Some(own) = self
+            .network
+            .own
+            .as_ref()
+            .filter(|_| flow.address == own::ADDRESS)
+        {
+            return own.hand_over((client, flow.port)).await;
         }
         match relay(&flow, Incoming::new(&client, &self.pipes)).await {
             Ok(None) => {}

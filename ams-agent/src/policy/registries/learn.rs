@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{anyhow, ensure};
-use reqwest::{Certificate, Client, NoProxy, Proxy};
+use reqwest::{Certificate, Client};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -106,14 +106,10 @@ fn client(certificates: &[std::path::PathBuf], proxy: Option<&str>) -> anyhow::R
     let roots = bundles
         .flat_map(|pem| Certificate::from_pem_bundle(&pem))
         .flatten();
-    let mut builder = crate::util::http::client()
-        .user_agent(concat!("ams/", env!("CARGO_PKG_VERSION")))
+    let builder = crate::util::http::outside(proxy)?
         .https_only(true)
         .timeout(TIMEOUT)
         .tls_certs_merge(roots);
-    if let Some(proxy) = proxy {
-        builder = builder.proxy(Proxy::all(proxy)?.no_proxy(NoProxy::from_env()));
-    }
     Ok(builder.build()?)
 }
 

@@ -14,7 +14,7 @@ use crate::policy::error::{Fault, Faults};
 use crate::policy::layers::Located;
 use crate::rules::Destination;
 use crate::types::secret::SecretSource;
-use crate::types::settings::{self, Mode, SchemaGate, VARIABLE_PARTS};
+use crate::types::settings::{self, Masking, Mode, SchemaGate, VARIABLE_PARTS};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const NEON_API: &str = "https://console.neon.tech/api/v2";
@@ -24,17 +24,21 @@ const CLOUDFLARE_API: &str = "https://api.cloudflare.com/client/v4";
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Database {
-    /// Default: neon with a project_id, else postgres.
+    /// Default: neon with a project_id, sqlite with a path, else postgres.
     #[schemars(with = "Option<Provider>")]
     provider: Option<Located<Provider>>,
-    /// postgres: the variable that holds the parent's URL.
+    /// local, postgres: the variable that holds the parent's URL.
     url_env: Option<Located<VariableName>>,
     url_file: Option<Located<PathText>>,
-    /// postgres: the variable that holds a URL past the pooler, if the first leads to one.
+    /// local, postgres: the variable that holds a URL past the pooler, if the first leads to one.
     direct_url_env: Option<Located<VariableName>>,
     direct_url_file: Option<Located<PathText>>,
-    /// postgres: how long a snapshot of a busy parent is reused. Default: 24h.
+    /// local, postgres: how long a snapshot of the parent is reused. Default: 24h.
     snapshot_max_age: Option<Span>,
+    /// local: let clients be superusers, who could forge the review.
+    superuser: Option<Located<bool>>,
+    /// sqlite: the database's file, relative to the repository or absolute.
+    path: Option<Located<PathText>>,
     /// neon: the project.
     project_id: Option<Located<Identifier>>,
     /// neon: the parent's name or id. Default: the project's default branch.
@@ -45,7 +49,7 @@ pub struct Database {
     api_url: Option<HttpUrl>,
     /// neon: the database, if the parent has several.
     name: Option<Text>,
-    /// neon: the role, if the parent has several.
+    /// local, neon: the role that DATABASE_URL names.
     role: Option<Text>,
     /// When Neon, or any `ams gc`, deletes a fork that was left behind. For neon, at most 30d.
     expires_after: Option<Located<Span>>,
@@ -64,13 +68,19 @@ pub struct Database {
     variables: BTreeMap<VariableName, Located<Text>>,
     /// A command that applies the migrations. A merge first rehearses it on a fresh fork.
     migrate: Option<Text>,
+    /// For each SCHEMA.TABLE.COLUMN, an SQL expression that replaces its values.
+    mask: BTreeMap<String, Located<Text>>,
+    /// Tables that the fork has without their rows; "*" for all.
+    empty: Vec<Located<Text>>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Provider {
+    Local,
     Postgres,
     Neon,
+    Sqlite,
     /// No database, whatever an earlier section says.
     None,
 }
@@ -116,21 +126,29 @@ impl Database {
         faults: &mut Faults,
     ) -> Option<settings::Database> {
         let project_layer = self.project_id.as_ref().map(|id| id.layer);
-        let implied = if project_layer > self.url().layer() {
-            Provider::Neon
-        } else {
-            Provider::Postgres
+        let path_layer = self.path.as_ref().map(|path| path.layer);
+        let stated = self.provider.as_ref();
+        let implied = match stated.map(|provider| provider.value) {
+            _ if path_layer > project_layer.max(self.url().layer()) => Provider::Sqlite,
+            _ if project_layer > self.url().layer() => Provider::Neon,
+            // It must not turn into one that writes to the parent's server.
+            Some(Provider::Local) => Provider::Local,
+            _ => Provider::Postgres,
         };
         // An earlier layer's provider would pick that layer's parent over this one's.
-        let parent_layer = project_layer.max(self.url().layer());
-        let stated = self.provider.as_ref();
+        let parent_layer = project_layer.max(self.url().layer()).max(path_layer);
         let stated = stated.filter(|provider| Some(provider.layer) >= parent_layer);
         let provider = match stated.map_or(implied, |provider| provider.value) {
             Provider::None => return None,
             Provider::Postgres => self.postgres(base, line).map(settings::Provider::Postgres),
             Provider::Neon => self.neon(base, line).map(settings::Provider::Neon),
+            Provider::Local => self.local(base, line).map(settings::Provider::Local),
+            Provider::Sqlite => self.sqlite(line).map(settings::Provider::Sqlite),
         };
         let provider = faults.keep(provider);
+        if let Some(provider) = &provider {
+            self.check_keys_of(provider, parent_layer, faults);
+        }
         let hyperdrive = self.hyperdrive.as_ref().map(|h| h.resolve(base, h.line));
         let hyperdrive = faults.keep(hyperdrive.transpose());
         let mut aliases = Vec::new();
@@ -160,6 +178,8 @@ impl Database {
         Some(settings::Database {
             variables,
             migrate: self.migrate.as_ref().map(Text::trimmed),
+            masking: self.masking(faults),
+            proxy: None,
             provider: provider?,
             mode: self.mode.unwrap_or_default(),
             schema_changes: self.schema_changes.unwrap_or_default(),
@@ -168,6 +188,68 @@ impl Database {
             ready_timeout: self.ready_timeout.map_or(HOUR / 60, |span| span.0),
             aliases: aliases.into_iter().collect::<Option<_>>()?,
         })
+    }
+
+    fn check_keys_of(
+        &self,
+        provider: &settings::Provider,
+        parent_layer: Option<usize>,
+        faults: &mut Faults,
+    ) {
+        let superuser = self
+            .superuser
+            .as_ref()
+            .filter(|key| key.value && Some(key.layer) >= parent_layer);
+        if let Some(key) = superuser.filter(|_| !matches!(provider, settings::Provider::Local(_))) {
+            faults.push(key.fault(
+                "only a server of the attempt's own can have a superuser: use `provider: local`",
+            ));
+        }
+        if let Some(key) = self
+            .hyperdrive
+            .as_ref()
+            .filter(|key| key.account_id.is_some() && provider.is_on_disk())
+        {
+            faults.push(key.fault("Cloudflare cannot reach a fork on this machine: leave out account_id, or use another provider"));
+        }
+    }
+
+    fn masking(&self, faults: &mut Faults) -> Masking {
+        let mut masking = Masking::default();
+        for (column, expression) in &self.mask {
+            if !column.contains('.') || expression.trimmed().is_empty() {
+                faults.push(expression.fault(format!(
+                    "{column:?} is no mask: write TABLE.COLUMN or SCHEMA.TABLE.COLUMN, and an SQL expression such as \"NULL\" or \"'hidden'\""
+                )));
+            }
+            masking.mask.insert(column.clone(), expression.trimmed());
+        }
+        masking
+            .empty
+            .extend(self.empty.iter().map(|table| table.trimmed()));
+        masking.empty.sort();
+        masking.empty.dedup();
+        masking
+    }
+
+    fn local(&self, base: &BaseDir, line: usize) -> Result<settings::Local, Fault> {
+        Ok(settings::Local {
+            parent: self.postgres(base, line)?,
+            role: self.role.as_ref().map(Text::trimmed),
+            superuser: self.superuser.as_ref().is_some_and(|key| key.value),
+        })
+    }
+
+    fn sqlite(&self, line: usize) -> Result<settings::Sqlite, Fault> {
+        let path = self
+            .path
+            .as_ref()
+            .ok_or(Fault::at(line, "provider sqlite needs a path: add it"))?;
+        match path.0.file_name() {
+            _ if self.mode == Some(Mode::ReadOnly) => Err(path.fault("a SQLite fork cannot be read-only: leave out `mode`, since the real file is safe either way")),
+            Some(_) => Ok(settings::Sqlite { path: path.0.clone() }),
+            None => Err(path.fault("this names no file: give the database's own path")),
+        }
     }
 
     fn postgres(&self, base: &BaseDir, line: usize) -> Result<settings::Postgres, Fault> {

@@ -3,6 +3,7 @@
 
 pub mod access;
 pub mod apparmor;
+mod helper;
 mod landlock;
 mod mount;
 mod plan;
@@ -12,6 +13,7 @@ pub mod stand_in;
 mod view;
 mod weakness;
 
+pub use helper::Helper;
 pub use landlock::Abi;
 pub use mount::unshare;
 pub use plan::Plan;

@@ -16,6 +16,8 @@ pub struct Gaps<'a> {
     pub abi: Abi,
     pub has_view: bool,
     pub refuse_unix_sockets: bool,
+    /// It may accept connections on a unix socket, and have no other network.
+    pub only_listens: bool,
     /// The processes of ams, and their groups as negative numbers.
     pub spared: &'a [i32],
 }
@@ -121,11 +123,18 @@ fn sockets(refuse: &mut Refusals, gaps: &Gaps) -> Result<()> {
     let between_processes = [(0, Eq, libc::AF_NETLINK), (2, Eq, libc::NETLINK_USERSOCK)];
     refuse.when(libc::SYS_socket, &between_processes)?;
     refuse.when(libc::SYS_socketpair, &[(0, Ne, libc::AF_UNIX)])?;
-    if gaps.refuse_unix_sockets {
+    if gaps.only_listens {
+        refuse.always(libc::SYS_connect);
+        refuse.when(libc::SYS_socket, &[(0, Ne, libc::AF_UNIX)])?;
+    } else if gaps.refuse_unix_sockets {
         refuse.when(libc::SYS_socket, &[(0, Eq, libc::AF_UNIX)])?;
+    }
+    if gaps.only_listens || gaps.refuse_unix_sockets {
         // One of a datagram pair can still send to any path. `SOCK_RAW` means datagrams too.
         for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
-            refuse.when(libc::SYS_socketpair, &[(1, MaskedEq(0xf), kind)])?;
+            for call in [libc::SYS_socket, libc::SYS_socketpair] {
+                refuse.when(call, &[(0, Eq, libc::AF_UNIX), (1, MaskedEq(0xf), kind)])?;
+            }
         }
     }
     Ok(())

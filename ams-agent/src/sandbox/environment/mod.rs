@@ -14,6 +14,7 @@ mod layout;
 mod passwd;
 mod places;
 mod planned;
+mod sqlite;
 mod toolchains;
 mod tools;
 mod variables;

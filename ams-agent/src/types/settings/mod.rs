@@ -7,8 +7,8 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 pub use database::{
-    Cloudflare, DATABASE_PORTS, Database, Hyperdrive, Mode, Neon, Postgres, Provider, SchemaGate,
-    VARIABLE_PARTS,
+    Cloudflare, DATABASE_PORTS, Database, Hyperdrive, Local, Masking, Mode, Neon, Postgres,
+    Provider, SchemaGate, Sqlite, VARIABLE_PARTS,
 };
 
 use super::secret::SecretSource;

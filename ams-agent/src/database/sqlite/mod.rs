@@ -1,0 +1,187 @@
+//! The provider `sqlite`: a copy of the file, which the sandbox has at the file's own path.
+
+mod backup;
+mod masks;
+mod placement;
+pub mod review;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+pub use self::placement::take_back;
+use super::deadline::Deadline;
+use super::files::{ForkFiles, INNER, on_disk, read_about, stamp, write_about};
+use super::helper::Launcher;
+use super::snapshot::key;
+use super::{Error, Site, schema};
+use crate::types::review::Review;
+use crate::types::settings::{Database, Sqlite};
+use crate::util::fs::{create_private, entries, resolved};
+use crate::util::text::{inert, some_of};
+use crate::workspace::remove_tree;
+
+/// The database's file, and those that SQLite keeps beside it.
+pub fn with_side_files(file: &Path) -> [PathBuf; 4] {
+    ["", "-wal", "-shm", "-journal"].map(|suffix| {
+        let mut name = file.as_os_str().to_owned();
+        name.push(suffix);
+        name.into()
+    })
+}
+
+#[derive(Deserialize, PartialEq, Serialize)]
+struct About {
+    /// Of the file's path and the masks.
+    key: String,
+}
+
+pub struct SqliteFork {
+    files: ForkFiles,
+    /// As the policy names it.
+    pub named: PathBuf,
+    /// The real file, through no link.
+    pub real: PathBuf,
+    pub is_masked: bool,
+    inside: PathBuf,
+    is_fresh: bool,
+}
+
+impl SqliteFork {
+    /// Goes on with the inherited fork if that fits. Either way, the inherited tree then holds what the
+    /// attempt starts from.
+    pub async fn copy(
+        database: &Database,
+        settings: &Sqlite,
+        site: &Site<'_>,
+    ) -> Result<Self, Error> {
+        let named = site.checkout.join(&settings.path);
+        let (real, files) = (resolved(&named), site.files.clone());
+        let about = About {
+            key: key(json!([settings.path.to_string_lossy(), database.masking])),
+        };
+        let mut fork = Self {
+            inside: real.clone(),
+            is_masked: !database.masking.is_none(),
+            is_fresh: true,
+            files,
+            named,
+            real,
+        };
+        if fork.files.inherited().exists() {
+            fork.is_fresh = read_about(&fork.files.inherited()).ok().as_ref() != Some(&about);
+            match fork.is_fresh {
+                true => log::warn!(
+                    "database: this is a fresh fork, since the policy's database or its masks have changed"
+                ),
+                false => log::info!(
+                    "database: going on with the earlier attempt's fork of {}",
+                    settings.path.display()
+                ),
+            }
+        }
+        let (masking, timeout) = (database.masking.clone(), database.ready_timeout);
+        let fork = on_disk(move || {
+            let start = fork.files.inherited();
+            if fork.is_fresh {
+                fork.files.make(&start, |tree| {
+                    create_private(&tree.join(INNER))?;
+                    backup::copy(&fork.real, &fork.file_in(tree), &masking, timeout)?;
+                    Ok(write_about(tree, &about)?)
+                })?;
+            }
+            fork.files.copy(&start, None).map(|()| fork)
+        });
+        let fork = fork.await?;
+        if fork.is_fresh {
+            log::info!("database: forked {}", settings.path.display());
+        }
+        Ok(fork)
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        self.is_fresh
+    }
+
+    pub fn path_inside(&self) -> &Path {
+        &self.inside
+    }
+
+    /// Holds the copy under the real file's name, unless that has been moved.
+    pub fn directory(&self) -> PathBuf {
+        self.files.own().join(INNER)
+    }
+
+    /// Moves the copy to `relative` beneath `top`, one of the attempt's own directories, which it sees as `top_inside`.
+    pub fn move_into(
+        &mut self,
+        top: &Path,
+        top_inside: &Path,
+        relative: &Path,
+    ) -> Result<(), Error> {
+        self.inside = top_inside.join(relative);
+        placement::place(&self.files, top, relative)
+    }
+
+    fn file_in(&self, tree: &Path) -> PathBuf {
+        tree.join(INNER)
+            .join(self.real.file_name().unwrap_or_default())
+    }
+
+    /// Makes it the checkpoint, unless the attempt has left it as it was.
+    pub async fn finish(self, launcher: &dyn Launcher, timeout: Duration) -> Result<Review, Error> {
+        take_back(&self.files)?;
+        let (start, strays) = (self.files.inherited(), self.strays()?);
+        let (before, after) = (self.file_in(&start), self.file_in(&self.files.own()));
+        let [_, log, _, journal] = with_side_files(&after);
+        let has_contents = |file: &Path| stamp(file).is_ok_and(|(length, ..)| length > 0);
+        let review = match after.symlink_metadata().is_ok_and(|found| found.is_file()) {
+            false => Ok(schema::database_dropped()),
+            true if stamp(&before).ok() != Some(stamp(&after)?)
+                || has_contents(&log)
+                || has_contents(&journal) =>
+            {
+                Deadline::new(timeout)
+                    .bound("comparing", review::confined(&before, &after, launcher))
+                    .await
+            }
+            true if strays.is_empty() => {
+                self.files.drop_own()?;
+                if self.is_fresh {
+                    remove_tree(&start)?;
+                }
+                return Ok(Review::default());
+            }
+            true => Ok(Review::default()),
+        };
+        if !strays.is_empty() {
+            log::warn!(
+                "it wrote {} beside the database, which stays with the fork in {} until a merge or a discard",
+                inert(&some_of(strays)),
+                self.directory().display()
+            );
+        }
+        on_disk(move || self.files.seal(&start)).await?;
+        review
+    }
+
+    /// What else it has put into a directory that stood in for the real one. Mount points are empty.
+    fn strays(&self) -> Result<Vec<String>, Error> {
+        let own = with_side_files(&self.file_in(&self.files.own()));
+        let has_contents = |path: &PathBuf| match path.symlink_metadata() {
+            Ok(found) if found.is_dir() => {
+                fs::read_dir(path).is_ok_and(|mut inner| inner.next().is_some())
+            }
+            found => found.is_ok_and(|found| found.len() > 0),
+        };
+        let strays = entries(&self.directory())?
+            .into_iter()
+            .filter(|path| !own.contains(path) && has_contents(path));
+        Ok(strays
+            .filter_map(|path| Some(path.file_name()?.display().to_string()))
+            .collect())
+    }
+}

@@ -1,0 +1,61 @@
+//! Neon's serverless driver, with Drizzle on top.
+
+use crate::cloud::Cloud;
+use crate::shop::{Shop, changes};
+
+fn prepare(shop: &Shop) -> String {
+    let tool = shop.drizzle_project();
+    shop.write("work/app.mjs", include_str!("serverless.mjs"));
+    shop.write("work/schema.ts", "import { pgTable, serial, text } from 'drizzle-orm/pg-core';
+                                  export const tags = pgTable('tags', { id: serial().primaryKey(), name: text() });");
+    shop.sh("drizzle-kit generate --dialect postgresql --schema schema.ts")
+        .run()
+        .ok();
+    format!("--read {}", tool.display())
+}
+
+fn works_on_the_fork(shop: &Shop, options: &str) {
+    let before = shop.server.dump();
+    let output = shop
+        .script(options, "node app.mjs")
+        .run()
+        .ok()
+        .prints("all held")
+        .nothing_denied();
+    assert!(changes(&output.record()).contains(&"table public.tags: created".to_owned()));
+    assert_eq!(shop.server.dump(), before);
+}
+
+#[test]
+fn the_driver_works_unchanged_on_a_local_fork() {
+    for shop in [Shop::local(), Shop::local_18()].map(Shop::filled) {
+        works_on_the_fork(&shop, &prepare(&shop));
+    }
+}
+
+#[test]
+fn the_driver_works_unchanged_beside_the_parent_and_on_a_branch() {
+    let shop = Shop::new();
+    let options = prepare(&shop);
+    works_on_the_fork(&shop, &options);
+    let _cloud = Cloud::start(&shop);
+    works_on_the_fork(&shop, &options);
+}
+
+#[test]
+fn the_forks_name_leads_nowhere_else_and_nowhere_without_a_fork() {
+    let shop = Shop::new();
+    let ask = "curl -sS https://api.ams.internal/sql -d";
+    let script = format!(
+        r#"{ask} '{{"query": "SELECT 41 + 1"}}'; {ask} '['; {ask} '{{"query": "COPY users FROM STDIN"}}'
+                            refused curl -sS http://db.ams.internal:8080; refused curl -sS https://a.b.ams.internal"#
+    );
+    shop.run(&script)
+        .prints(r#"[["42"]]"#)
+        .prints("ams: EOF")
+        .prints("COPY needs a session");
+    shop.script("--no-db", &format!("{ask} '{{}}'"))
+        .run()
+        .fails()
+        .denied("api.ams.internal");
+}
