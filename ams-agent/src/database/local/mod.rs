@@ -154,10 +154,12 @@ impl LocalFork {
         let Some(before) = self.before.take() else {
             return Ok(Review::default());
         };
-        if self.server.has_ended() {
+        // One that was just killed may not have ended yet.
+        if postgres::connect(&self.server.admin()).await.is_err() {
             let launcher = restart.ok_or_else(|| {
                 Error::ServerEnded("the attempt killed it, or it ran out of memory or disk".into())
             })?;
+            self.server.shut_down(self.timeout).await;
             self.server = Postmaster::start(
                 &self.files.own(),
                 &self.about.installation,

@@ -164,10 +164,6 @@ impl Postmaster {
         )
     }
 
-    pub fn has_ended(&self) -> bool {
-        self.process.has_ended()
-    }
-
     /// Whether it ended cleanly. If not, its next start recovers from its log.
     pub async fn shut_down(&self, limit: Duration) -> bool {
         self.process.signal(Signal::INT);
