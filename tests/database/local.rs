@@ -350,3 +350,30 @@ fn init_offers_it_and_a_loopover_file_can_name_it() {
         .ok()
         .prints("2 users");
 }
+
+#[test]
+fn what_belongs_to_no_schema_is_copied_too_but_for_a_foreign_servers_login() {
+    let shop = Shop::local().filled();
+    shop.set_env("PARENT_URL", url("postgres", "db.test"));
+    shop.server.sql("shop", "CREATE PUBLICATION live FOR TABLE users; CREATE CAST (mood AS int) WITH INOUT; CREATE EXTENSION postgres_fdw;
+                             CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw; CREATE USER MAPPING FOR app SERVER far OPTIONS (password 'hunter2');
+                             CREATE FUNCTION noted() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN END';
+                             CREATE EVENT TRIGGER watch ON ddl_command_end EXECUTE FUNCTION noted()");
+    let counts = [
+        "publication",
+        "cast",
+        "foreign_server",
+        "event_trigger",
+        "largeobject_metadata",
+        "default_acl",
+    ]
+    .map(|name| format!("SELECT count(*) FROM pg_{name};"))
+    .concat();
+    assert_eq!(
+        shop.run(&format!("q '{counts}'"))
+            .says("user mappings")
+            .text(),
+        shop.server.sql("shop", &counts)
+    );
+    shop.assert_not_stored("hunter2");
+}

@@ -123,8 +123,9 @@ fn a_run_is_refused_where_the_real_file_could_not_be_kept_out_of_reach() {
                 .says(cause),
         )
     };
-    let _apps = ["app.db", "data/app.db"].map(|path| app(&lab, path));
+    let _apps = ["app.db", "deep/data/app.db", "data/app.db"].map(|path| app(&lab, path));
     without_namespaces(|| refused("--here", "mount namespace"));
+    refused("--here --no-db", "leave out --no-db");
     refused("--read data/app.db", "take it out of files.read");
     lab.write("work/data/schema.sql", "");
     refused("--here", "a directory of its own");
@@ -136,6 +137,7 @@ fn a_run_is_refused_where_the_real_file_could_not_be_kept_out_of_reach() {
     );
     for (path, options, cause) in [
         ("app.db", "--here", "a directory of its own"),
+        ("deep/data/app.db", "--here", "could rename"),
         ("link.db", "", "through a link"),
         ("none.db", "", "database.path"),
         ("text.db", "", "not a database"),
@@ -209,7 +211,7 @@ fn it_continues_and_rewinds_and_a_tracked_file_is_never_merged_back() {
 
 #[test]
 fn a_deleted_damaged_or_replaced_file_is_destructive_and_migrations_are_rehearsed() {
-    let lab = Lab::new();
+    let lab = Lab::as_user();
     lab.repo();
     let _app = app(&lab, "app.db");
     let other = lab.write("home/other.db", "");
@@ -217,7 +219,9 @@ fn a_deleted_damaged_or_replaced_file_is_destructive_and_migrations_are_rehearse
         ("rm app.db".to_owned(), "!database: dropped"),
         (format!("ln -sf {} app.db", other.display()), "!database: dropped"),
         ("head -c 9999 /dev/urandom > app.db".to_owned(), "!database: not compared"),
-        ("sqlite3 app.db 'DROP TABLE orders; CREATE TABLE orders (user_id REFERENCES users, total int)'".to_owned(), "!table orders: lost all its rows"),
+        ("sqlite3 app.db 'DROP TABLE orders; CREATE TABLE orders (user_id REFERENCES users, total int)'".to_owned(), "!table orders: none of its rows"),
+        ("touch -r app.db /tmp/then; sqlite3 app.db 'DROP TABLE orders'; touch -r /tmp/then app.db; chmod 500 .".to_owned(), "!table orders: dropped"),
+        ("sqlite3 app.db 'ALTER TABLE users DROP code; ALTER TABLE users ADD code text'".to_owned(), "!column users.code: lost all its values"),
         ("sqlite3 app.db 'ALTER TABLE users DROP code; ALTER TABLE users ADD code int'".to_owned(), "!column users.code: altered: text -> int"),
     ] {
         let found = changes(&lab.attempt("", &script).run().ok().record());

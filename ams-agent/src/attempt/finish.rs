@@ -40,11 +40,9 @@ impl Attempt {
         let live = self.state.live_dir(&self.id);
         let (mut failures, mut warnings) = (Vec::new(), Vec::new());
         // First, or a SQLite fork would be saved as work, or cleared with the home.
-        failures.extend(
-            sqlite::take_back(&self.fork_files())
-                .context("its database fork stays where it was")
-                .err(),
-        );
+        let workspace = sqlite::take_back(&self.fork_files())
+            .context("its SQLite fork cannot be moved")
+            .and(workspace);
         // On a full disk this may free the room that the rest needs, but a worktree may lie there.
         let may_hold_work = workspace
             .as_ref()

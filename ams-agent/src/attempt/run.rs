@@ -33,7 +33,7 @@ use crate::types::record::Status;
 use crate::types::settings::Provider;
 use crate::util::progress::with_progress;
 use crate::util::{failpoint, sys};
-use crate::workspace::{At, Repository};
+use crate::workspace::At;
 
 /// How long the saving of the work waits for a slow reader to take the last of the output.
 const DRAIN_BEFORE_SAVING: Duration = Duration::from_millis(500);
@@ -367,11 +367,7 @@ async fn fork_database(
         id: &attempt.id,
         state: attempt.state.root(),
         tenant: begun.policy.tenant.as_deref(),
-        checkout: begun
-            .dirs
-            .repository
-            .as_ref()
-            .map_or(&begun.cwd, Repository::root),
+        checkout: begun.dirs.checkout(),
         files: attempt.fork_files(),
     };
     // Only a server of the attempt's own has to wait for the cgroup.

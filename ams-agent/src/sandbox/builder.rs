@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
@@ -30,6 +30,8 @@ use crate::policy::{Effective, PortMode};
 use crate::rules::Secrets;
 use crate::store::layout::StateDir;
 use crate::types::record::{Denied, Status};
+use crate::types::settings::{Provider, Sqlite};
+use crate::util::fs::resolved;
 use crate::util::{failpoint, open_files};
 
 /// The supervisor ends a command at its limit, politely at first. The enforcer acts this much later.
@@ -239,6 +241,20 @@ impl<'a> Sandbox<'a> {
         let placed = sqlite.map_or(Ok(Vec::new()), |sqlite| {
             environment.add_sqlite(sqlite, dirs)
         })?;
+        if let (None, Some(Provider::Sqlite(Sqlite { path }))) = (
+            &self.fork,
+            self.policy
+                .database
+                .as_ref()
+                .map(|database| &database.provider),
+        ) {
+            let real = resolved(&dirs.checkout().join(path));
+            ensure!(
+                !environment.reaches_sqlite(&real),
+                "without a fork the attempt could reach the real {}: leave out --no-db, or else --here",
+                real.display()
+            );
+        }
         let (terminal, streams) = (self.console.terminal_path()?, self.console.streams.fds());
         let (access, spared) = (
             &environment.access,

@@ -148,6 +148,11 @@ impl Dirs {
         }
     }
 
+    /// The top of the caller's checkout, or else the directory that commands start in.
+    pub fn checkout(&self) -> &Path {
+        self.repository.as_ref().map_or(&self.cwd, Repository::root)
+    }
+
     /// The caller's checkout, when the attempt works on a copy.
     pub fn real_repository(&self) -> Option<&Path> {
         self.copy.as_ref().map(|copy| copy.detour.root.as_path())

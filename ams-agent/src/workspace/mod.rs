@@ -49,7 +49,7 @@ use std::path::{Path, PathBuf};
 pub use branch::side_refs;
 pub use discard::Discarded;
 pub use extras::Extras;
-pub use files::{is_plain_path, read_plain, remove_tree};
+pub use files::{is_plain_path, read_plain, remove_tree, set_mode};
 pub use git_dir::is_hook;
 pub use landing::{Landing, Lands};
 pub use listing::plain_files;

@@ -234,6 +234,18 @@ impl Repository {
         self.git().words(verify).args([revision]).text_if_any()
     }
 
+    /// Whether the checkout's index has the file at the absolute `path`.
+    pub fn tracks(&self, path: &Path) -> Result<bool> {
+        let Some(name) = path
+            .strip_prefix(self.root())
+            .ok()
+            .filter(|_| !self.is_bare())
+        else {
+            return Ok(false);
+        };
+        Ok(self.lookup(&format!(":0:{}", name.display()))?.is_some())
+    }
+
     pub fn has_commit(&self, id: &str) -> Result<bool> {
         Ok(self.lacking([format!("{id}^{{tree}}")])?.is_empty())
     }

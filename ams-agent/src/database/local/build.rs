@@ -215,13 +215,7 @@ impl Build<'_> {
 
     async fn copy(&mut self, url: &Url, inside: &Client) -> Result<(), Error> {
         let (parent, masking) = (&self.parent, self.snapshots.masking);
-        let extensions = parent
-            .extensions
-            .iter()
-            .filter(|(name, _)| self.installation.has_extension(name));
-        let mut arguments =
-            Vec::from_iter(extensions.map(|(name, _)| format!("--extension={}", ident(name))));
-        arguments.extend(
+        let arguments = Vec::from_iter(
             parent
                 .limits
                 .iter()
@@ -248,7 +242,16 @@ impl Build<'_> {
         let failures = transfer.run().await?;
         self.omitted
             .extend(parent.limits.iter().map(|(omitted, _)| omitted.clone()));
-        for Failure { statement, error } in failures {
+        // Missing extensions are listed already.
+        let is_new = |failure: &Failure| {
+            !["CREATE EXTENSION ", "COMMENT ON EXTENSION "]
+                .iter()
+                .any(|start| {
+                    failure.statement.starts_with(start)
+                        && failure.error.starts_with("extension \"")
+                })
+        };
+        for Failure { statement, error } in failures.into_iter().filter(is_new) {
             let statement = statement.trim_end_matches([';', '(', ' ']);
             self.omitted.push(Omitted {
                 what: format!(

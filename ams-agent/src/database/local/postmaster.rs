@@ -46,8 +46,8 @@ const SETTINGS: &[&str] = &[
     "log_min_error_statement=panic",
     "log_line_prefix=",
 ];
-/// No role's or database's setting may change what the superuser's statements mean.
-const ADMINS_SESSION: &str = "-c search_path=pg_catalog -c statement_timeout=0 -c default_transaction_read_only=off -c row_security=off";
+/// No role's or database's setting, and no trigger, may change what the superuser's statements mean.
+const ADMINS_SESSION: &str = "-c search_path=pg_catalog -c statement_timeout=0 -c default_transaction_read_only=off -c row_security=off -c session_replication_role=replica";
 
 /// PostgreSQL refuses uid 0, and `initdb` wants an account, so it is `nobody`. The group is no
 /// account's, which keeps other processes of `nobody` from tracing it.

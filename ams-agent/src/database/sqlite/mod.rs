@@ -5,12 +5,14 @@ mod masks;
 mod placement;
 pub mod review;
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 pub use self::placement::take_back;
 use super::deadline::Deadline;
@@ -140,7 +142,7 @@ impl SqliteFork {
         let has_contents = |file: &Path| stamp(file).is_ok_and(|(length, ..)| length > 0);
         let review = match after.symlink_metadata().is_ok_and(|found| found.is_file()) {
             false => Ok(schema::database_dropped()),
-            true if stamp(&before).ok() != Some(stamp(&after)?)
+            true if !is_unchanged(&before, &after)?
                 || has_contents(&log)
                 || has_contents(&journal) =>
             {
@@ -184,4 +186,25 @@ impl SqliteFork {
             .filter_map(|path| Some(path.file_name()?.display().to_string()))
             .collect())
     }
+}
+
+/// The attempt can give a file any time, so a changed one gets the present, by which a checkpoint knows it.
+fn is_unchanged(before: &Path, after: &Path) -> io::Result<bool> {
+    let digest = |path| {
+        let (mut file, mut digest) = (
+            BufReader::with_capacity(1 << 16, File::open(path)?),
+            Sha256::new(),
+        );
+        while let chunk @ [_, ..] = file.fill_buf()? {
+            digest.update(chunk);
+            let length = chunk.len();
+            file.consume(length);
+        }
+        io::Result::Ok(digest.finalize())
+    };
+    let is_same = stamp(before).ok() == Some(stamp(after)?) && digest(before)? == digest(after)?;
+    if !is_same {
+        File::open(after)?.set_modified(SystemTime::now())?;
+    }
+    Ok(is_same)
 }

@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use crate::database::files::{INNER, read_about, write_about};
 use crate::database::{Error, ForkFiles};
 use crate::util::fs::{create_private, if_present};
 use crate::util::path::StoredPath;
-use crate::workspace::{WorkspaceError, is_plain_path, remove_tree};
+use crate::workspace::{WorkspaceError, is_plain_path, remove_tree, set_mode};
 
 /// It is written before the copy moves, so that recovery finds that.
 #[derive(Deserialize, Serialize)]
@@ -34,7 +35,6 @@ pub fn place(files: &ForkFiles, top: &Path, relative: &Path) -> Result<(), Error
     let directory = file.parent().unwrap_or(top);
     fs::create_dir_all(directory)?;
     create_private(&aside.join(INNER))?;
-    move_database(relative, directory, &aside.join(INNER))?;
     write_about(
         &aside,
         &Placement {
@@ -42,6 +42,7 @@ pub fn place(files: &ForkFiles, top: &Path, relative: &Path) -> Result<(), Error
             relative: relative.into(),
         },
     )?;
+    move_database(relative, directory, &aside.join(INNER))?;
     move_database(relative, &files.own().join(INNER), directory)
 }
 
@@ -49,7 +50,7 @@ pub fn place(files: &ForkFiles, top: &Path, relative: &Path) -> Result<(), Error
 pub fn take_back(files: &ForkFiles) -> Result<(), Error> {
     let aside = displaced(files);
     if let Some(Placement { top, relative }) = if_present(read_about(&aside))?
-        && is_plain_path(&top, &relative)
+        && open_way(&top, &relative)?
     {
         let (file, own) = (top.join(&*relative), files.own().join(INNER));
         let directory = file.parent().unwrap_or(&top);
@@ -57,9 +58,7 @@ pub fn take_back(files: &ForkFiles) -> Result<(), Error> {
         if !own.join(relative.file_name().unwrap_or_default()).exists() {
             move_database(&relative, directory, &own)?;
         }
-        if directory.exists() {
-            move_database(&relative, &aside.join(INNER), directory)?;
-        }
+        move_database(&relative, &aside.join(INNER), directory)?;
     }
     Ok(remove_tree(&aside)?)
 }
@@ -72,10 +71,18 @@ fn move_database(database: &Path, from: &Path, to: &Path) -> Result<(), Error> {
         .filter_map(|file| file.file_name())
     {
         let (from, to) = (from.join(name), to.join(name));
-        if from.symlink_metadata().is_ok_and(|found| found.is_file()) {
+        if let Some(found) = if_present(from.symlink_metadata())?.filter(|found| found.is_file()) {
             remove_tree(&to)?;
+            set_mode(&from, found.mode() | 0o600)?;
+            // Through another name, a later attempt could write to the checkpoint.
+            if found.nlink() > 1 {
+                move_by_copy(&from, &to)?;
+                continue;
+            }
             match fs::rename(&from, &to) {
-                Err(error) if error.kind() == ErrorKind::CrossesDevices => move_across(&from, &to)?,
+                Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+                    move_by_copy(&from, &to)?
+                }
                 moved => moved?,
             }
         }
@@ -83,7 +90,22 @@ fn move_database(database: &Path, from: &Path, to: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-fn move_across(from: &Path, to: &Path) -> io::Result<()> {
+/// Opens the directories that the attempt may have closed. False if the way is gone, or has a link.
+fn open_way(top: &Path, relative: &Path) -> io::Result<bool> {
+    for step in Vec::from_iter(relative.ancestors().skip(1))
+        .into_iter()
+        .rev()
+        .map(|step| top.join(step))
+    {
+        match if_present(step.symlink_metadata())?.filter(|found| found.is_dir()) {
+            Some(found) => set_mode(&step, found.mode() | 0o700)?,
+            None => return Ok(false),
+        }
+    }
+    Ok(true)
+}
+
+fn move_by_copy(from: &Path, to: &Path) -> io::Result<()> {
     fs::copy(from, to)?;
     File::open(to)?.set_modified(from.metadata()?.modified()?)?;
     fs::remove_file(from)

@@ -111,10 +111,31 @@ fn changes(both: &Connection) -> rusqlite::Result<Review> {
             deleted,
         });
         // SQLite has no TRUNCATE, and a table that was dropped and made again looks the same.
-        if then > 0 && deleted == then {
+        if deleted > 0 && deleted + updated == then {
             review
                 .changes
-                .push(table.change("lost all its rows".to_owned(), true));
+                .push(table.change("none of its rows is as it was".to_owned(), true));
+        }
+        for column in after
+            .iter()
+            .filter(|object| updated > 0 && object.kind == "column" && object.part_of == table.id)
+        {
+            let own_name = ident(&column.name[table.name.len() + 1..]);
+            let values = |schema| {
+                both.query_row(
+                    &format!("SELECT count({own_name}) FROM {schema}.{name}"),
+                    [],
+                    number,
+                )
+            };
+            if before.iter().any(|old| old.id == column.id)
+                && values("main")? == 0
+                && values("earlier")? > 0
+            {
+                review
+                    .changes
+                    .push(column.change("lost all its values".to_owned(), true));
+            }
         }
         let text = "SELECT count(*) FROM main.sqlite_schema a JOIN earlier.sqlite_schema b USING (type, name) WHERE name = ? AND a.sql <> b.sql";
         let is_explained = review

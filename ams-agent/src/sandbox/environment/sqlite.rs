@@ -25,12 +25,25 @@ impl Environment {
             fork.named.display()
         );
         self.access.add_links(&fork.named);
-        match self.own_place(&real, dirs) {
+        let place = self.own_place(&real, dirs);
+        if fork.is_masked {
+            let copies = place
+                .iter()
+                .flat_map(|(top, _, relative)| with_side_files(&top.join(relative)));
+            let is_tracked = dirs
+                .repository
+                .as_ref()
+                .map_or(Ok(false), |repository| repository.tracks(&real))?;
+            ensure!(
+                !is_tracked
+                    && !copies
+                        .into_iter()
+                        .any(|copy| copy.symlink_metadata().is_ok()),
+                "{file} cannot be masked, since git tracks it, or workspace.copy or --dirty brings it: have git ignore it with its -wal file, and leave it out of workspace.copy"
+            );
+        }
+        match place {
             Some((top, top_inside, relative)) => {
-                ensure!(
-                    !fork.is_masked || top.join(&relative).symlink_metadata().is_err(),
-                    "{file} cannot be masked, since the workspace has it too: git tracks it, or workspace.copy or --dirty brings it. Have git ignore it, and leave it out of workspace.copy"
-                );
                 fork.move_into(&top, &top_inside, &relative)?;
                 if dirs.copy.as_ref().is_some_and(|copy| copy.tree == top) {
                     in_workspace = with_side_files(&relative).into();
@@ -46,12 +59,17 @@ impl Environment {
             }
         }
         ensure!(
-            with_side_files(&real)
-                .iter()
-                .all(|file| self.access.right_to(file) < Right::Read),
+            !self.reaches_sqlite(&real),
             "the attempt could reach the real {file}: take it out of files.read, files.write, --read and --write"
         );
         Ok(in_workspace)
+    }
+
+    /// `real` is a path through no link.
+    pub fn reaches_sqlite(&self, real: &Path) -> bool {
+        with_side_files(real)
+            .iter()
+            .any(|file| self.access.right_to(file) >= Right::Read)
     }
 
     /// The directory of the attempt's own that stands where `real` is: its paths outside and inside, and
@@ -94,6 +112,15 @@ impl Environment {
         );
         if self.access.right_to(directory) >= Right::Read {
             ensure!(!self.layout.cwd.starts_with(directory), advice());
+            ensure!(
+                directory
+                    .ancestors()
+                    .nth(2)
+                    .is_none_or(|above| self.access.right_to(above) < Right::Write),
+                "the attempt could rename a directory above {}: leave out --here, or start in {}",
+                fork.real.display(),
+                directory.parent().unwrap_or(directory).display()
+            );
             let mut others = entries(directory)?;
             others.retain(|path| !with_side_files(&fork.real).contains(path) && !is_database(path));
             for path in others {

@@ -5,7 +5,7 @@ mod query;
 use std::io;
 use std::sync::Arc;
 
-use axum::body::{Body, Bytes, to_bytes};
+use axum::body::{Body, Bytes, HttpBody, to_bytes};
 use axum::extract::State;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::response::{IntoResponse, Response};
@@ -33,6 +33,7 @@ use crate::types::secret::Secret;
 
 /// Further requests wait. Each has a session of its own, and its answer in memory.
 const MAX_REQUESTS: usize = 16;
+const MAX_MESSAGE: usize = 16 << 20;
 
 #[derive(Clone)]
 pub struct Serverless {
@@ -46,14 +47,13 @@ struct Shared {
     web_sockets: mpsc::Sender<DuplexStream>,
 }
 
+/// One query, or else a batch.
 #[derive(Deserialize)]
-#[serde(
-    untagged,
-    expecting = "the body must have `query` and `params`, or a list of those as `queries`"
-)]
-enum Request {
-    One(Query),
-    Batch { queries: Vec<Query> },
+struct Request {
+    query: Option<String>,
+    #[serde(default)]
+    params: Vec<Option<String>>,
+    queries: Option<Vec<Query>>,
 }
 
 #[derive(Serialize)]
@@ -89,12 +89,14 @@ impl Serverless {
 }
 
 async fn upgrade(State(shared): State<Arc<Shared>>, upgrade: WebSocketUpgrade) -> Response {
-    upgrade.on_upgrade(async move |socket| {
-        let (ours, theirs) = tokio::io::duplex(BUFFER);
-        if shared.web_sockets.send(theirs).await.is_ok() {
-            bridge(socket, ours).await;
-        }
-    })
+    upgrade
+        .max_message_size(MAX_MESSAGE)
+        .on_upgrade(async move |socket| {
+            let (ours, theirs) = tokio::io::duplex(BUFFER);
+            if shared.web_sockets.send(theirs).await.is_ok() {
+                bridge(socket, ours).await;
+            }
+        })
 }
 
 /// Until the session ends, which it does once the client has gone.
@@ -123,7 +125,15 @@ async fn bridge(socket: WebSocket, session: DuplexStream) {
 }
 
 async fn answer(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: Body) -> Response {
-    let _turn = shared.turns.acquire().await;
+    // The bodies in memory are together no larger than one may be.
+    let length = body
+        .size_hint()
+        .upper()
+        .map_or(MAX_BYTES, |length| length.min(MAX_BYTES as u64) as usize);
+    let _turns = shared
+        .turns
+        .acquire_many(length.div_ceil(MAX_BYTES / MAX_REQUESTS).max(1) as u32)
+        .await;
     let answered = async {
         let body = to_bytes(body, MAX_BYTES)
             .await
@@ -155,9 +165,22 @@ async fn run(sessions: &Sessions, headers: &HeaderMap, body: Bytes) -> Result<Re
     }
     let mut connection = Connection::new(sessions.open_any(startup).await?, &sessions.hints);
     let result = match request {
-        Request::One(query) => connection.run(&query).await.map(Reply::One),
+        Request {
+            query: Some(query),
+            params,
+            ..
+        } => connection
+            .run(&Query { query, params })
+            .await
+            .map(Reply::One),
+        Request { queries: None, .. } => Err(Failure::own(
+            "the body must have `query` and `params`, or a list of those as `queries`",
+        )),
         // After a failure the session ends, and the transaction with it.
-        Request::Batch { queries } => {
+        Request {
+            queries: Some(queries),
+            ..
+        } => {
             async {
                 connection.run(&Query::plain(begin(header)?)).await?;
                 let mut results = Vec::new();

@@ -41,9 +41,9 @@ const ERROR_FIELDS: [(u8, &str); 17] = [
 
 #[derive(Deserialize)]
 pub struct Query {
-    query: String,
+    pub query: String,
     #[serde(default)]
-    params: Vec<Value>,
+    pub params: Vec<Option<String>>,
 }
 
 #[derive(Default, Serialize)]
@@ -75,13 +75,13 @@ impl Query {
 
     fn encode(&self) -> io::Result<BytesMut> {
         let mut out = BytesMut::new();
-        let write = |value: &Value, out: &mut BytesMut| {
-            match value {
-                Value::Null => return Ok(IsNull::Yes),
-                Value::String(text) => out.extend_from_slice(text.as_bytes()),
-                other => out.extend_from_slice(other.to_string().as_bytes()),
-            }
-            Ok(IsNull::No)
+        let write = |value: &Option<String>, out: &mut BytesMut| {
+            out.extend_from_slice(value.as_deref().unwrap_or_default().as_bytes());
+            Ok(if value.is_some() {
+                IsNull::No
+            } else {
+                IsNull::Yes
+            })
         };
         frontend::parse("", &self.query, [], &mut out)?;
         frontend::bind("", "", [], &self.params, write, [], &mut out)
@@ -111,7 +111,11 @@ impl<'a> Connection<'a> {
                 Message::RowDescription(body) => {
                     answer.fields = body.fields().map(|field| Ok(describe(&field))).collect()?
                 }
-                Message::DataRow(body) => answer.rows.push(values(&body)?),
+                Message::DataRow(body) => {
+                    // An empty value takes up memory too.
+                    self.received += answer.fields.len() * size_of::<String>();
+                    answer.rows.push(values(&body)?);
+                }
                 Message::CommandComplete(body) => {
                     let mut words = body.tag()?.split(' ');
                     answer.command = words.next().unwrap_or_default().to_owned();
