@@ -1,6 +1,7 @@
 //! The real coding agents, against stand-ins for their models. The caller is an ordinary user.
 
 mod conversations;
+mod detaching;
 mod dialogs;
 mod keys;
 mod logins;

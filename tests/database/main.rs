@@ -16,6 +16,7 @@ mod review;
 mod roles;
 mod serverless;
 mod sharing;
+mod shell;
 mod shop;
 mod sqlite;
 mod tls;

@@ -1,6 +1,7 @@
 //! The network boundary, tried with real clients on the real kernel.
 
 mod agreement;
+mod asking;
 mod bad_input;
 mod clients;
 mod failures;

@@ -5,26 +5,29 @@ use std::fmt;
 use crate::wait::wait_for;
 use crate::{Lab, Output, Running};
 
-const COLUMNS: usize = 120;
-const ROWS: usize = 40;
 const ON_TERMINAL: &str = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(['sh', '-c', sys.argv[1]])))";
 
-pub struct Terminal(Running);
+/// With its columns and rows.
+pub struct Terminal(Running, (usize, usize));
 
 impl Lab {
     /// Starts a shell's command line there.
     pub fn on_terminal(&self, line: &str) -> Terminal {
-        let script = format!("stty rows {ROWS} cols {COLUMNS}; exec {line}");
+        self.on_terminal_of((120, 40), line)
+    }
+
+    pub fn on_terminal_of(&self, size @ (columns, rows): (usize, usize), line: &str) -> Terminal {
+        let script = format!("stty rows {rows} cols {columns}; exec {line}");
         let python = self
             .cmd("/usr/bin/python3")
             .args(["-ISc", ON_TERMINAL, &script]);
-        Terminal(python.env("TERM", "xterm-256color").spawn())
+        Terminal(python.env("TERM", "xterm-256color").spawn(), size)
     }
 }
 
 impl Terminal {
     pub fn screen(&self) -> String {
-        let mut terminal = avt::Terminal::new(COLUMNS, ROWS).unwrap();
+        let mut terminal = avt::Terminal::new(self.1.0, self.1.1).unwrap();
         terminal.feed(&*self.0.stdout());
         terminal.screen().text().join("\n")
     }
@@ -48,6 +51,15 @@ impl Terminal {
         self.wait_for(&[line]);
         std::thread::sleep(std::time::Duration::from_millis(500));
         self.0.send("\r");
+    }
+
+    pub fn press(&mut self, keys: &str) {
+        self.0.send(keys);
+    }
+
+    /// Every byte that has been sent to it.
+    pub fn drawn(&self) -> String {
+        self.0.stdout()
     }
 
     /// Its `stdout` is all that was drawn.

@@ -12,7 +12,7 @@ use crate::control::{self, ANSWER_WITHIN, Order, Pending, Reply};
 use crate::enforcer::client::Link;
 use crate::enforcer::root::is_surely_gone;
 use crate::store::layout::StateDir;
-use crate::store::ledger::{Asker, Ledger, Request, RequestStatus};
+use crate::store::ledger::{Ledger, Request, RequestStatus};
 use crate::store::lock::is_live;
 use crate::store::manifest_file;
 use crate::types::id::AttemptId;
@@ -55,7 +55,7 @@ pub fn announce(
             silent.push(format!("{id}: {error:#}; `ams stop {id}` ends it"));
         }
     }
-    if has_old {
+    if has_old && request.status != RequestStatus::Rejected {
         sleep(FIRST_RELEASE_HAS_IT.saturating_sub(start.elapsed()));
     }
     Ok(silent)
@@ -103,11 +103,7 @@ fn may_hold(state: &StateDir, id: &AttemptId, request: &Request) -> bool {
     let Ok(Some(manifest)) = manifest_file::read(state, id) else {
         return true;
     };
-    request.may_have_reached(&Asker {
-        attempt_id: Some(id.clone()),
-        tenant: manifest.policy.tenant,
-        repo: (manifest.policy.place).map(|place| place.display().to_string()),
-    })
+    request.may_have_reached(&manifest.asker())
 }
 
 /// Ends its processes, and leaves its work to recovery.

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::{Mutex, Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -29,6 +29,8 @@ pub struct Grants {
     applied: Arc<Mutex<Option<Applied>>>,
     /// Tells [`follow`] that it may have to look sooner.
     changed: Notify,
+    /// Told each time that the ledger has been read, which follows every answer.
+    pub(super) synced: watch::Sender<()>,
 }
 
 struct Applied {
@@ -51,6 +53,7 @@ impl Grants {
             asker,
             applied: Arc::default(),
             changed: Notify::new(),
+            synced: watch::Sender::new(()),
         })
     }
 
@@ -90,7 +93,12 @@ impl Grants {
     pub async fn sync(self: &Arc<Self>) -> Result<Vec<RequestId>> {
         let (grants, mut applied) = (self.clone(), self.applied.clone().lock_owned().await);
         // A task of its own: a caller that hangs up must not leave the kernel's map half changed.
-        tokio::spawn(async move { grants.apply(applied.as_mut()).await }).await?
+        let apply = async move {
+            let in_force = grants.apply(applied.as_mut()).await;
+            grants.synced.send_replace(());
+            in_force
+        };
+        tokio::spawn(apply).await?
     }
 
     async fn apply(&self, applied: Option<&mut Applied>) -> Result<Vec<RequestId>> {

@@ -6,6 +6,7 @@ mod client;
 mod closing;
 mod endpoint;
 mod grants;
+mod questions;
 mod requests;
 
 pub use advice::{explanation, how_to_ask};
@@ -13,4 +14,5 @@ pub use announce::announce;
 pub use client::Endpoint;
 pub use endpoint::serve;
 pub use grants::Grants;
+pub use questions::Questions;
 pub use requests::{Answer, RequestError, answer, checked, file};

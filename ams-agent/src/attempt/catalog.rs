@@ -8,7 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::handle::Attempt;
 use crate::control::{self, Order, Reply};
 use crate::store::layout::StateDir;
-use crate::store::ledger::{Ledger, LedgerError, Query, SharedLedger};
+use crate::store::ledger::{
+    Asker, Ledger, LedgerError, Query, Request, RequestStatus, SharedLedger,
+};
 use crate::store::lock::Lock;
 use crate::store::manifest::Manifest;
 use crate::store::manifest_file::{self, ManifestFile};
@@ -16,6 +18,7 @@ use crate::types::id::{AttemptId, RunId};
 use crate::types::record::{Live, Record};
 use crate::types::secret::SecretSource;
 use crate::util::progress::wait_until;
+use crate::util::text::some_of;
 use crate::workspace::{Repository, path_key};
 
 /// How long a supervisor may keep its lock once its record is final, or take to tell its status.
@@ -49,6 +52,11 @@ impl Remarks {
     pub fn all(&self) -> impl Iterator<Item = &String> {
         self.warnings.iter().chain(&self.notes)
     }
+}
+
+pub(super) fn without_branch(name: &str) -> &str {
+    let name = name.strip_prefix("refs/heads/").unwrap_or(name);
+    name.strip_prefix("ams/").unwrap_or(name)
 }
 
 impl Catalog {
@@ -102,7 +110,7 @@ impl Catalog {
         }
     }
 
-    /// An attempt by its id, a run's latest by the run's id, or the latest of all.
+    /// An attempt by its id or its branch, a run's latest by the run's id, either by a unique prefix, or the latest of all.
     pub fn find(&self, name: Option<&str>, latest: Latest) -> Result<Record> {
         let ledger = self.ledger.lock();
         let newest = |run: Option<&RunId>, repository: Option<&str>| {
@@ -114,11 +122,27 @@ impl Catalog {
             };
             ledger.list(&query).map(|mut page| page.records.pop())
         };
-        if let Some(name) = name {
+        if let Some(name) = name.map(without_branch) {
             let exact = || self.record(&ledger, &name.parse()?);
-            return exact().or_else(|error| match name.parse() {
-                Ok(run) => newest(Some(&run), None)?.ok_or(error),
-                Err(_) => Err(error),
+            return exact().or_else(|error| {
+                let Ok(run) = name.parse() else {
+                    return Err(error);
+                };
+                // `x-a1` must not stand for `x-a12`.
+                let may_be_prefix = name.parse::<AttemptId>().is_err();
+                match newest(Some(&run), None)? {
+                    None if may_be_prefix => match &ledger.starting_with(name)?[..] {
+                        [] => Err(error),
+                        [(id, count)] if *count == 1 || id.run.as_str().starts_with(name) => {
+                            self.record(&ledger, id)
+                        }
+                        several => bail!(
+                            "{name} could mean several attempts, such as {}: type more of it",
+                            some_of(several.iter().map(|(id, _)| id))
+                        ),
+                    },
+                    found => found.ok_or(error),
+                }
             });
         }
         let found = match newest(None, self.here().map(|found| found.key()).as_deref())? {
@@ -138,11 +162,46 @@ impl Catalog {
     }
 
     /// `None` unless it runs on this host.
-    pub fn live(&self, record: &Record) -> Option<Live> {
-        match self.ask(record, Order::Live)? {
-            Reply::Live(live) => Some(live),
-            _ => None,
+    pub fn live(&self, record: &Record) -> Result<Option<Live>> {
+        let Some(Reply::Live(live)) = self.ask(record, Order::Live) else {
+            return Ok(None);
+        };
+        Ok(Some(Live {
+            waiting: self
+                .awaited(record)?
+                .iter()
+                .map(|request| request.id.to_string())
+                .collect(),
+            ..live
+        }))
+    }
+
+    /// The requests that it waits on, if it runs, the oldest first.
+    pub fn awaited(&self, record: &Record) -> Result<Vec<Request>> {
+        if record.status.is_final() {
+            return Ok(Vec::new());
         }
+        let mut requests = self.ledger.lock().requests_of(&Asker {
+            attempt_id: Some(record.attempt_id.clone()),
+            ..Asker::default()
+        })?;
+        requests.retain(|request| request.status == RequestStatus::Pending);
+        Ok(requests)
+    }
+
+    /// Whom the requests of a running attempt are from.
+    pub fn asker_of(&self, record: &Record) -> Result<Asker> {
+        let id = &record.attempt_id;
+        ensure!(
+            !record.status.is_final(),
+            "{id} has ended: leave out --attempt, to allow it for the repository"
+        );
+        let elsewhere = || Asker {
+            attempt_id: Some(id.clone()),
+            ..Asker::default()
+        };
+        Ok(manifest_file::read(&self.state, id)?
+            .map_or_else(elsewhere, |manifest| manifest.asker()))
     }
 
     fn ask(&self, record: &Record, order: Order) -> Option<Reply> {

@@ -112,6 +112,7 @@ fn kept_options(spec: &RunSpec) -> KeptOptions {
             .map(|path| path.as_path().into())
             .collect(),
         permissive: spec.policy.permissive,
+        ask: spec.policy.ask,
         timeout: spec.timeout,
         dirty: spec.dirty,
         no_db: spec.no_db,

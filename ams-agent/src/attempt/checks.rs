@@ -236,6 +236,7 @@ impl<'a> Checks<'a> {
                 Arc::default(),
                 Default::default(),
                 None,
+                Default::default(),
             )?;
             let mut fork = None;
             let contents = Contents {
@@ -250,8 +251,7 @@ impl<'a> Checks<'a> {
                 scratch.cgroup,
                 policy,
                 contents,
-                scripts,
-                ReportMode::AtOnce,
+                script::Work::Scripts(scripts, ReportMode::AtOnce),
                 (&mut fork, async |helpers: &Helpers| {
                     self.fork(gates, policy, helpers).await
                 }),

@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 use crate::approvals::Grants;
 use crate::control::{self, Order, Reply};
 use crate::database::{ForkFiles, Lease};
-use crate::sandbox::SoFar;
+use crate::sandbox::{Door, SoFar};
 use crate::store::layout::StateDir;
 use crate::store::ledger::SharedLedger;
 use crate::store::manifest::Manifest;
@@ -59,6 +59,7 @@ impl Attempt {
         stop: Arc<Notify>,
         so_far: SoFar,
         workspace: Option<&Path>,
+        door: Door,
     ) -> Result<impl Sized + use<>> {
         let attempt = self.clone();
         let workspace = workspace.map(|path| path.display().to_string());
@@ -74,6 +75,7 @@ impl Attempt {
                 Reply::Live(Live {
                     workspace,
                     ports: ports.open(),
+                    waiting: Vec::new(),
                 })
             };
             let status = move || {
@@ -91,12 +93,17 @@ impl Attempt {
                     }
                     Order::Status => spawn_blocking(status).await.map_err(Into::into),
                     Order::Live => spawn_blocking(live).await.map_err(Into::into),
+                    Order::Join(_) => Err(anyhow::anyhow!("this order has no reply")),
                     Order::SyncGrants => grants.sync().await.map(|_| Reply::Done),
                 };
                 done.unwrap_or_else(|error| Reply::Failed(format!("{error:#}")))
             }
         };
-        control::serve(&self.state.attempt_dir(&self.id), obey)
-            .context("cannot open the attempt's control socket")
+        control::serve(
+            &self.state.attempt_dir(&self.id),
+            obey,
+            move |joining, owner| door.enter(joining, owner),
+        )
+        .context("cannot open the attempt's control socket")
     }
 }

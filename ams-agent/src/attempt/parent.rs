@@ -162,6 +162,7 @@ impl Parent {
             read: joined(paths(&choice.read), own.read),
             write: joined(paths(&kept.write), own.write),
             permissive: own.permissive || kept.permissive,
+            ask: own.ask || kept.ask,
             ..own
         };
         spec.timeout = spec.timeout.or(kept.timeout);

@@ -8,7 +8,7 @@ use super::finish::{Finished, Finishing};
 use super::handle::Attempt;
 use crate::database::fork;
 use crate::enforcer::client::Link;
-use crate::policy::{self, Options};
+use crate::policy::{self, Effective, Options};
 use crate::store::events::Tally;
 use crate::store::manifest::End;
 use crate::types::record::{Outcome, Status};
@@ -85,7 +85,8 @@ impl Attempt {
                     self.id
                 )
             };
-            lease.use_proxy(self.proxy().inspect_err(unknown).ok().flatten());
+            let policy = self.present_policy().inspect_err(unknown).ok();
+            lease.use_proxy(policy.and_then(|policy| policy.proxy).map(Secret::new));
         }
         let removed = fork::reclaim(lease, before.outcome.is_some(), &|lease| {
             self.save_lease(lease)
@@ -96,8 +97,8 @@ impl Attempt {
         removed
     }
 
-    /// Its policy's, as that is now.
-    fn proxy(&self) -> Result<Option<Secret>> {
+    /// Its policy as that is now, without its options.
+    pub(super) fn present_policy(&self) -> Result<Effective> {
         let choice = self.manifest.read().policy.clone();
         let options = Options {
             policy: choice.file.as_deref().map(Path::to_owned),
@@ -106,9 +107,7 @@ impl Attempt {
             ..Options::default()
         };
         let place = choice.place.as_deref().filter(|place| place.exists());
-        Ok(policy::load(&options, place, &self.state)?
-            .proxy
-            .map(Secret::new))
+        policy::load(&options, place, &self.state)
     }
 
     /// Records that it is merged, reverted or discarded, after which its checkpoint and its fork go.

@@ -14,7 +14,7 @@ use crate::types::record::Record;
 use crate::util::fs::if_present;
 use crate::util::progress::with_progress;
 use crate::util::text::{counted, some_of};
-use crate::workspace::{At, Landing, Lands, PATCH_BYTES, Patch};
+use crate::workspace::{At, Draft, Drafts, Landing, Lands, PATCH_BYTES, Patch};
 
 pub struct Review {
     /// Its `changes` are those of the patch.
@@ -41,36 +41,48 @@ impl Review {
             preview: None,
             stored,
         };
-        if review.record.status.is_final()
-            && review.record.outcome.is_none()
+        if review.record.outcome.is_none()
             && let Err(error) = with_progress("computing the merge", || review.look_ahead(catalog))
         {
+            let shown = if review.record.status.is_final() {
+                "these are the changes as they were saved; "
+            } else {
+                ""
+            };
             review.remarks.warnings.push(format!(
-                "these are the changes as they were saved; what a merge would land is not known: {error:#}"
+                "{shown}what a merge would land is not known: {error:#}"
             ));
         }
         review
     }
 
     fn look_ahead(&mut self, catalog: &Catalog) -> Result<()> {
-        let Some(branch) = &self.record.branch else {
+        let is_running = !self.record.status.is_final();
+        if self.record.branch.is_none()
+            && !(is_running && catalog.state.has(&self.record.attempt_id))
+        {
+            return Ok(());
+        }
+        let (manifest, branch) = (
+            manifest_of(catalog, &self.record)?,
+            &self.record.attempt_id.branch(),
+        );
+        let Some(paths) = &manifest.repository else {
             return Ok(());
         };
-        let manifest = manifest_file::read(&catalog.state, &self.record.attempt_id)?;
-        let mut manifest = manifest.context("this host has no more than its record")?;
-        if let Some(here) = catalog.here().filter(|here| manifest.has_moved_to(here)) {
-            manifest.move_to(&here);
-        }
-        let paths = manifest
-            .repository
-            .as_ref()
-            .context("it has no repository")?;
         let checkout = catalog.checkout(paths.open()?);
-        let tip = checkout
-            .branch_tip(branch)?
-            .with_context(|| format!("the branch {branch} is gone"))?;
         let scratch = catalog.state.new_scratch().at(catalog.state.root())?;
-        let landing = Landing::of(&checkout, branch, &tip, &scratch.path().join("merge"))?;
+        let drafts = Drafts::new(&checkout, &scratch.path().join("merge"))?;
+        let tip = match is_running {
+            true => draft(catalog, &manifest, &drafts, &mut self.remarks.notes)?,
+            false => Some(
+                checkout
+                    .branch_tip(branch)?
+                    .with_context(|| format!("the branch {branch} is gone"))?,
+            ),
+        };
+        let Some(tip) = tip else { return Ok(()) };
+        let landing = drafts.landing(branch, &tip)?;
         if landing.lands == Lands::Nothing {
             self.remarks
                 .notes
@@ -139,6 +151,97 @@ impl Review {
             bytes => Ok(Some(bytes.at(scratch.path())?)),
         }
     }
+}
+
+/// What one attempt has, against what another has.
+pub struct Comparison {
+    pub patch: Patch,
+    pub notes: Vec<String>,
+    _keeps: (Drafts, TempDir),
+}
+
+impl Comparison {
+    pub fn of(catalog: &Catalog, records: [&Record; 2]) -> Result<Self> {
+        let (manifests, mut notes) = (
+            [
+                manifest_of(catalog, records[0])?,
+                manifest_of(catalog, records[1])?,
+            ],
+            Vec::new(),
+        );
+        let both = manifests[0]
+            .repository
+            .as_ref()
+            .zip(manifests[1].repository.as_ref());
+        let (paths, _) = both
+            .filter(|(one, other)| *one.common_dir == *other.common_dir)
+            .context("only attempts on copies of one repository can be compared")?;
+        let (checkout, scratch) = (
+            catalog.checkout(paths.open()?),
+            catalog.state.new_scratch().at(catalog.state.root())?,
+        );
+        let drafts = Drafts::new(&checkout, &scratch.path().join("both"))?;
+        let mut tip = |side: usize| {
+            let (
+                Record {
+                    attempt_id: id,
+                    branch,
+                    status,
+                    ..
+                },
+                manifest,
+            ) = (records[side], &manifests[side]);
+            let tip = match branch {
+                Some(branch) if status.is_final() => {
+                    let saved = manifest
+                        .saved
+                        .as_ref()
+                        .and_then(|saved| saved.commit.clone());
+                    Some(checkout.branch_tip(branch)?.or(saved).with_context(|| {
+                        format!("the work of {id} is gone: `ams diff {id}` has its patch")
+                    })?)
+                }
+                _ => draft(catalog, manifest, &drafts, &mut notes)?,
+            };
+            tip.or(manifest.start_commit().map(str::to_owned))
+                .with_context(|| format!("{id} has no commit"))
+        };
+        let patch = drafts.patch(&tip(0)?, &tip(1)?)?;
+        Ok(Self {
+            patch,
+            notes,
+            _keeps: (drafts, scratch),
+        })
+    }
+}
+
+fn manifest_of(catalog: &Catalog, record: &Record) -> Result<Manifest> {
+    let id = &record.attempt_id;
+    let mut manifest = manifest_file::read(&catalog.state, id)?
+        .with_context(|| format!("this host has no more than the record of {id}"))?;
+    if let Some(here) = catalog.here().filter(|here| manifest.has_moved_to(here)) {
+        manifest.move_to(&here);
+    }
+    Ok(manifest)
+}
+
+/// A commit of what its workspace holds now, if it has one.
+fn draft(
+    catalog: &Catalog,
+    manifest: &Manifest,
+    drafts: &Drafts,
+    notes: &mut Vec<String>,
+) -> Result<Option<String>> {
+    let (id, workspace) = (manifest.id(), manifest.reopen_workspace(&catalog.state)?);
+    let Some(Draft { commit, left_out }) =
+        workspace.map_or(Ok(None), |workspace| drafts.of(&workspace, &id.to_string()))?
+    else {
+        return Ok(None);
+    };
+    if !left_out.is_empty() {
+        notes.push(format!("until {id} ends, these are not looked at, as submodules or as files that are large or closed: {}", some_of(left_out)));
+    }
+    Ok(Some(commit))
 }
 
 fn warnings(manifest: &Manifest, landing: &Landing, patch: &Patch) -> Result<Vec<String>> {

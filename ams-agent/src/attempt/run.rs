@@ -20,15 +20,16 @@ use crate::database::Site;
 use crate::database::fork::Fork;
 use crate::enforcer::client::{Client, Link};
 use crate::policy::asker;
-use crate::sandbox::terminal::{Console, Front, Role, split};
+use crate::sandbox::terminal::{Console, Front, Role, open_master, split};
 use crate::sandbox::{
-    Closed, Confined, Contents, Exit, FAILED, Helpers, Recorder, Sandbox, Watcher, secrets, shell,
-    warn_of,
+    Closed, Confined, Contents, Door, Exit, FAILED, Helpers, Recorder, Sandbox, Watcher, secrets,
+    shell, warn_of,
 };
 use crate::store::events::EventFile;
 use crate::store::ledger::LedgerError;
 use crate::store::manifest::End;
 use crate::store::output::OutputLog;
+use crate::types::id::AttemptId;
 use crate::types::record::Status;
 use crate::types::settings::Provider;
 use crate::util::progress::with_progress;
@@ -42,7 +43,11 @@ const DRAIN_BEFORE_SAVING: Duration = Duration::from_millis(500);
 #[derive(Clone, Copy)]
 pub enum Audience<'a> {
     /// Shares its streams with the command, and may name a file for the record.
-    Shell { result: Option<&'a Path> },
+    Shell {
+        result: Option<&'a Path>,
+        /// Set if it leaves instead, once this has told it of the start.
+        detach: Option<&'a dyn Fn(&AttemptId)>,
+    },
     /// Hears of the start, and reads the rest from the record.
     Server(&'a dyn Fn(Started)),
 }
@@ -91,7 +96,7 @@ fn supervise(
     // Its memory holds secrets, and the caller's other processes need not read them.
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
     let result = match audience {
-        Audience::Shell { result } => result.map(ResultFile::prepare).transpose()?,
+        Audience::Shell { result, .. } => result.map(ResultFile::prepare).transpose()?,
         Audience::Server(_) => None,
     };
     let begun = Parent::take(spec, link).and_then(|parent| begin(spec, parent));
@@ -136,7 +141,8 @@ async fn live(
         .write(&evidence.labels())
         .at(evidence.root())?;
     let console = parts.console.insert(match audience {
-        Audience::Shell { .. } => Console::like_callers(output)?,
+        Audience::Shell { detach: None, .. } => Console::like_callers(Some(output), open_master)?,
+        Audience::Shell { .. } => Console::detached(output)?,
         Audience::Server(_) => Console::on_record(output)?,
     });
     let recorder = Recorder::start(Some(events), console.report_mode());
@@ -145,11 +151,13 @@ async fn live(
         .copy
         .as_ref()
         .map_or(&*begun.cwd, |copy| copy.workspace.tree());
+    let (door, guests) = Door::new(console.screen.clone());
     let _control = attempt.serve_control(
         grants.clone(),
         watcher.stop.clone(),
         recorder.so_far(),
         Some(workspace),
+        door,
     )?;
     let mut sandbox = Sandbox::open(
         enforcer.clone(),
@@ -160,6 +168,8 @@ async fn live(
         watcher,
     )
     .await?;
+
+    sandbox.guests = guests;
 
     let work = async {
         parts.failure = "a secret has no value";
@@ -214,6 +224,15 @@ async fn live(
                 .inspect_err(|error| log::warn!("earlier attempts wait for `ams gc`: {error}"))
                 .ok();
         }
+        if let Audience::Shell {
+            detach: Some(tell), ..
+        } = audience
+        {
+            spawn_blocking(|| log::logger().flush()).await?;
+            tell(&attempt.id);
+            sandbox.console.leave_caller()?;
+            watcher.detach();
+        }
         watcher.limit(spec.timeout.or(policy.limits.timeout));
         parts.failure = "workspace.setup failed";
         if let Some(exit) = set_up(begun, &mut sandbox, watcher).await? {
@@ -241,6 +260,9 @@ async fn end(
     if let Some(console) = &mut parts.console {
         let _ = tokio::time::timeout(DRAIN_BEFORE_SAVING, console.output.drain()).await;
         console.give_back_keyboard();
+        if let Some(screen) = console.screen.clone() {
+            spawn_blocking(move || screen.close());
+        }
     }
     let failure = exit.is_err().then(|| parts.failure.to_owned());
     let exit = exit.unwrap_or_else(|error| {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Signal, kill_process};
 
-use super::catalog::{Catalog, Latest};
+use super::catalog::{Catalog, Latest, without_branch};
 use crate::control::{self, ANSWER_WITHIN, Order, Reply};
 use crate::enforcer::client::Link;
 use crate::store::dossier;
@@ -24,7 +24,9 @@ impl Catalog {
     pub fn find_running(&self, name: Option<&str>) -> Result<Record> {
         let latest = self.find(name, Latest::OnlyHere)?;
         let (run, repository) = match name {
-            Some(name) if name == latest.attempt_id.to_string() => return Ok(latest),
+            Some(name) if !latest.run_id.as_str().starts_with(without_branch(name)) => {
+                return Ok(latest);
+            }
             Some(_) => (Some(&latest.run_id), None),
             None => (None, self.here().map(|found| found.key())),
         };
@@ -57,6 +59,16 @@ pub fn stop(catalog: &Catalog, id: &AttemptId, link: &mut Link) -> Result<Record
     let attempt = catalog.take(id)?;
     attempt.recover(link)?;
     Ok(attempt.record())
+}
+
+/// Returns the final record of an attempt whose command has ended.
+pub fn wait_for_end(catalog: &Catalog, id: &AttemptId) -> Result<Record> {
+    with_progress("waiting for the work to be saved", || {
+        wait_until(STOP_WAIT, || {
+            is_live(&catalog.state, id).map(|is_running| !is_running)
+        })
+    })?;
+    Ok(catalog.ledger.lock().record(id)?)
 }
 
 /// False if nobody listens: it is only just starting, or is being finished.

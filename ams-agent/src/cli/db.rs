@@ -1,14 +1,18 @@
-//! `ams db`: the cached snapshot of the parent database.
+//! `ams db`: the cached snapshot of the parent database, and a client for an attempt's fork.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Context;
 use humantime::format_duration;
 use serde_json::json;
 
+use super::options::Running;
 use super::table::{Cell, Table, print, print_json};
+use crate::attempt;
 use crate::database::Omitted;
 use crate::database::cache::{Cache, Cached};
+use crate::enforcer::client::Link;
 use crate::policy::{Options, load};
 use crate::sandbox::Helpers;
 use crate::store::layout::StateDir;
@@ -25,6 +29,14 @@ pub enum Command {
     Refresh(Arguments),
     /// Drop the snapshot; the next attempt takes a new one
     Clear(Arguments),
+    /// Open an attempt's fork with psql or sqlite3, while it runs or is kept
+    Shell {
+        #[command(flatten)]
+        attempt: Running,
+        /// For the client, such as -c 'SELECT 1'
+        #[arg(last = true)]
+        arguments: Vec<OsString>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -44,27 +56,43 @@ pub struct Arguments {
 }
 
 impl Command {
-    pub fn run(self) -> anyhow::Result<()> {
-        let (Self::Status(given) | Self::Refresh(given) | Self::Clear(given)) = &self;
-        let state = StateDir::from_env()?;
-        let settings = given.settings(&state)?;
-        block_on(async {
-            let cache = Cache::open(&settings, state.root(), given.tenant.as_deref()).await?;
-            match self {
-                Self::Status(_) => given.show(cache.latest().await?)?,
-                Self::Refresh(_) => given.show(Some(cache.refresh(&Helpers::default()).await?))?,
-                Self::Clear(_) => match cache.clear().await? {
-                    dropped if given.json => print_json(&json!({"dropped": dropped}))?,
-                    dropped if dropped.is_empty() => print("There was no snapshot to drop.\n")?,
-                    dropped => print(format!("Dropped {}.\n", dropped.join(", ")))?,
-                },
+    pub fn run(self, link: &mut Link) -> anyhow::Result<u8> {
+        match self {
+            Self::Status(given) => {
+                given.with_cache(async |cache| Ok(given.show(cache.latest().await?)?))?
             }
-            Ok(())
-        })?
+            Self::Refresh(given) => given.with_cache(async |cache| {
+                Ok(given.show(Some(cache.refresh(&Helpers::default()).await?))?)
+            })?,
+            Self::Clear(given) => match given.with_cache(async |cache| cache.clear().await)? {
+                dropped if given.json => print_json(&json!({"dropped": dropped}))?,
+                dropped if dropped.is_empty() => print("There was no snapshot to drop.\n")?,
+                dropped => print(format!("Dropped {}.\n", dropped.join(", ")))?,
+            },
+            Self::Shell { attempt, arguments } => {
+                let (catalog, record) = attempt.find()?;
+                return match record.status.is_final() {
+                    true => attempt::open_kept_fork(&catalog, &record.attempt_id, &arguments, link),
+                    false => attempt::shell(&catalog, &record, arguments, true),
+                };
+            }
+        }
+        Ok(0)
     }
 }
 
 impl Arguments {
+    fn with_cache<T>(
+        &self,
+        work: impl AsyncFnOnce(&Cache) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let state = StateDir::from_env()?;
+        let settings = self.settings(&state)?;
+        block_on(async {
+            work(&Cache::open(&settings, state.root(), self.tenant.as_deref()).await?).await
+        })?
+    }
+
     fn settings(&self, state: &StateDir) -> anyhow::Result<Database> {
         let repository = Repository::discover(self.repo.as_deref().unwrap_or(".".as_ref()))?;
         let options = Options {

@@ -6,12 +6,24 @@ use jiff::Timestamp;
 use super::messages::say;
 use super::options::Common;
 use super::table::{BAD, Cell, GOOD, NOTABLE, Table, print_json};
-use crate::attempt::Catalog;
+use crate::attempt::{Catalog, Review};
 use crate::store::ledger::Query;
 use crate::store::lock::orphans;
 use crate::types::id::RunId;
-use crate::types::record::{Record, Status};
+use crate::types::record::{Live, Record, Status};
 use crate::util::text::{some_of, span};
+
+pub const WAITING: &str = "waiting for you";
+/// The changes so far are counted for so many running attempts, since each takes a look at a tree.
+const LIVE_DIFFS: usize = 10;
+
+#[derive(serde::Serialize)]
+pub struct Shown {
+    #[serde(flatten)]
+    pub record: Record,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live: Option<Live>,
+}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,8 +54,26 @@ pub fn run(
         limit: (!all).then_some(limit),
         ..Query::default()
     })?;
+    let mut diffs = LIVE_DIFFS;
+    let shown = page.records.iter().map(|filed| {
+        let Some(live) = catalog.live(filed)? else {
+            return Ok(Shown {
+                record: filed.clone(),
+                live: None,
+            });
+        };
+        let mut record = catalog.latest_word(filed.clone());
+        if let Some(left) = diffs.checked_sub(1).filter(|_| !record.status.is_final()) {
+            (record, diffs) = (Review::of(&catalog, record).record, left);
+        }
+        Ok(Shown {
+            record,
+            live: Some(live),
+        })
+    });
+    let shown: Vec<_> = shown.collect::<Result<_>>()?;
     if common.json {
-        print_json(&page.records)?;
+        print_json(&shown)?;
     } else if page.records.is_empty() {
         say("there are no attempts yet: `ams run -- COMMAND` makes one");
     } else {
@@ -60,14 +90,14 @@ pub fn run(
             "TITLE",
         ];
         let mut table = Table::new(&headings);
-        for record in &page.records {
+        for Shown { record, live } in &shown {
             let refused = record
                 .denied
                 .iter()
                 .fold(0, |sum, d| d.count.saturating_add(sum));
             table.row([
                 Cell::plain(&record.attempt_id),
-                status(record),
+                status(record, live.as_ref()),
                 Cell::optional(record.outcome),
                 Cell::plain(format!("{} ago", span(record.started_at, Timestamp::now()))),
                 Cell::optional(record.finished_at.map(|end| span(record.started_at, end))),
@@ -94,7 +124,10 @@ pub fn run(
     tell_of_orphans(&catalog)
 }
 
-pub fn status(record: &Record) -> Cell {
+pub fn status(record: &Record, live: Option<&Live>) -> Cell {
+    if live.is_some_and(|live| !live.waiting.is_empty()) {
+        return Cell::styled(WAITING, NOTABLE.bold());
+    }
     let style = match record.status {
         Status::Succeeded => GOOD,
         Status::Failed | Status::TimedOut | Status::Interrupted => BAD,

@@ -8,7 +8,9 @@ mod diff;
 mod discard;
 mod doctor;
 mod gc;
+mod help;
 mod init;
+mod join;
 mod list;
 mod log;
 mod manual;
@@ -27,6 +29,7 @@ mod show;
 mod stop;
 mod supervise;
 mod table;
+mod watch;
 mod why;
 
 use std::path::PathBuf;
@@ -35,7 +38,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use self::messages::say;
-use self::options::Chosen;
+use self::options::{Chosen, Running};
 use crate::approvals::Answer;
 use crate::database::sqlite::review;
 use crate::enforcer::client::Link;
@@ -59,14 +62,22 @@ enum Command {
     Run(run::Args),
     /// Go on from where an attempt ended, or rewind to an earlier one
     Continue(continuing::Args),
+    /// Watch attempts, and answer their requests with a key
+    Watch(watch::Args),
+    /// Show the terminal of a detached attempt; Ctrl-] detaches again
+    Attach(Running),
+    /// Run a shell or a second command in a running attempt
+    Shell(join::Shell),
+    /// Allow a destination now, for the repository or one attempt
+    Allow(answer::Allow),
     /// List attempts, newest first
     List(list::Args),
     /// Show an attempt's record
     Show(Chosen),
     /// Print an attempt's output, or its network events
     Log(log::Args),
-    /// Print what merging an attempt would change, as a patch
-    Diff(Chosen),
+    /// Print what merging an attempt would change, or compare two
+    Diff(diff::Args),
     /// End a running attempt, and save its work
     Stop(Chosen),
     /// Land an attempt's branch in the checkout, if it passes the policy's gates
@@ -98,7 +109,7 @@ enum Command {
     Reject(answer::Decide),
     /// Take back a grant, and cut its open connections
     Revoke(answer::Decide),
-    /// Show, refresh or drop the snapshot that database forks are cloned from
+    /// Open a database fork, or show, refresh or drop its snapshot
     #[command(subcommand)]
     Db(db::Command),
     /// Run the host agent, and with --listen the HTTP API
@@ -131,9 +142,11 @@ pub fn main() -> ExitCode {
     sys::avoid_foreign_name_modules();
     messages::start();
     // In `ams run`, every other code could be the command's own.
-    let is_run = words
-        .next()
-        .is_some_and(|word| word == "run" || word == "continue");
+    let is_run = words.next().is_some_and(|word| {
+        ["run", "continue", "shell", "attach"]
+            .iter()
+            .any(|own| word == *own)
+    });
     let mut link = Link::default();
     let done = parse(&mut link).and_then(|command| command.run(&mut link));
     let code = done.unwrap_or_else(|error| {
@@ -155,15 +168,16 @@ pub fn main() -> ExitCode {
 }
 
 fn parse(link: &mut Link) -> anyhow::Result<Command> {
-    let mut matches = Cli::command().try_get_matches()?;
+    let mut matches = help::by_task(Cli::command()).try_get_matches()?;
     let (name, own) = matches.subcommand().unzip();
     let is_probe = own.is_some_and(|own| own.try_contains_id("probe").unwrap_or(false));
     link.will_open = matches!(name, Some("run" | "continue" | "supervise" | "doctor"));
     if link.will_open {
         open_files::raise()?;
     }
-    let may_need_enforcer =
-        link.will_open || matches!(name, Some("merge" | "gc" | "discard" | "stop" | "revoke"));
+    let may_need_enforcer = link.will_open
+        || matches!(name, Some("merge" | "gc" | "discard" | "stop" | "revoke"))
+        || name == Some("db") && own.and_then(|own| own.subcommand_name()) == Some("shell");
     // Root forks its own, which it cannot do once it has threads or has become sudo's user.
     if may_need_enforcer && !is_probe && rustix::process::geteuid().is_root() {
         link.connect()?;
@@ -184,10 +198,14 @@ impl Command {
             Self::List(args) => list::run(args).map(done),
             Self::Show(chosen) => show::run(&chosen).map(done),
             Self::Log(args) => log::run(args).map(done),
-            Self::Diff(chosen) => diff::run(&chosen).map(done),
+            Self::Diff(args) => args.run().map(done),
+            Self::Watch(args) => args.run(link).map(done),
+            Self::Attach(running) => join::attach(running).map(Into::into),
+            Self::Shell(args) => args.run().map(Into::into),
+            Self::Allow(args) => args.run(link).map(yes_or_no),
             Self::Stop(chosen) => stop::run(&chosen, link).map(done),
             Self::Merge(args) => merge::run(args, link).map(yes_or_no),
-            Self::Discard(args) => discard::run(args, link).map(yes_or_no),
+            Self::Discard(args) => args.run(link).map(yes_or_no),
             Self::Gc(args) => gc::run(args, link).map(yes_or_no),
             Self::Report(args) => report::run(args).map(done),
             Self::Check(args) => args.run(),
@@ -200,7 +218,7 @@ impl Command {
             Self::Approve(args) => args.run(link).map(yes_or_no),
             Self::Reject(args) => args.answer(Answer::Reject, link).map(yes_or_no),
             Self::Revoke(args) => args.answer(Answer::Revoke, link).map(yes_or_no),
-            Self::Db(command) => command.run().map(done),
+            Self::Db(command) => command.run(link).map(Into::into),
             Self::Serve(args) => args.run().map(done),
             Self::Shim(command) => command.run(),
             Self::Doctor(args) => args.run(link),

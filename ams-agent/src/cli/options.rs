@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::messages::say;
 use super::table::print_json;
@@ -31,7 +31,7 @@ impl Common {
 
 #[derive(clap::Args)]
 pub struct Chosen {
-    /// An attempt, or a run for its latest attempt [default: this repository's latest]
+    /// An attempt, its branch or its run, or the start of one [default: this repository's latest]
     id: Option<String>,
     #[command(flatten)]
     pub common: Common,
@@ -57,6 +57,33 @@ impl Chosen {
             print_json(record)?;
         }
         Ok(())
+    }
+}
+
+/// For the commands that join a running attempt, and print no JSON.
+#[derive(clap::Args)]
+pub struct Running {
+    /// An attempt, its branch or its run, or the start of one [default: this repository's latest that runs]
+    id: Option<String>,
+    /// The policy, which names the ledger
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+}
+
+impl Running {
+    pub fn find(self) -> Result<(Catalog, Record)> {
+        ensure!(
+            Endpoint::of_this_attempt().is_none(),
+            "an attempt cannot join one: the operator does, from outside"
+        );
+        Chosen {
+            id: self.id,
+            common: Common {
+                policy: self.policy,
+                json: false,
+            },
+        }
+        .find_running()
     }
 }
 

@@ -54,7 +54,7 @@ impl Args {
 }
 
 /// Such as "approved by dev at 2030-01-01T10:00:00Z for the repo".
-fn standing(request: &Request) -> String {
+pub fn standing(request: &Request) -> String {
     let mut text = request.status.to_string();
     let Some(ruling) = request
         .decisions

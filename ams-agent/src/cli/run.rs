@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use super::messages::be_quiet;
 use super::options::Paths;
+use super::table::print;
 use crate::attempt::{self, Audience, RunSpec};
 use crate::enforcer::client::Link;
 use crate::policy::{Options, Span};
-use crate::types::id::RunId;
+use crate::types::id::{AttemptId, RunId};
 use crate::types::title::Title;
 
 #[derive(clap::Args)]
@@ -78,6 +79,12 @@ pub struct AttemptOptions {
     /// Let through and record what no rule allows
     #[arg(long)]
     permissive: bool,
+    /// Hold a connection to a name that no rule allows, and ask you
+    #[arg(long, conflicts_with = "permissive")]
+    ask: bool,
+    /// Print the attempt's id and return; `ams attach` shows its terminal
+    #[arg(long, short)]
+    detach: bool,
     /// Write the record there, as JSON
     #[arg(long, value_name = "FILE")]
     result: Option<PathBuf>,
@@ -102,6 +109,7 @@ impl AttemptOptions {
                 read,
                 write,
                 permissive: self.permissive,
+                ask: self.ask,
                 ..Options::default()
             },
             title: self.title,
@@ -111,6 +119,15 @@ impl AttemptOptions {
         };
         complete(&mut spec);
         let result = self.result.as_deref();
-        attempt::run(&spec, Audience::Shell { result }, link)
+        // Whoever has closed stdout finds the id in `ams list`.
+        let tell = |id: &AttemptId| drop(print(format!("{id}\n")));
+        attempt::run(
+            &spec,
+            Audience::Shell {
+                result,
+                detach: self.detach.then_some(&tell),
+            },
+            link,
+        )
     }
 }

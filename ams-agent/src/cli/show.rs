@@ -4,11 +4,12 @@ use anstyle::Style;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::list::{changes, status, tell_of_orphans};
+use super::list::{Shown, changes, status, tell_of_orphans};
 use super::options::Chosen;
 use super::table::{BAD, Cell, NOTABLE, Table, print_json};
 use crate::attempt::{Latest, Remarks, Review};
-use crate::types::record::{Live, Port, Record};
+use crate::store::ledger::Request;
+use crate::types::record::{Live, Port};
 
 pub fn run(chosen: &Chosen) -> Result<()> {
     let (catalog, record) = chosen.find(Latest::Anywhere)?;
@@ -17,15 +18,8 @@ pub fn run(chosen: &Chosen) -> Result<()> {
     let Review {
         record, remarks, ..
     } = Review::of(&catalog, catalog.latest_word(record));
-    let live = catalog.live(&record);
+    let live = catalog.live(&record)?;
     if chosen.common.json {
-        #[derive(serde::Serialize)]
-        struct Shown {
-            #[serde(flatten)]
-            record: Record,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            live: Option<Live>,
-        }
         print_json(&Shown { record, live })?;
         return stored.map(drop);
     }
@@ -34,7 +28,7 @@ pub fn run(chosen: &Chosen) -> Result<()> {
     let mut rows = vec![
         ("attempt", Cell::plain(&record.attempt_id)),
         ("program", Cell::plain(&record.program)),
-        ("status", status(&record)),
+        ("status", status(&record, live.as_ref())),
         ("exit code", Cell::optional(record.exit_code)),
         ("outcome", Cell::optional(record.outcome)),
         ("started", Cell::plain(time(record.started_at))),
@@ -57,7 +51,26 @@ pub fn run(chosen: &Chosen) -> Result<()> {
         .iter()
         .map(|id| ("continues", Cell::plain(id)));
     rows.splice(1..1, title.chain(parent));
-    if let Some(Live { workspace, ports }) = live {
+    if let Some(Live {
+        workspace, ports, ..
+    }) = live
+    {
+        for Request {
+            id,
+            rule,
+            risk,
+            reason,
+            ..
+        } in catalog.awaited(&record)?
+        {
+            rows.push((
+                "waiting",
+                Cell::styled(
+                    format!("{id}, for {rule} (risk: {risk}): {reason}"),
+                    NOTABLE,
+                ),
+            ));
+        }
         rows.push(("workspace", Cell::optional(workspace)));
         let place = |Port { port, outside }| Cell::plain(format!("{port}, at localhost:{outside}"));
         rows.extend(ports.into_iter().map(|port| ("port", place(port))));

@@ -61,6 +61,11 @@ pub fn is_abandoned(state: &StateDir, id: &AttemptId) -> io::Result<bool> {
 }
 
 impl Pending {
+    /// For [`Order::Join`].
+    pub fn into_stream(self) -> UnixStream {
+        self.0
+    }
+
     /// Kills the process that has not answered, and waits until it is gone. Its enforcer then ends
     /// the attempt, and the work waits for recovery.
     pub fn kill_supervisor(&self) -> io::Result<()> {

@@ -10,5 +10,5 @@ mod protocol;
 mod server;
 
 pub use client::{ANSWER_WITHIN, Pending, is_abandoned, send};
-pub use protocol::{Order, Reply};
+pub use protocol::{Joined, Joining, Order, Reply, Shell};
 pub use server::serve;

@@ -15,12 +15,13 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::protocol::{KEY, Message, Order, Reply, socket_in};
+use super::protocol::{Joining, KEY, Message, Order, Reply, socket_in};
 use crate::enforcer::root::is_inside_attempt;
 use crate::util::fs::if_present;
 use crate::util::random::random_hex;
 
-const MAX_MESSAGE: u64 = 4096;
+/// A command line, in JSON.
+const MAX_MESSAGE: u64 = 8 << 20;
 const MESSAGE_WITHIN: Duration = Duration::from_secs(2);
 const MAX_PEERS: usize = 64;
 const AFTER_ACCEPT_ERROR: Duration = Duration::from_millis(100);
@@ -35,6 +36,7 @@ pub struct Server {
 pub fn serve<F: Future<Output = Reply> + Send>(
     directory: &Path,
     obey: impl Fn(Order) -> F + Send + Sync + 'static,
+    join: impl Fn(Joining, UnixStream) + Send + Sync + 'static,
 ) -> io::Result<Server> {
     let key = random_hex::<16>()?;
     fs::write(directory.join(KEY), &key)?;
@@ -42,7 +44,7 @@ pub fn serve<F: Future<Output = Reply> + Send>(
     // A process that was killed leaves its socket.
     if_present(fs::remove_file(socket_in(&directory)))?;
     let listener = UnixListener::bind(socket_in(&directory))?;
-    let shared = Arc::new((key, obey));
+    let shared = Arc::new((key, obey, join));
     let accept = async move {
         let mut peers = JoinSet::new();
         loop {
@@ -50,7 +52,7 @@ pub fn serve<F: Future<Output = Reply> + Send>(
             match listener.accept().await {
                 Ok((peer, _)) if peers.len() < MAX_PEERS && !is_attempt(&peer) => {
                     let shared = shared.clone();
-                    peers.spawn(async move { answer(peer, &shared.0, &shared.1).await });
+                    peers.spawn(async move { answer(peer, &shared.0, &shared.1, &shared.2).await });
                 }
                 Ok(_) => {}
                 Err(_) => sleep(AFTER_ACCEPT_ERROR).await,
@@ -78,13 +80,18 @@ async fn answer<F: Future<Output = Reply>>(
     mut peer: UnixStream,
     key: &str,
     obey: &impl Fn(Order) -> F,
+    join: &impl Fn(Joining, UnixStream),
 ) -> io::Result<()> {
     let (mut reader, mut line) = (BufReader::new((&mut peer).take(MAX_MESSAGE)), Vec::new());
     timeout(MESSAGE_WITHIN, reader.read_until(b'\n', &mut line)).await??;
     let reply = match serde_json::from_slice::<Message>(&line) {
-        Ok(message) if message.key.as_bytes().ct_eq(key.as_bytes()).into() => {
-            obey(message.order).await
-        }
+        Ok(message) if message.key.as_bytes().ct_eq(key.as_bytes()).into() => match message.order {
+            Order::Join(joining) => {
+                join(joining, peer);
+                return Ok(());
+            }
+            order => obey(order).await,
+        },
         Ok(_) => Reply::Failed("the key is wrong".into()),
         Err(error) => Reply::Failed(format!("its ams does not know this order: {error}")),
     };

@@ -36,12 +36,16 @@ impl ForkFiles {
         self.0.join("inherited")
     }
 
-    /// Makes the checkpoint of `earlier` this one's own, and says whether there is any.
-    pub fn inherit(&self, earlier: &Self) -> Result<bool, Error> {
-        let Some(tree) = [earlier.own(), earlier.inherited()]
+    /// The tree that an attempt which has ended hands on.
+    pub fn checkpoint(&self) -> Option<PathBuf> {
+        [self.own(), self.inherited()]
             .into_iter()
             .find(|tree| tree.exists())
-        else {
+    }
+
+    /// Makes the checkpoint of `earlier` this one's own, and says whether there is any.
+    pub fn inherit(&self, earlier: &Self) -> Result<bool, Error> {
+        let Some(tree) = earlier.checkpoint() else {
             return Ok(false);
         };
         self.make(&self.inherited(), |draft| {

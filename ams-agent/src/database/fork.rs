@@ -1,5 +1,6 @@
 //! The database's part in an attempt's life, and in cleaning up after one.
 
+use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -120,6 +121,13 @@ impl Fork {
         anyhow::bail!("cannot fork the database: {error}{left}")
     }
 
+    /// Opens a fork that is kept on a server, and leaves its lease as it is. Do not finish or discard it.
+    pub async fn visit(mut kept: Lease) -> Result<Self, Error> {
+        kept.settings.hyperdrive = None;
+        let opened = kept.open(&|_| Ok(())).await?;
+        Ok(Self::of(kept, opened))
+    }
+
     async fn start_local(
         mut lease: Lease,
         settings: &Local,
@@ -173,6 +181,14 @@ impl Fork {
     /// Closes the parent ahead of every rule.
     pub fn protect(&self, rules: &mut Rules) {
         self.protection.apply(rules);
+    }
+
+    /// The command that opens it, inside the sandbox.
+    pub fn client(&self) -> Vec<OsString> {
+        match &self.sqlite {
+            Some(sqlite) => vec!["sqlite3".into(), sqlite.path_inside().into()],
+            None => vec!["psql".into()],
+        }
     }
 
     pub fn needs_gate(&self) -> bool {

@@ -16,6 +16,7 @@ use crate::util::sync::lock;
 
 /// Pairs of a name and an address that lookups may add.
 pub const MAX_LEARNED: usize = 32_768;
+const MAX_ASKED_NAMES: usize = 1024;
 /// Leaves room for the supervisor's own ports.
 const CAPACITY: usize = MAX_ENTRIES as usize - 256;
 /// How many of an address's latest names can explain an event.
@@ -127,6 +128,12 @@ impl Addresses {
         let address = lock(&self.known).stand_in(name)?;
         self.learn(name, &[address]).await?;
         Ok(address)
+    }
+
+    /// A flood of unlisted names must leave room for the allowed ones.
+    pub fn has_room_to_ask(&self, name: &HostName) -> bool {
+        let known = lock(&self.known);
+        known.stand_ins.len() < MAX_ASKED_NAMES || known.addresses.contains_key(name)
     }
 
     pub fn stood_for(&self, address: IpAddr) -> Option<HostName> {

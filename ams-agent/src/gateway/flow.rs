@@ -21,7 +21,7 @@ pub struct Flow {
     pub port: u16,
     pub process: Process,
     /// The name that `address` stands in for.
-    stands_for: Option<HostName>,
+    pub stands_for: Option<HostName>,
 }
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]

@@ -7,19 +7,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tokio::task::spawn_blocking;
-use tokio::time::sleep;
+use tokio::time::timeout;
 
 use super::dns::{System, Version};
 use super::network::Network;
 use crate::util::sync::lock;
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// It also looks at each lookup. This is for the hosts file, whose names cause none.
+const LOOK_EVERY: Duration = Duration::from_secs(5);
 
 pub async fn follow(network: Arc<Network>) {
     let (mut followed, mut failed) = (network.resolver().system.version, None);
     loop {
-        sleep(LOOK_EVERY).await;
-        let now = spawn_blocking(Version::now).await.unwrap_or(followed);
+        let _ = timeout(LOOK_EVERY, network.looked_up.notified()).await;
+        let now = Version::now();
         if now == followed {
             continue;
         }

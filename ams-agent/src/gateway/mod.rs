@@ -8,6 +8,7 @@ mod error;
 mod explain;
 mod flow;
 mod follow;
+mod hold;
 mod inspect;
 mod network;
 mod no_proxy;
@@ -32,6 +33,7 @@ use self::addresses::Addresses;
 pub use self::dns::lookup_warning;
 use self::dns::{Lookups, Resolver, System};
 pub use self::error::GatewayError;
+pub use self::hold::Operator;
 use self::inspect::Inspector;
 use self::network::Network;
 pub use self::own::{Arrival, OWN_DOMAIN, OwnNames};
@@ -42,7 +44,7 @@ use crate::enforcer::client::Filter;
 use crate::rules::{Rules, Secrets};
 use crate::types::event::{Event, EventSink};
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Settings {
     /// `network.proxy`. Without it, the caller's proxy variables count.
     pub proxy: Option<String>,
@@ -53,6 +55,8 @@ pub struct Settings {
     /// The bundles that the caller's package clients trust.
     pub certificates: Vec<PathBuf>,
     pub has_own_names: bool,
+    /// Set if the rules ask.
+    pub operator: Option<Arc<dyn Operator>>,
 }
 
 /// Serves one attempt until it is dropped.
@@ -118,6 +122,8 @@ impl Gateway {
                 lookups: Lookups::new(sink.clone(), tasks.clone()),
                 filter,
                 own,
+                operator: settings.operator,
+                looked_up: Default::default(),
                 resolver: Arc::new(resolver).into(),
                 proxies,
                 sink,

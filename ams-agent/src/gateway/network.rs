@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::addresses::{Addresses, LearnError};
 use super::dns::{Lookups, Resolver};
+use super::hold::Operator;
 use super::own::OwnNames;
 use super::proxy::Proxies;
 use super::tasks::Tasks;
@@ -22,6 +23,9 @@ pub struct Network {
     pub filter: Arc<dyn Filter>,
     pub addresses: Addresses,
     pub own: Option<OwnNames>,
+    pub operator: Option<Arc<dyn Operator>>,
+    /// Told of each lookup.
+    pub looked_up: Notify,
     /// Replaced when the system's settings change.
     pub resolver: Mutex<Arc<Resolver>>,
     pub lookups: Lookups,

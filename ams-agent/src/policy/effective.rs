@@ -48,6 +48,8 @@ pub struct Effective {
     #[serde(skip)]
     pub proxy: Option<String>,
     #[serde(skip)]
+    pub ask_timeout: std::time::Duration,
+    #[serde(skip)]
     pub ports: PortMode,
 
     // Skipped, since they tell where and for whom the policy was read, not what it says.
@@ -163,6 +165,9 @@ impl Effective {
             "permissive": self.rules.permissive,
             "proxy": proxy.map(|url| url.origin().ascii_serialization()),
         });
+        if self.rules.asks {
+            settings["network"]["on_refusal"] = "ask".into();
+        }
         if self.ports == PortMode::Private {
             settings["network"]["ports"] = "private".into();
         }

@@ -1,14 +1,18 @@
 //! From a policy file, the command line and what is known of the repository, to the policy in force.
 
+use std::time::Duration;
+
 use super::error::{Faults, PolicyError};
 use super::flags::Flags;
-use super::schema::{Section, key_variable, same_parent};
+use super::schema::{OnRefusal, Section, key_variable, same_parent};
 use super::{Context, Effective, Environment, Labels, Options, Policy, network};
 use crate::rules::Rules;
 use crate::types::secret::Secret;
 
 /// A run starts with no more of them. `ams policy validate` lists all.
 const WARNINGS_SHOWN: usize = 20;
+/// curl and npm give up after five minutes.
+const ASK_TIMEOUT: Duration = Duration::from_mins(2);
 const PERMISSIVE: &str = "NOT ENFORCING: --permissive lets through, and records, what no rule allows; \
                           only `deny` and protected databases hold";
 
@@ -42,6 +46,7 @@ impl Policy {
         notices.extend_from_slice(&flags.warnings);
         effective.place = context.paths.last().cloned();
         effective.tenant = options.tenant.clone();
+        effective.rules.asks |= options.ask;
         if options.permissive {
             effective.rules.permissive = true;
             effective.notices.insert(0, PERMISSIVE.to_owned());
@@ -100,6 +105,7 @@ impl Policy {
         secret_variables.extend(database.as_ref().and_then(key_variable));
         let mut rules = Rules::default();
         rules.name_check = section.network.name_check.unwrap_or(true);
+        rules.asks = section.network.on_refusal == Some(OnRefusal::Ask);
         Effective {
             rules,
             listed: Vec::new(),
@@ -121,6 +127,10 @@ impl Policy {
             limits: section.limits.clone(),
             proxy,
             ports: section.network.ports.unwrap_or_default(),
+            ask_timeout: section
+                .network
+                .ask_timeout
+                .map_or(ASK_TIMEOUT, |span| span.0),
             secrets: section.secrets(&self.base, faults),
             secret_files: self.secret_files.clone(),
             secret_variables,

@@ -20,6 +20,8 @@ pub struct Options {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub permissive: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ask: bool,
     pub tenant: Option<String>,
     /// The revision whose manifests count. Default: `HEAD`.
     pub base: Option<String>,

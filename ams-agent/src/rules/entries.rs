@@ -50,11 +50,11 @@ impl Rules {
         }
     }
 
-    /// The entries for a made-up address that stands for `name` behind a company proxy.
+    /// The entries for a made-up address that stands for `name`, behind a company proxy or until an answer.
     pub fn stand_in_entries(&self, name: &HostName, address: IpAddr) -> Vec<(RuleKey, Action)> {
         let rules = self.allow.rules_for(name).filter(|rule| !rule.is_udp());
         let mut ports: BTreeSet<_> = rules.flat_map(Rule::open_ports).collect();
-        if self.permissive {
+        if self.permissive || self.asks {
             ports.insert(None);
         }
         let key = |port| key(Table::AllowOrdinary, Protocol::Tcp, port, &address.into());

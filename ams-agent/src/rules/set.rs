@@ -22,6 +22,8 @@ pub struct Rules {
     pub name_check: bool,
     /// Let through what no rule allows.
     pub permissive: bool,
+    /// Hold a connection to a name that no rule allows, until the operator answers.
+    pub asks: bool,
 }
 
 impl Default for Rules {
@@ -34,6 +36,7 @@ impl Default for Rules {
             inspected: Index::default(),
             name_check: true,
             permissive: false,
+            asks: false,
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::util::fs::replace;
 use crate::util::text::inert;
 
 /// A login is renewed long before it ends.
-const LOOK_AT_LOGIN: Duration = Duration::from_secs(2);
+const LOOK_AT_LOGIN: Duration = Duration::from_secs(8);
 /// The kernel keeps no more of a program's name.
 const NAME_BYTES: usize = 15;
 
@@ -52,6 +52,11 @@ pub fn naming_presets(sink: EventSink, policy: &Effective) -> EventSink {
         }
         sink(event);
     })
+}
+
+pub fn is_expected(policy: &Effective) -> impl Fn(&Event) -> bool + use<> {
+    let used = policy.presets.clone();
+    move |event| used.iter().any(|agent| is_housekeeping(*agent, event))
 }
 
 /// The same host is a real refusal for any program that the agent starts.

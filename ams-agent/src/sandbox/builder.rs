@@ -14,8 +14,9 @@ use super::confine::Weakness::NoPrivateView;
 use super::confine::{Plan, Weakness};
 use super::dirs::Dirs;
 use super::environment::Environment;
+use super::guests::{Guests, Room};
 use super::helpers::Helpers;
-use super::init::{Init, SpawnError};
+use super::init::Init;
 use super::network::{Network, NetworkInputs};
 use super::process::{self, Exit, GRACE, Watcher};
 use super::recorder::Recorder;
@@ -59,6 +60,7 @@ pub struct Sandbox<'a> {
     recorder: Recorder,
     /// Set it before the start. Without one, the parent database is closed all the same.
     pub fork: Option<Fork>,
+    pub guests: Guests,
     sockets: Option<Sockets>,
     opening: Option<JoinHandle<Result<OpenCgroup>>>,
     cgroup: Option<OpenCgroup>,
@@ -130,6 +132,7 @@ impl<'a> Sandbox<'a> {
             console,
             recorder,
             fork: None,
+            guests: Guests::default(),
             sockets: Some(sockets),
             opening: Some(opening),
             cgroup: None,
@@ -204,6 +207,7 @@ impl<'a> Sandbox<'a> {
             recorder: &self.recorder,
             grants: contents.grants,
             fork: self.fork.as_mut(),
+            bell: self.console.bell(),
         };
         let (entered, network) = tokio::join!(
             self.init.enter(cgroup.directory.as_ref().map(AsFd::as_fd)),
@@ -222,7 +226,12 @@ impl<'a> Sandbox<'a> {
         contents: &Contents<'_>,
         watcher: &Watcher,
     ) -> Result<(Environment, Vec<Weakness>, Vec<PathBuf>)> {
-        if let Some(terminal) = &self.console.terminal {
+        if let Some(terminal) = self
+            .console
+            .terminal
+            .as_ref()
+            .filter(|_| self.init.shares_session)
+        {
             // Only now, or git could have waited there for a password. Init must inherit it.
             terminal.make_controlling()?;
             self.init.restart()?;
@@ -294,18 +303,31 @@ impl<'a> Sandbox<'a> {
         }
         // So that ams's lines come before the command's, unless nobody reads them.
         let _ = timeout(FLUSH_WITHIN, spawn_blocking(|| log::logger().flush())).await;
+        let room = Room {
+            init: &self.init,
+            variables: &environment.variables,
+            database_client: self.fork.as_ref().map(Fork::client),
+        };
         let terminal = self.console.terminal.as_mut().filter(|_| streams.is_none());
+        let has_own_session = terminal.is_some() && !self.init.shares_session;
         let mut job = watcher.job(terminal);
         let fds: [BorrowedFd; 3] = streams.unwrap_or(&self.console.streams).fds();
-        let (code, error) = match self.init.spawn(command, &environment.variables, &fds).await {
+        let (code, error) = match self
+            .init
+            .spawn(command, &environment.variables, &fds, has_own_session)
+            .await
+        {
             Ok(pid) => {
-                let exit = job.wait(pid, &cgroup.kill, &self.enforcer).await;
+                let exit = job
+                    .wait(pid, &cgroup.kill, &self.enforcer, &mut self.guests, &room)
+                    .await;
                 self.was_cut_off = !matches!(exit.status, Status::Succeeded | Status::Failed);
                 return Ok(exit);
             }
-            Err(error @ SpawnError::NotFound(_)) => (127, error),
-            Err(error @ SpawnError::NotRunnable(..)) => (126, error),
-            Err(SpawnError::Other(error)) => return Err(error),
+            Err(error) => match error.code() {
+                Some(code) => (code, error),
+                None => return Err(error.into()),
+            },
         };
         job.give_back_keyboard();
         log::warn!("{error}");
@@ -329,6 +351,7 @@ impl<'a> Sandbox<'a> {
 
     /// Kills what is left.
     pub async fn close(mut self) -> Closed {
+        self.guests = Guests::default();
         // Whoever needed the cgroup has had the error.
         let _ = self.wait_for_cgroup().await;
         if let Some(fork) = &mut self.fork {

@@ -136,8 +136,7 @@ fn try_sandbox(mut policy: Effective, state: &StateDir, link: &mut Link) -> Resu
             scratch.cgroup,
             &policy,
             contents,
-            &[&probe],
-            ReportMode::AtExit,
+            script::Work::Scripts(&[&probe], ReportMode::AtExit),
             (&mut None, async |_: &_| Ok(None)),
         )
         .await

@@ -50,7 +50,8 @@ impl Launcher for Helpers<'_> {
             );
             let streams = [input.as_fd(), launch.output.as_fd(), launch.output.as_fd()];
             Ok(Process::of(
-                init.spawn(&launch.command, &variables, &streams).await?,
+                init.spawn(&launch.command, &variables, &streams, false)
+                    .await?,
             )?)
         })
     }

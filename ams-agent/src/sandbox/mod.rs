@@ -6,6 +6,7 @@ mod confine;
 pub mod dirs;
 pub mod doctor;
 mod environment;
+mod guests;
 mod helpers;
 pub mod init;
 mod network;
@@ -18,6 +19,7 @@ pub mod terminal;
 
 pub use builder::{Closed, Confined, Contents, Sandbox, shell, warn_of};
 pub use environment::{Environment, FileAnswer, Files};
+pub use guests::Door;
 pub use helpers::Helpers;
 pub use process::{Exit, FAILED, Watcher};
 pub use recorder::{Recorder, ReportMode, SoFar};

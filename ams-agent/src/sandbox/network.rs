@@ -10,12 +10,13 @@ use anyhow::Result;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 
-use super::agents::{follow_logins, naming_presets, warn_of_closed_servers};
+use super::agents::{follow_logins, is_expected, naming_presets, warn_of_closed_servers};
 use super::environment::Environment;
 use super::ports;
 use super::process::GRACE;
 use super::recorder::Recorder;
-use crate::approvals::{self, Grants};
+use super::terminal::Bell;
+use crate::approvals::{self, Grants, Questions};
 use crate::database::fork::{self, Fork};
 use crate::enforcer::client::{Client, EventStream, Filter};
 use crate::gateway::{self, Gateway, Sockets};
@@ -31,6 +32,7 @@ pub struct NetworkInputs<'a> {
     pub recorder: &'a Recorder,
     pub grants: Option<Arc<Grants>>,
     pub fork: Option<&'a mut Fork>,
+    pub bell: Bell,
 }
 
 pub struct Network {
@@ -54,6 +56,7 @@ impl Network {
             recorder,
             grants,
             fork,
+            bell,
         } = inputs;
         let mut rules = policy.rules.clone();
         for database in &policy.other_databases {
@@ -65,20 +68,31 @@ impl Network {
             (None, None) => {}
         }
         enforcer.update(gateway_entries(&sockets), vec![]).await?;
+        let questions = grants.clone().filter(|_| rules.asks).map(|grants| {
+            Questions::new(
+                grants,
+                policy.ask_timeout,
+                is_expected(policy),
+                move |words| bell.ring(words),
+            )
+        });
         let settings = gateway::Settings {
+            operator: questions.clone().map(|questions| questions as _),
             proxy: policy.proxy.clone(),
             secrets,
             directory: environment.own_directory.clone(),
             certificates: policy.certificates.clone(),
             has_own_names: fork.as_ref().is_some_and(|fork| fork.needs_gate()),
         };
-        let sink = naming_presets(recorder.sink(), policy);
+        let (mut sink, mut services) = (naming_presets(recorder.sink(), policy), JoinSet::new());
+        if let Some(questions) = questions {
+            sink = questions.filing(sink, &mut services);
+        }
         let start = async |rules: Arc<Rules>| {
             warn_of_closed_servers(policy, &rules);
             let gateway = Gateway::start(sockets, settings, rules, enforcer.clone(), sink.clone());
             anyhow::Ok(Arc::new(gateway.await?))
         };
-        let mut services = JoinSet::new();
         let gateway = match grants {
             None => start(rules.into()).await?,
             Some(grants) => {

@@ -12,6 +12,7 @@ use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
+use super::guests::{Guests, Room, code_of};
 use super::terminal::{Front, Notice, Terminal, own_group};
 use crate::enforcer::client::{Client, Kill};
 use crate::types::record::Status;
@@ -80,6 +81,11 @@ impl Watcher {
             stop: Arc::default(),
             deadline: None,
         })
+    }
+
+    /// The caller goes its way, and the attempt outlives it.
+    pub fn detach(&mut self) {
+        self.front.take().into_iter().for_each(Front::dismiss);
     }
 
     /// Starts the clock.
@@ -169,12 +175,31 @@ pub(super) struct Job<'a> {
 }
 
 impl Job<'_> {
-    pub async fn wait(&mut self, pid: Pid, kill: &Kill, enforcer: &Client) -> Exit {
+    pub async fn wait(
+        &mut self,
+        pid: Pid,
+        kill: &Kill,
+        enforcer: &Client,
+        guests: &mut Guests,
+        room: &Room<'_>,
+    ) -> Exit {
         let mut killed = false;
         loop {
-            while let Some(status) = reap(Some(pid)) {
+            while let Some((changed, status)) = reap() {
+                if changed != pid {
+                    guests.note(changed, status);
+                    continue;
+                }
                 if !status.stopped() {
                     return self.exit(status);
+                }
+                // No shell is there to continue it.
+                if self
+                    .terminal
+                    .as_ref()
+                    .is_some_and(|terminal| terminal.is_detached())
+                {
+                    send(pid, Signal::CONT, true);
                 }
                 let interactive = self
                     .terminal
@@ -201,6 +226,7 @@ impl Job<'_> {
                     is_overdue = self.kill_at.is_some();
                     self.ask_to_end(pid, Status::TimedOut, Signal::TERM);
                 }
+                Some(errand) = guests.next(), if !killed => guests.run(errand, room).await,
                 () = enforcer.lost(), if !killed => {
                     kill.all();
                     self.give_back_keyboard();
@@ -226,7 +252,7 @@ impl Job<'_> {
             .watcher
             .front
             .as_ref()
-            .is_some_and(|front| front.in_foreground);
+            .is_none_or(|front| front.in_foreground);
         match &mut self.terminal {
             Some(terminal) if in_foreground => {
                 terminal.follow_size();
@@ -239,10 +265,7 @@ impl Job<'_> {
 
     fn exit(&self, status: WaitStatus) -> Exit {
         let signal = status.terminating_signal();
-        let code = status
-            .exit_status()
-            .or(signal.map(|number| 128 + number))
-            .unwrap_or(0) as u8;
+        let code = code_of(status);
         // The enforcer keeps the deadline too, in case this process was stopped.
         let overdue =
             signal == Some(libc::SIGKILL) && self.watcher.time_left() == Some(Duration::ZERO);
@@ -296,15 +319,13 @@ fn send(pid: Pid, signal: Signal, whole_group: bool) {
     }
 }
 
-/// Reaps what has ended, up to the next change of `wanted`. It sees this thread's children only,
-/// so git, which runs from other threads, keeps its exit statuses.
-fn reap(wanted: Option<Pid>) -> Option<WaitStatus> {
+/// Takes the next change of a child. It sees this thread's children only, so git, which runs from
+/// other threads, keeps its exit statuses.
+fn reap() -> Option<(Pid, WaitStatus)> {
     let own_thread = WaitOptions::from_bits_retain(libc::__WNOTHREAD.cast_unsigned());
-    let options = WaitOptions::NOHANG | WaitOptions::UNTRACED | own_thread;
-    let mut changes = std::iter::from_fn(|| wait(options).ok().flatten());
-    changes
-        .find(|(pid, _)| Some(*pid) == wanted)
-        .map(|(_, status)| status)
+    wait(WaitOptions::NOHANG | WaitOptions::UNTRACED | own_thread)
+        .ok()
+        .flatten()
 }
 
 /// Waits, for at most `limit`, until this thread has no children left.
@@ -312,7 +333,11 @@ pub async fn reap_all(limit: Duration) {
     let has_children =
         || std::fs::read("/proc/thread-self/children").is_ok_and(|list| !list.is_empty());
     let start = Instant::now();
-    while reap(None).is_none() && start.elapsed() < limit && has_children() {
+    let is_left = || {
+        while reap().is_some() {}
+        has_children()
+    };
+    while is_left() && start.elapsed() < limit {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }

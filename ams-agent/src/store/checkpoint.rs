@@ -47,6 +47,8 @@ pub struct KeptOptions {
     pub withheld: Vec<String>,
     pub write: Vec<StoredPath>,
     pub permissive: bool,
+    #[serde(default)]
+    pub ask: bool,
     pub timeout: Option<Duration>,
     pub dirty: bool,
     pub no_db: bool,

@@ -10,6 +10,7 @@ use super::checkpoint::Checkpoint;
 use super::layout::StateDir;
 use crate::database::Lease;
 use crate::enforcer::protocol::Token;
+use crate::store::ledger::Asker;
 use crate::types::id::AttemptId;
 use crate::types::record::{Changes, Denied, Outcome, Record, Status};
 use crate::types::review::Review;
@@ -261,6 +262,18 @@ impl Manifest {
         self.outcome = record.outcome;
         self.unsaved = record.failure.clone().filter(|_| record.unsaved);
         self.first_record = record;
+    }
+
+    pub fn asker(&self) -> Asker {
+        Asker {
+            attempt_id: Some(self.id().clone()),
+            tenant: self.policy.tenant.clone(),
+            repo: self
+                .policy
+                .place
+                .as_ref()
+                .map(|place| place.display().to_string()),
+        }
     }
 
     pub fn holds_fork(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The stored output of a program that drew on a terminal, as the text that its user saw.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::time::{Duration, Instant};
 
 use avt::observer::Transcript as Scrolled;
@@ -30,6 +31,57 @@ const BETWEEN_FRAMES: [&str; 7] = [
     "\x1b[H",
     "\x1b[?25l",
 ];
+
+/// How much of the output's end makes up its last screen.
+const LAST_BYTES: u64 = 128 << 10;
+
+/// As large as a model of a terminal may be. `None` for one that nobody has given a size.
+pub fn bounded_size(columns: u16, rows: u16) -> Option<(usize, usize)> {
+    (columns > 0 && rows > 0).then(|| {
+        (
+            usize::from(columns).min(LARGEST.0),
+            usize::from(rows).min(LARGEST.1),
+        )
+    })
+}
+
+/// The rows that the end of the output leaves on its terminal, or on one of `size` if it had none.
+pub fn last_screen(evidence: &Evidence, size: (u16, u16)) -> io::Result<Vec<String>> {
+    let own = sizes(&evidence.terminal())?
+        .pop()
+        .and_then(|size| bounded_size(size.columns, size.rows));
+    let (Some(mut file), Some((columns, rows))) = (
+        if_present(File::open(evidence.output()))?,
+        own.or(bounded_size(size.0, size.1)),
+    ) else {
+        return Ok(Vec::new());
+    };
+    let (mut end, started) = (Vec::new(), Instant::now());
+    file.seek(SeekFrom::Start(
+        file.metadata()?.len().saturating_sub(LAST_BYTES),
+    ))?;
+    file.take(LAST_BYTES).read_to_end(&mut end)?;
+    let mut terminal = Terminal::new(columns, rows).map_err(|_| io::ErrorKind::InvalidInput)?;
+    // Output to a pipe returns no carriage.
+    terminal.feed(if own.is_none() { "\x1b[20h" } else { "" });
+    for piece in String::from_utf8_lossy(&end)
+        .split_inclusive(['\x1b', '\n'])
+        .take_while(|_| started.elapsed() < MOST_TIME / 100)
+    {
+        terminal.feed(piece);
+    }
+    let mut rows = visible_rows(&terminal);
+    while rows.pop_if(|row| row.is_empty()).is_some() {}
+    Ok(rows)
+}
+
+fn visible_rows(terminal: &Terminal) -> Vec<String> {
+    terminal
+        .screen()
+        .visible_rows()
+        .map(|row| row.text().trim_end().to_owned())
+        .collect()
+}
 
 pub struct Transcript {
     terminal: Terminal,
@@ -73,12 +125,7 @@ impl Transcript {
         while !rest.is_empty() && !self.is_cut_off() {
             let (started, before) = (Instant::now(), lines.len());
             while let Some(size) = self.sizes.pop_if(|size| size.offset <= self.offset) {
-                let (columns, rows) = (
-                    usize::from(size.columns).min(LARGEST.0),
-                    usize::from(size.rows).min(LARGEST.1),
-                );
-                // A terminal that nobody has given a size says 0.
-                if columns > 0 && rows > 0 {
+                if let Some((columns, rows)) = bounded_size(size.columns, size.rows) {
                     lines.extend(self.terminal.resize_with(columns, rows, &mut self.scrolled));
                 }
             }
@@ -89,7 +136,7 @@ impl Transcript {
             };
             self.is_in_frame &= !rest.starts_with(FRAME_ENDS);
             if is_between(0) && !self.is_in_frame && self.is_full_screen() {
-                self.frames.show(self.rows(), &mut lines);
+                self.frames.show(visible_rows(&self.terminal), &mut lines);
             }
             self.is_in_frame |= rest.starts_with(FRAME_BEGINS);
             let most = rest.ceil_char_boundary(PIECE);
@@ -116,16 +163,11 @@ impl Transcript {
     pub fn finish(mut self) -> Vec<String> {
         let (mut last, cut_off) = (Vec::new(), self.is_cut_off().then(|| CUT_OFF.to_owned()));
         if self.is_full_screen() {
-            self.frames.show(self.rows(), &mut last);
+            self.frames.show(visible_rows(&self.terminal), &mut last);
             self.frames.show(Vec::new(), &mut last);
         }
         let first = std::mem::take(&mut self.scrolled).finish(&self.terminal);
         self.squeezed(first.into_iter().chain(last).chain(cut_off).collect())
-    }
-
-    fn rows(&self) -> Vec<String> {
-        let rows = self.terminal.screen().visible_rows();
-        rows.map(|row| row.text().trim_end().to_owned()).collect()
     }
 
     /// With no two blank lines together.

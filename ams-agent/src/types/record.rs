@@ -153,6 +153,9 @@ pub struct Live {
     /// Where the caller finds the files that it works on.
     pub workspace: Option<String>,
     pub ports: Vec<Port>,
+    /// The ids of its requests that wait for an answer.
+    #[serde(default)]
+    pub waiting: Vec<String>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]

@@ -176,6 +176,15 @@ impl Patch {
     }
 }
 
+/// A line for each file of a patch, and the sums.
+pub fn statistics(patch: Vec<u8>) -> Result<String> {
+    let git = Git::new("/".as_ref()).words("apply --stat");
+    match patch.is_empty() {
+        true => Ok(String::new()),
+        false => Ok(String::from_utf8_lossy(&git.input(patch).output(&[0])?.stdout).into_owned()),
+    }
+}
+
 /// What git prints for a binary file that is added or deleted.
 fn without_contents(Difference { name, old, new, .. }: &Difference) -> Option<String> {
     let [a, b] = ["a/", "b/"].map(|side| quoted(&[side.as_bytes(), name].concat()));

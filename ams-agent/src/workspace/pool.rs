@@ -146,7 +146,7 @@ pub struct Workspace {
     /// Pooled workspaces serve only the same worktree of the same tenant.
     kind: String,
     reusable: bool,
-    work_tree: WorkTree,
+    pub(super) work_tree: WorkTree,
 }
 
 impl Workspace {

@@ -3,6 +3,7 @@
 
 mod agent;
 mod clients;
+mod control;
 mod crowd;
 mod database;
 mod dependencies;
@@ -59,6 +60,7 @@ enum Group {
     Inspection,
     Rules,
     Crowd,
+    Control,
     Workspace,
     Dependencies,
     Saving,
@@ -83,6 +85,7 @@ pub fn run(options: &Options) -> Result<()> {
             Group::Inspection => inspection::measure,
             Group::Rules => rules::measure,
             Group::Crowd => crowd::measure,
+            Group::Control => control::measure,
             Group::Workspace => workspace::measure,
             Group::Dependencies => dependencies::measure,
             Group::Saving => saving::measure,

@@ -2,31 +2,30 @@
 
 use anyhow::ensure;
 
+use crate::attempt::{Catalog, Latest};
 use crate::cli::messages::say;
+use crate::cli::options::Chosen;
 use crate::cli::table::{print, print_json};
 use crate::policy::suggest;
-use crate::store::layout::StateDir;
-use crate::types::id::AttemptId;
+use crate::types::record::Record;
 
 #[derive(clap::Args)]
 pub struct Suggest {
-    /// The attempt
-    id: AttemptId,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    chosen: Chosen,
 }
 
 impl Suggest {
     pub fn run(self) -> anyhow::Result<()> {
-        let (id, state) = (self.id, StateDir::from_env()?);
+        let (Catalog { state, .. }, Record { attempt_id: id, .. }) =
+            self.chosen.find(Latest::Anywhere)?;
         let evidence = state.evidence(&id);
         ensure!(
             evidence.root().is_dir(),
             "this machine has no events of {id}: `ams list` shows the attempts"
         );
         let suggestion = suggest(evidence.read_events(), &state)?;
-        if self.json {
+        if self.chosen.common.json {
             return Ok(print_json(&suggestion)?);
         }
         for (host, reason) in &suggestion.left_out {

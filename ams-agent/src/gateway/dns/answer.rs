@@ -67,6 +67,7 @@ async fn look_up(
     process: &Process,
 ) -> Result<Found, ResponseCode> {
     let kind = query.query_type;
+    network.looked_up.notify_one();
     // Servers and `getnameinfo` ask these in passing, and no rule could allow them.
     if kind == RecordType::PTR || query.query_class != DNSClass::IN {
         return Err(ResponseCode::NXDomain);
@@ -92,6 +93,21 @@ async fn look_up(
     let stem = network.resolver().search_stem(&name);
     let event = (decision.verdict != Verdict::Allowed)
         .then(|| decision.fill(refusal(name.to_string(), String::new())));
+    // A stand-in for a guess would end the resolver's search too early.
+    let is_guess =
+        name.parents().count() == 0 || stem.as_ref().is_some_and(|stem| stem.parents().count() > 0);
+    if let Some((operator, event)) = network.operator.as_ref().zip(event.as_ref())
+        && !is_guess
+        && !matches!(kind, RecordType::SRV | RecordType::TXT)
+        && operator.would_ask(event)
+        && network.addresses.has_room_to_ask(&name)
+        && let Ok(address) = network.addresses.stand_in(&name).await
+    {
+        network.lookups.note(&name, stem.as_ref(), kind, None);
+        return Ok(Found::fixed(
+            [address].into_iter().filter(|_| kind == RecordType::A),
+        ));
+    }
     network.lookups.note(&name, stem.as_ref(), kind, event);
     if !passes {
         return Err(ResponseCode::NXDomain);

@@ -133,7 +133,7 @@ async fn pass_reply(
     }
 }
 
-fn refusal(failure: Failure) -> Result<Vec<u8>, Failure> {
+pub fn refusal(failure: Failure) -> Result<Vec<u8>, Failure> {
     let body = format!("{failure}\n");
     let status = failure.status().ok_or(failure)?;
     let head = format!(

@@ -119,6 +119,17 @@ impl Relay {
 }
 
 async fn relay(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Handover>> {
+    if let Err(failure) = Box::pin(flow.hold()).await {
+        // In the client's own protocol, if it has spoken.
+        let has_spoken = matches!(timeout(SILENCE, client.has_more()).await, Ok(Ok(true)));
+        return match has_spoken && client.held[0].is_ascii_uppercase() && flow.port == 80 {
+            true => client
+                .close_with(&http::refusal(failure)?)
+                .await
+                .map(|()| None),
+            false => pass(flow, client, Err(failure)).await,
+        };
+    }
     if let Some(name) = flow.implied_name() {
         return pass(flow, client, flow.route(Some(name.as_str()))).await;
     }

@@ -14,5 +14,5 @@ pub use amounts::Span;
 pub use attempt::{Env, Files, Limits, Workspace};
 pub use database::{Database, key_variable, same_parent};
 pub use globals::{GLOBAL_KEYS, Globals, SECTION_KEYS, json_schema};
-pub use section::{PortMode, Section};
+pub use section::{OnRefusal, PortMode, Section};
 pub use values::{BaseDir, GitRemote, PathText, RepoKey, VariableName, instead_of_pattern};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::amounts::Span;
 use super::attempt::{Env, Files, Limits, Workspace};
 use super::database::Database;
 use super::rule::{Allowed, Denied};
@@ -111,6 +112,17 @@ pub struct Network {
     pub proxy: Option<HttpUrl>,
     /// `private` moves every port that the attempt binds, and not only one that is taken.
     pub ports: Option<PortMode>,
+    /// `ask` holds a connection to a name that no rule allows, and files a request.
+    pub on_refusal: Option<OnRefusal>,
+    /// How long such a connection waits for the answer. Default: 2m.
+    pub ask_timeout: Option<Span>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnRefusal {
+    Refuse,
+    Ask,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq)]

@@ -35,11 +35,22 @@ pub enum SpawnError {
     Other(#[from] anyhow::Error),
 }
 
+impl SpawnError {
+    /// As a shell's. `None` if ams itself has failed.
+    pub fn code(&self) -> Option<u8> {
+        match self {
+            Self::NotFound(_) => Some(127),
+            Self::NotRunnable(..) => Some(126),
+            Self::Other(_) => None,
+        }
+    }
+}
+
 /// Dropping it kills init.
 pub struct Init {
     socket: AsyncFd<OwnedFd>,
     pub pidfd: OwnedFd,
-    shares_session: bool,
+    pub shares_session: bool,
     /// The caller's limit, which the supervisor raises for itself. Old programs use `select`.
     open_files: Option<u64>,
 }
@@ -113,6 +124,7 @@ impl Init {
         command: &[OsString],
         variables: &BTreeMap<OsString, OsString>,
         streams: &[BorrowedFd<'_>],
+        has_own_session: bool,
     ) -> Result<Pid, SpawnError> {
         let program = command
             .first()
@@ -123,7 +135,14 @@ impl Init {
         let _ = pidfd_send_signal(&self.pidfd, Signal::CONT);
         let (command, variables) = (command.to_vec(), variables.clone());
         match self
-            .ask(&Instruction::Spawn { command, variables }, streams)
+            .ask(
+                &Instruction::Spawn {
+                    command,
+                    variables,
+                    has_own_session,
+                },
+                streams,
+            )
             .await?
         {
             InitReply::NotRun(libc::ENOENT | libc::ENOTDIR) => Err(SpawnError::NotFound(program)),
@@ -135,7 +154,24 @@ impl Init {
         }
     }
 
+    pub async fn open_terminal(&self) -> Result<OwnedFd> {
+        let _ = pidfd_send_signal(&self.pidfd, Signal::CONT);
+        self.exchange(&Instruction::OpenTerminal, &[])
+            .await?
+            .1
+            .pop()
+            .context("the attempt has no terminal left to open")
+    }
+
     async fn ask(&self, instruction: &Instruction, fds: &[BorrowedFd<'_>]) -> Result<InitReply> {
+        Ok(self.exchange(instruction, fds).await?.0)
+    }
+
+    async fn exchange(
+        &self,
+        instruction: &Instruction,
+        fds: &[BorrowedFd<'_>],
+    ) -> Result<(InitReply, Vec<OwnedFd>)> {
         let exchange = async {
             send(self.socket.as_fd(), instruction, fds)?;
             receive(&self.socket, &mut [0; 8192]).await
@@ -145,7 +181,7 @@ impl Init {
                 InitReply::Failed(why) => {
                     bail!("the sandbox failed: {why}; `ams doctor` checks this machine")
                 }
-                answer => Ok(answer),
+                answer => Ok((answer, received.fds)),
             },
             Ok(Err(error)) => bail!(
                 "the sandbox's first process, {NAME}, has gone ({error}): an earlier command may have killed it"

@@ -19,6 +19,7 @@ use rustix::stdio::stdin;
 use super::protocol::{InitReply, Instruction, NAME, receive};
 use crate::enforcer::protocol::send;
 use crate::sandbox::confine::unshare;
+use crate::sandbox::terminal::open_master;
 use crate::util::sys;
 
 /// stdin is the channel to the supervisor, and init ends when that closes.
@@ -93,26 +94,54 @@ fn serve() -> Result<()> {
             .answer_until(stdin())
             .and_then(|()| receive(stdin()))
     };
-    while let (Instruction::Spawn { command, variables }, streams) = next()? {
+    loop {
+        let (command, variables, has_own_session, streams) = match next()? {
+            (
+                Instruction::Spawn {
+                    command,
+                    variables,
+                    has_own_session,
+                },
+                streams,
+            ) => (command, variables, has_own_session, streams),
+            (Instruction::OpenTerminal, _) => {
+                let master = open_master().ok();
+                send(
+                    stdin(),
+                    &InitReply::Terminal,
+                    master.as_ref().map(AsFd::as_fd).as_slice(),
+                )?;
+                continue;
+            }
+            _ => bail!("the instructions are out of sequence"),
+        };
         // An earlier command may have replaced the directory. Root may have lost the way to it.
         match process::chdir(&directory) {
             Err(rustix::io::Errno::ACCESS) => {}
             entered => entered.with_context(cannot_enter)?,
         }
-        answer(&spawn(&command, &variables, streams).context("cannot fork")?)?;
+        answer(&spawn(&command, &variables, streams, has_own_session).or_else(not_run)?)?;
     }
-    bail!("the instructions are out of sequence")
+}
+
+/// A limit on processes must fail this command alone.
+fn not_run(error: io::Error) -> Result<InitReply> {
+    error
+        .raw_os_error()
+        .map(InitReply::NotRun)
+        .context("cannot fork")
 }
 
 fn spawn(
     command: &[OsString],
     variables: &BTreeMap<OsString, OsString>,
     streams: Vec<OwnedFd>,
+    has_own_session: bool,
 ) -> io::Result<InitReply> {
     let (mut failure, mut tell) = io::pipe()?;
     let pid = clone_beside(None)?;
     if pid == 0 {
-        let Err(error) = exec(command, variables, &streams);
+        let Err(error) = exec(command, variables, &streams, has_own_session);
         let _ = tell.write_all(&error.raw_os_error().unwrap_or(libc::EINVAL).to_ne_bytes());
         sys::exit(126);
     }
@@ -129,14 +158,19 @@ fn exec(
     command: &[OsString],
     variables: &BTreeMap<OsString, OsString>,
     streams: &[OwnedFd],
+    has_own_session: bool,
 ) -> io::Result<Infallible> {
     let (Some((program, arguments)), [input, output, errors]) = (command.split_first(), streams)
     else {
         return Err(ErrorKind::InvalidInput.into());
     };
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    process::setpgid(None, None)?;
+    match has_own_session {
+        true => drop(process::setsid()?),
+        false => process::setpgid(None, None)?,
+    }
     match streams.iter().find(|stream| stream.is_terminal()) {
+        Some(terminal) if has_own_session => process::ioctl_tiocsctty(terminal)?,
         Some(terminal) => rustix::termios::tcsetpgrp(terminal, process::getpid())?,
         None => leave_terminal(),
     }

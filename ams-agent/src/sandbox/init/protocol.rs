@@ -16,7 +16,7 @@ use crate::sandbox::confine::Plan;
 /// Init's name, which is also how the program knows that it is to be one.
 pub const NAME: &str = "ams-init";
 
-/// They come in this order, and `Spawn` repeats.
+/// They come in this order, and the last two repeat.
 #[derive(Deserialize, Serialize)]
 pub enum Instruction {
     /// Left out for a sandbox without a view.
@@ -33,7 +33,11 @@ pub enum Instruction {
     Spawn {
         command: Vec<OsString>,
         variables: BTreeMap<OsString, OsString>,
+        /// Whether it leads a session, of which a terminal among its streams becomes the controlling one.
+        has_own_session: bool,
     },
+    /// One that has a name inside the view.
+    OpenTerminal,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -46,6 +50,8 @@ pub enum InitReply {
     /// The error number of exec.
     NotRun(i32),
     Failed(String),
+    /// Comes with the master, if there is one to be had.
+    Terminal,
 }
 
 /// An instruction travels in a file, since a command line can be longer than a packet.

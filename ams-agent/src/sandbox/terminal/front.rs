@@ -44,6 +44,12 @@ pub enum Notice {
     Foreground(bool),
 }
 
+#[derive(Deserialize, Serialize)]
+enum Order {
+    Suspend,
+    Return,
+}
+
 /// The supervisor's end.
 pub struct Front {
     socket: AsyncFd<OwnedFd>,
@@ -71,7 +77,12 @@ impl Front {
 
     /// Stops the caller's job, as the command has stopped. `SIGCONT` is relayed when it goes on.
     pub fn suspend(&self) {
-        let _ = protocol::send(self.socket.as_fd(), &true, &[]);
+        let _ = protocol::send(self.socket.as_fd(), &Order::Suspend, &[]);
+    }
+
+    /// Has it return to the caller with success.
+    pub fn dismiss(self) {
+        let _ = protocol::send(self.socket.as_fd(), &Order::Return, &[]);
     }
 }
 
@@ -172,8 +183,10 @@ fn relay(socket: &OwnedFd, relayed: &SigSet, mut in_foreground: bool) -> Result<
             (has_keys && !in_foreground).then_some(&LOOK_FOR_FOREGROUND),
         );
         let mut resumed = false;
-        match protocol::receive::<bool>(socket.as_fd(), &mut [0; 16]) {
-            Ok(_) => {
+        match protocol::receive(socket.as_fd(), &mut [0; 16]).map(|received| received.message) {
+            // Not by way of `main`, which would wait for the enforcer.
+            Ok(Order::Return) => sys::exit(0),
+            Ok(Order::Suspend) => {
                 stop_self(interactive)?;
                 resumed = true;
             }

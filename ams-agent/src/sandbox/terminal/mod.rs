@@ -1,26 +1,33 @@
 //! The command's ties to its caller: standard streams, terminal and signals.
 
+mod bell;
 mod front;
 mod output;
 mod pty;
+mod screen;
+pub mod viewer;
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread;
 
 use rustix::fs::{FileType, fstat};
 use rustix::net::{AddressFamily, SocketType, sockopt};
 use rustix::pipe::{PipeFlags, pipe_with};
-use rustix::stdio::{stderr, stdin, stdout};
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout, stderr, stdin, stdout};
 
+pub use bell::Bell;
 pub use front::{Front, Notice, Role, own_group, split};
 pub use output::Output;
-pub use pty::Terminal;
+pub use pty::{Terminal, open_master};
+pub use screen::Screen;
 
 use super::recorder::ReportMode;
 use crate::store::output::OutputLog;
+use crate::util::sync::lock;
 
 /// A command's stdin, stdout and stderr.
 pub struct Streams([OwnedFd; 3]);
@@ -43,19 +50,20 @@ pub struct Console {
     pub streams: Streams,
     pub terminal: Option<Terminal>,
     pub output: Output,
+    /// Set if it is detached.
+    pub screen: Option<Arc<Screen>>,
     is_attended: bool,
 }
 
 impl Console {
     /// A stream that is a terminal stays one, and a stream that is not stays not one.
-    pub fn like_callers(log: OutputLog) -> io::Result<Self> {
-        let mut output = Output::new(Some(log))?;
-        let screen = [stdout(), stderr()]
-            .into_iter()
-            .find(IsTerminal::is_terminal);
-        let keyboard = pty::is_interactive();
-        let terminal = (screen.or(stdin().is_terminal().then(stdin)))
-            .map(|screen| Terminal::open(screen, keyboard, &mut output))
+    pub fn like_callers(
+        log: Option<OutputLog>,
+        master: impl FnOnce() -> io::Result<OwnedFd>,
+    ) -> io::Result<Self> {
+        let mut output = Output::new(log)?;
+        let terminal = callers_terminal()
+            .map(|real| Terminal::open(master()?, real, &mut output))
             .transpose()?;
         let mut route = |to: BorrowedFd| match &terminal {
             Some(terminal) if to.is_terminal() => terminal.inner().try_clone_to_owned(),
@@ -76,8 +84,64 @@ impl Console {
             streams: Streams([input, out, errors]),
             terminal,
             output,
+            screen: None,
             is_attended: true,
         })
+    }
+
+    /// A terminal that nobody looks at yet. What is piped into ams stays the command's input.
+    pub fn detached(log: OutputLog) -> io::Result<Self> {
+        let mut output = Output::new(Some(log))?;
+        let (terminal, screen) = Terminal::detached(&mut output)?;
+        let inner = || terminal.inner().try_clone_to_owned();
+        let is_piped = matches!(
+            FileType::from_raw_mode(fstat(stdin())?.st_mode),
+            FileType::Fifo | FileType::RegularFile
+        );
+        let streams = Streams([
+            if is_piped { safe_input()? } else { inner()? },
+            inner()?,
+            inner()?,
+        ]);
+        Ok(Self {
+            streams,
+            terminal: Some(terminal),
+            output,
+            screen: Some(screen),
+            is_attended: false,
+        })
+    }
+
+    /// Lets go of the caller's streams. ams's own lines then go to the command's terminal.
+    pub fn leave_caller(&mut self) -> io::Result<()> {
+        let (null, (lines, messages)) = (
+            File::options().read(true).write(true).open("/dev/null")?,
+            pipe_with(PipeFlags::CLOEXEC)?,
+        );
+        if let Some(passage) = self
+            .terminal
+            .as_ref()
+            .map(|terminal| terminal.passage.clone())
+        {
+            let write = move |bytes: &[u8]| {
+                lock(&passage).pass(
+                    String::from_utf8_lossy(bytes)
+                        .replace('\n', "\r\n")
+                        .as_bytes(),
+                )
+            };
+            self.output.copy(lines, None, Box::new(write))?;
+        }
+        dup2_stdin(&null)?;
+        dup2_stdout(&null)?;
+        Ok(dup2_stderr(messages)?)
+    }
+
+    pub fn bell(&self) -> Bell {
+        self.terminal
+            .as_ref()
+            .map(Terminal::bell)
+            .unwrap_or_default()
     }
 
     /// For an attempt that a server started: its output goes to the record alone.
@@ -94,6 +158,7 @@ impl Console {
             streams: Streams::unattended(&mut output, to)?,
             terminal: None,
             output,
+            screen: None,
             is_attended: false,
         })
     }
@@ -114,7 +179,7 @@ impl Console {
 
     /// A line from ams could garble a full-screen program.
     pub fn report_mode(&self) -> ReportMode {
-        match self.is_attended && stderr().is_terminal() {
+        match self.screen.is_some() || self.is_attended && stderr().is_terminal() {
             true => ReportMode::AtExit,
             false => ReportMode::AtOnce,
         }
@@ -125,6 +190,13 @@ impl Console {
             terminal.give_back_keyboard();
         }
     }
+}
+
+/// The first of the caller's streams that is a terminal.
+pub fn callers_terminal() -> Option<BorrowedFd<'static>> {
+    [stdout(), stderr(), stdin()]
+        .into_iter()
+        .find(IsTerminal::is_terminal)
 }
 
 /// stdin itself, so that what the command leaves unread stays for the caller. But a socket that

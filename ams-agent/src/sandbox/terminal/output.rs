@@ -13,6 +13,7 @@ use rustix::io::Errno;
 use rustix::pipe::{PipeFlags, pipe_with};
 use tokio_util::task::TaskTracker;
 
+use super::bell::Write;
 use crate::store::output::OutputLog;
 use crate::util::stderr_line;
 
@@ -60,17 +61,19 @@ impl Output {
     /// The writing end of a pipe that is copied to `to`.
     pub fn pipe_to(&mut self, to: BorrowedFd) -> io::Result<OwnedFd> {
         let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
-        self.copy(reader, to)?;
+        self.copy(reader, Some(to), writer_to(to)?)?;
         Ok(writer)
     }
 
-    pub fn copy(&mut self, from: OwnedFd, to: BorrowedFd) -> io::Result<()> {
-        let is_stderr = is_same_file(to, rustix::stdio::stderr())?;
-        let (to, log, halt) = (
-            to.try_clone_to_owned()?,
-            self.log.clone(),
-            self.halt.clone(),
-        );
+    /// `to` is where `write` leads, if that is a file.
+    pub fn copy(
+        &mut self,
+        from: OwnedFd,
+        to: Option<BorrowedFd>,
+        mut write: Write,
+    ) -> io::Result<()> {
+        let is_stderr = to.map_or(Ok(false), |to| is_same_file(to, rustix::stdio::stderr()))?;
+        let (log, halt) = (self.log.clone(), self.halt.clone());
         let (running, failure) = (self.copiers.token(), self.failure.clone());
         thread::Builder::new()
             .name("ams-output".into())
@@ -83,7 +86,7 @@ impl Output {
                     if let Ok(Some(log)) = log.lock().as_deref_mut() {
                         log.record(&buffer[..length]);
                     }
-                    let write = || write_all(to.as_fd(), &buffer[..length]);
+                    let mut write = || write(&buffer[..length]);
                     let written = match is_stderr {
                         true => stderr_line::pass(&buffer[..length], write),
                         false => write(),
@@ -112,6 +115,11 @@ impl Output {
         // The log writes its tail when it is dropped.
         drop(self.log.lock().map(|mut log| log.take()));
     }
+}
+
+pub fn writer_to(to: BorrowedFd) -> io::Result<Write> {
+    let to = to.try_clone_to_owned()?;
+    Ok(Box::new(move |bytes| write_all(to.as_fd(), bytes)))
 }
 
 pub fn is_same_file(a: BorrowedFd, b: BorrowedFd) -> io::Result<bool> {

@@ -5,18 +5,22 @@
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use rustix::fs::{FileType, fstat};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::stdio::{stdin, stdout};
+use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{
-    LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios, tcgetattr, tcgetwinsize,
-    tcsetattr, tcsetwinsize,
+    InputModes, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios, Winsize,
+    tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize,
 };
 
-use super::output::{Halt, Output, SharedLog, write_all};
+use super::bell::{Bell, Passage, Write};
+use super::output::{Halt, Output, SharedLog, write_all, writer_to};
+use super::screen::Screen;
+use crate::util::sync::lock;
 
 /// Whether the keyboard is the command's. In a pipeline it may be the pager's.
 pub fn is_interactive() -> bool {
@@ -24,11 +28,23 @@ pub fn is_interactive() -> bool {
     stdin().is_terminal() && !matches!(kind, Ok(FileType::Fifo | FileType::Socket))
 }
 
+const FLAGS: OpenptFlags = OpenptFlags::RDWR
+    .union(OpenptFlags::NOCTTY)
+    .union(OpenptFlags::CLOEXEC);
+
+pub fn open_master() -> io::Result<OwnedFd> {
+    let master = openpt(FLAGS)?;
+    unlockpt(&master)?;
+    Ok(master)
+}
+
 pub struct Terminal {
-    real: BorrowedFd<'static>,
-    master: OwnedFd,
+    /// `None` if it is detached.
+    real: Option<BorrowedFd<'static>>,
+    master: Arc<OwnedFd>,
     inner: OwnedFd,
     log: SharedLog,
+    pub(super) passage: Arc<Mutex<Passage>>,
     pub interactive: bool,
     /// While the keyboard is taken: any modes to go back to, and what ends the copying of keys.
     taken: Option<(Option<Termios>, Halt)>,
@@ -36,32 +52,80 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(
+        master: OwnedFd,
         real: BorrowedFd<'static>,
-        interactive: bool,
         output: &mut Output,
     ) -> io::Result<Self> {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let master = openpt(flags)?;
-        unlockpt(&master)?;
-        let inner = ioctl_tiocgptpeer(&master, flags)?;
+        let mut terminal = Self::new(master.into(), Some(real), writer_to(real)?, output)?;
         let mut modes = tcgetattr(real)?;
-        if !interactive {
+        terminal.interactive = is_interactive();
+        if !terminal.interactive {
             // The real terminal is left as it is, and does these itself.
             modes.output_modes.remove(OutputModes::OPOST);
             modes.local_modes.remove(LocalModes::ECHO);
         }
-        tcsetattr(&inner, OptionalActions::Now, &modes)?;
-        output.copy(master.try_clone()?, real)?;
-        let terminal = Self {
+        tcsetattr(&terminal.inner, OptionalActions::Now, &modes)?;
+        terminal.follow_size();
+        Ok(terminal)
+    }
+
+    /// One that draws on a screen in memory, of the caller's size if that has one.
+    pub fn detached(output: &mut Output) -> io::Result<(Self, Arc<Screen>)> {
+        let master = Arc::new(open_master()?);
+        let callers = [stdin(), stderr()]
+            .into_iter()
+            .find_map(|fd| tcgetwinsize(fd).ok().filter(|size| size.ws_row > 0));
+        tcsetwinsize(
+            &master,
+            callers.unwrap_or(Winsize {
+                ws_row: 24,
+                ws_col: 80,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            }),
+        )?;
+        let mut modes = tcgetattr(&master)?;
+        modes.input_modes.insert(InputModes::IUTF8);
+        tcsetattr(&master, OptionalActions::Now, &modes)?;
+        let screen = Screen::new(master.clone(), output.log.clone())?;
+        let drawn = screen.clone();
+        let draw = move |bytes: &[u8]| {
+            drawn.draw(bytes);
+            Ok(())
+        };
+        Ok((Self::new(master, None, Box::new(draw), output)?, screen))
+    }
+
+    fn new(
+        master: Arc<OwnedFd>,
+        real: Option<BorrowedFd<'static>>,
+        write: Write,
+        output: &mut Output,
+    ) -> io::Result<Self> {
+        let (inner, passage) = (ioctl_tiocgptpeer(&master, FLAGS)?, Passage::new(write));
+        let shared = passage.clone();
+        output.copy(
+            master.try_clone()?,
+            real,
+            Box::new(move |bytes| lock(&shared).pass(bytes)),
+        )?;
+        Ok(Self {
             real,
             master,
             inner,
             log: output.log.clone(),
-            interactive,
+            passage,
+            interactive: false,
             taken: None,
-        };
-        terminal.follow_size();
-        Ok(terminal)
+        })
+    }
+
+    pub fn is_detached(&self) -> bool {
+        self.real.is_none()
+    }
+
+    pub fn bell(&self) -> Bell {
+        Bell(Some((self.passage.clone(), self.master.clone())))
     }
 
     /// With the supervisor leading the session, the command's group is no orphan, and can stop.
@@ -75,7 +139,7 @@ impl Terminal {
 
     /// The kernel tells the command, if the size has changed.
     pub fn follow_size(&self) {
-        let Ok(size) = tcgetwinsize(self.real) else {
+        let Some(Ok(size)) = self.real.map(tcgetwinsize) else {
             return;
         };
         if let Ok(Some(log)) = self.log.lock().as_deref_mut() {
@@ -87,7 +151,7 @@ impl Terminal {
     /// Passes every key on untouched, Ctrl-C too: the inner terminal gives them their meaning. In
     /// a pipeline it passes only whole lines.
     pub fn take_keyboard(&mut self) -> io::Result<()> {
-        if !stdin().is_terminal() || self.taken.is_some() {
+        if self.is_detached() || !stdin().is_terminal() || self.taken.is_some() {
             return Ok(());
         }
         let (modes, halt) = (tcgetattr(stdin())?, Halt::new()?);

@@ -196,6 +196,23 @@ impl Ledger {
             .collect()
     }
 
+    /// For a few runs that have attempts whose ids start so: the latest of those, and how many there are.
+    pub fn starting_with(&self, prefix: &str) -> Result<Vec<(AttemptId, i64)>> {
+        let sql = "SELECT run_id || '-a' || CAST(MAX(number) AS TEXT), COUNT(*) FROM run_attempts \
+                   WHERE substr(run_id || '-a' || CAST(number AS TEXT), 1, length($1)) = $1 GROUP BY run_id LIMIT 5";
+        let found = |row: &Row| {
+            Ok((
+                serde_json::from_value(row.get::<String>(0)?.into())?,
+                row.get(1)?,
+            ))
+        };
+        self.store
+            .query(sql, &[prefix.into()])?
+            .iter()
+            .map(found)
+            .collect()
+    }
+
     pub fn list(&self, query: &Query) -> Result<Page> {
         let (beyond, order, start) = match query.oldest_first {
             true => (">", "ASC", 0),

@@ -125,6 +125,11 @@ pub struct Request {
     /// The asker's words: untrusted.
     pub reason: String,
     pub risk: String,
+    /// Of the refused connection, if that filed it. The attempt chooses the name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
     pub status: RequestStatus,
     #[serde(flatten)]
     pub asker: Asker,
@@ -174,6 +179,8 @@ impl Request {
             remote: None,
             reason: reason.to_owned(),
             risk,
+            program: None,
+            port: None,
             status: RequestStatus::Pending,
             asker,
             requested_at: Timestamp::now(),
@@ -289,6 +296,11 @@ impl Ledger {
             );
         }
         Ok(rows.into_iter().flatten().collect())
+    }
+
+    /// Everyone's that wait for an answer, the oldest first.
+    pub fn pending_requests(&self) -> Result<Vec<Request>> {
+        select(&self.store, "pending = 1", &[])
     }
 
     pub fn requests_of(&self, asker: &Asker) -> Result<Vec<Request>> {
