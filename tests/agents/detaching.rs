@@ -12,6 +12,9 @@ fn claude_is_left_and_attached_again_and_its_tool_call_waits_for_a_key_in_watch(
         .wait()
         .ok();
     let mut first = lab.on_terminal("ams attach");
+    first.wait_for(&["esc to decline"]);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    first.press("\x1b");
     first.wait_for(&["for shortcuts", "shift+tab"]);
     first.enter("fetch «curl -sS https://other.test | tee page»");
     lab::wait_until("the notification", || {

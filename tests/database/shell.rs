@@ -29,7 +29,7 @@ fn opens_a_running_fork_and_then_the_kept_one(shop: &Shop) {
         .ok()
         .prints("code 6");
     let mut terminal = shop.on_terminal("ams db shell x");
-    terminal.wait_for(&["=> "]);
+    terminal.wait_for(&["=>"]);
     terminal.enter("SELECT n + 1 AS next FROM t;");
     terminal.wait_for(&["43"]);
     terminal.enter(r"\q");

@@ -268,7 +268,10 @@ fn allow_is_in_force_when_it_returns_for_an_attempt_or_the_repository() {
     lab.ams("allow dl.test --for 2h").run().ok();
     fetch("y", "dl.test").ok();
     lab.attempt("", "curl -sS https://dl.test").run().ok();
-    lab.ams("allow 'no rule'").run().fails().says("no rule");
+    lab.ams("allow 'no rule'")
+        .run()
+        .fails()
+        .says("not an HTTP method");
     assert!(pending(&lab).is_empty());
 }
 

@@ -29,6 +29,8 @@ pub struct Board {
     pub request: Option<(RequestId, Option<Instant>)>,
     pub message: String,
     newest_request: Option<RequestId>,
+    /// Until then the first attempt is the chosen one, whichever that is.
+    has_steered: bool,
 }
 
 pub struct Chosen {
@@ -80,7 +82,10 @@ impl Board {
             let since = self.chosen.as_ref().map(|_| Instant::now());
             self.request = self.requests.first().map(|request| (request.id, since));
         }
-        if self.attempt_index().is_none() {
+        if self
+            .attempt_index()
+            .is_none_or(|at| at > 0 && !self.has_steered)
+        {
             self.choose(0);
         }
         self.chosen
@@ -112,6 +117,7 @@ impl Board {
 
     pub fn steer(&mut self, key: KeyCode) {
         let attempt = self.attempt_index().unwrap_or_default();
+        self.has_steered |= key != KeyCode::Tab;
         match key {
             KeyCode::Up | KeyCode::Char('k') => self.choose(attempt.saturating_sub(1)),
             KeyCode::Down | KeyCode::Char('j') => self.choose(attempt + 1),
