@@ -1,7 +1,7 @@
 //! The owner's end of `ams shell` and `ams attach`.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
@@ -109,7 +109,7 @@ pub fn attach(catalog: &Catalog, record: &Record) -> Result<bool> {
     let id = &record.attempt_id;
     let (supervisor, master) = join(catalog, record, Joining::Attach)?;
     ensure!(
-        io::stdin().is_terminal() && io::stdout().is_terminal(),
+        viewer::has_terminal(),
         "attaching needs a terminal: `ams log --follow {id}` prints its output"
     );
     log::info!("attached to {id}; {} detaches", viewer::DETACH_KEY);

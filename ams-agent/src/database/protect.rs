@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use super::Error;
 use super::neon::{Choice, Project};
 use crate::postgres::Url;
+use crate::postgres::pooler_counterpart;
 use crate::rules::{Host, Rules};
 use crate::types::settings::{DATABASE_PORTS, Database, Provider};
 
@@ -136,16 +137,6 @@ fn ports(host: &str, port: u16) -> Vec<u16> {
         .into_iter()
         .filter(|_| !local || DATABASE_PORTS.contains(&port));
     usual.filter(|usual| *usual != port).chain([port]).collect()
-}
-
-/// `db.example.com` for `db-pooler.example.com`, and the other way round.
-pub fn pooler_counterpart(host: &str) -> Option<String> {
-    let (first, rest) = host.split_once('.')?;
-    match first.strip_suffix("-pooler") {
-        _ if host.parse::<IpAddr>().is_ok() || host.starts_with('/') => None,
-        Some(direct) => Some(format!("{direct}.{rest}")),
-        None => Some(format!("{first}-pooler.{rest}")),
-    }
 }
 
 /// The domain of the proxy in front of a Neon endpoint.

@@ -1,18 +1,9 @@
 //! Holds a connection to an unlisted name while the operator is asked. A resolver gives up after
 //! seconds, so the lookup is answered at once, with a stand-in that leads to the relay.
 
-use futures_util::future::BoxFuture;
-
 use super::flow::{Failure, Flow};
 use crate::rules::Host;
-use crate::types::event::{Event, Protocol};
-
-pub trait Operator: Send + Sync {
-    fn would_ask(&self, refusal: &Event) -> bool;
-
-    /// Files a request. It ends only once no approval is to be waited for, and then says why.
-    fn ask(&self, refusal: Event) -> BoxFuture<'_, String>;
-}
+use crate::types::event::Protocol;
 
 impl Flow {
     /// Returns when there is nothing to ask, or once a rule allows it. Nothing is read or sent meanwhile.

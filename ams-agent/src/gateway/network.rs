@@ -2,17 +2,17 @@
 
 use std::sync::{Arc, Mutex};
 
+use futures_util::future::BoxFuture;
 use tokio::sync::{Notify, watch};
 
 use super::addresses::{Addresses, LearnError};
 use super::dns::{Lookups, Resolver};
-use super::hold::Operator;
 use super::own::OwnNames;
 use super::proxy::Proxies;
 use super::tasks::Tasks;
 use crate::enforcer::client::Filter;
 use crate::rules::Rules;
-use crate::types::event::EventSink;
+use crate::types::event::{Event, EventSink};
 use crate::util::sync::lock;
 
 pub struct Network {
@@ -55,4 +55,12 @@ impl Network {
         self.rules.send_replace(rules.clone());
         self.addresses.apply(rules).await
     }
+}
+
+/// Whoever answers for a connection that is held.
+pub trait Operator: Send + Sync {
+    fn would_ask(&self, refusal: &Event) -> bool;
+
+    /// Files a request. It ends only once no approval is to be waited for, and then says why.
+    fn ask(&self, refusal: Event) -> BoxFuture<'_, String>;
 }

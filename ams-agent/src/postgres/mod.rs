@@ -9,4 +9,4 @@ mod url;
 pub use connect::{connect, connect_listening};
 pub use error::Error;
 pub use raw::{RawConnection, cancel};
-pub use url::{SslMode, Url};
+pub use url::{SslMode, Url, pooler_counterpart};

@@ -238,6 +238,16 @@ fn decode(text: &str) -> Result<String, Error> {
         .ok_or(Error::Url("has a percent-escape that is not text"))
 }
 
+/// `db.example.com` for `db-pooler.example.com`, and the other way round.
+pub fn pooler_counterpart(host: &str) -> Option<String> {
+    let (first, rest) = host.split_once('.')?;
+    match first.strip_suffix("-pooler") {
+        _ if host.parse::<std::net::IpAddr>().is_ok() || host.starts_with('/') => None,
+        Some(direct) => Some(format!("{direct}.{rest}")),
+        None => Some(format!("{first}-pooler.{rest}")),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -55,7 +55,7 @@ pub fn naming_presets(sink: EventSink, policy: &Effective) -> EventSink {
 }
 
 pub fn is_expected(policy: &Effective) -> impl Fn(&Event) -> bool + use<> {
-    let used = policy.presets.clone();
+    let used = Vec::from_iter(policy.presets.iter().copied());
     move |event| used.iter().any(|agent| is_housekeeping(*agent, event))
 }
 

@@ -4,15 +4,16 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 
 use super::installation::Installation;
 use super::parent::{Parent, RoleSettings, Statement};
 use super::postmaster::{DATA, Postmaster};
-use super::snapshots::{About, Snapshots};
 use crate::database::Error;
 use crate::database::dump::{Failure, Transfer};
 use crate::database::files::INNER;
@@ -20,6 +21,7 @@ use crate::database::helper::Launcher;
 use crate::database::snapshot::{Omitted, Snapshot};
 use crate::database::sql::{self, ident, literal};
 use crate::postgres::{self, Url};
+use crate::types::settings::{Local, Masking};
 use crate::util::literals::seems_secret;
 use crate::util::text::shortened;
 
@@ -27,7 +29,7 @@ const MAX_STATEMENT: usize = 80;
 const UNREAD_SEQUENCE: &str = "the value of the sequence ";
 
 struct Build<'a> {
-    snapshots: &'a Snapshots<'a>,
+    recipe: &'a Recipe<'a>,
     parent: Parent,
     installation: Installation,
     server: Postmaster,
@@ -35,14 +37,36 @@ struct Build<'a> {
     omitted: Vec<Omitted>,
 }
 
+/// It goes from a snapshot to each fork, and on to that fork's checkpoints.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct About {
+    pub snapshot: Snapshot,
+    pub key: String,
+    pub installation: Installation,
+    /// The role that read the parent.
+    pub reader: String,
+    /// The role of `DATABASE_URL`.
+    pub role: String,
+    pub role_only_reads: bool,
+    pub omitted: Vec<Omitted>,
+}
+
+/// What a snapshot is made of.
+pub struct Recipe<'a> {
+    pub settings: &'a Local,
+    pub masking: &'a Masking,
+    pub timeout: Duration,
+    pub key: &'a str,
+}
+
 /// Leaves a stopped server in `tree`.
 pub async fn build(
-    snapshots: &Snapshots<'_>,
+    recipe: &Recipe<'_>,
     name: &str,
     tree: &Path,
     launcher: &dyn Launcher,
 ) -> Result<About, Error> {
-    let (settings, taken_at) = (snapshots.settings, Timestamp::now());
+    let (settings, taken_at) = (recipe.settings, Timestamp::now());
     let url = Url::parse(
         &settings
             .parent
@@ -56,14 +80,14 @@ pub async fn build(
     let installation = Installation::find(parent.version, &extensions).await?;
     let omitted = missing_extensions(&parent, &installation)?;
     Postmaster::initialise(tree, &installation, launcher).await?;
-    let server = Postmaster::start(tree, &installation, launcher, snapshots.timeout).await?;
+    let server = Postmaster::start(tree, &installation, launcher, recipe.timeout).await?;
     let admin = postgres::connect(&server.admin()).await?;
     let role = settings
         .role
         .clone()
         .unwrap_or_else(|| parent.reader.clone());
     let mut build = Build {
-        snapshots,
+        recipe,
         parent,
         installation,
         server,
@@ -89,7 +113,7 @@ pub async fn build(
     build
         .copy_server_settings(&tree.join(INNER).join(DATA))
         .await?;
-    if !build.server.shut_down(snapshots.timeout).await {
+    if !build.server.shut_down(recipe.timeout).await {
         return Err(Error::ServerEnded("it did not shut down cleanly".into()));
     }
     let Build {
@@ -105,7 +129,7 @@ pub async fn build(
             taken_at,
             bytes: facts.try_get::<_, i64>(0)?.unsigned_abs(),
         },
-        key: snapshots.key.clone(),
+        key: recipe.key.to_owned(),
         installation,
         reader: parent.reader,
         role,
@@ -159,7 +183,7 @@ impl Build<'_> {
     async fn create_roles(&mut self, role: &str) -> Result<(), Error> {
         self.omitted
             .extend(run_each(&self.admin, &self.parent.roles).await?);
-        let more = if self.snapshots.settings.superuser {
+        let more = if self.recipe.settings.superuser {
             "SUPERUSER"
         } else {
             ""
@@ -214,7 +238,7 @@ impl Build<'_> {
     }
 
     async fn copy(&mut self, url: &Url, inside: &Client) -> Result<(), Error> {
-        let (parent, masking) = (&self.parent, self.snapshots.masking);
+        let (parent, masking) = (&self.parent, self.recipe.masking);
         let arguments = Vec::from_iter(
             parent
                 .limits
@@ -237,7 +261,7 @@ impl Build<'_> {
             arguments: [arguments, Vec::new()],
             takes_visible_rows: true,
             is_dispensable: &is_dispensable,
-            timeout: self.snapshots.timeout,
+            timeout: self.recipe.timeout,
         };
         let failures = transfer.run().await?;
         self.omitted

@@ -9,8 +9,10 @@ mod snapshots;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use self::build::About;
+pub use self::postmaster::ADMIN;
 use self::postmaster::{Postmaster, server_user};
-pub use self::snapshots::{About, Snapshots, directory as snapshots_in};
+pub use self::snapshots::{Snapshots, directory as snapshots_in};
 use super::access::Hosting;
 use super::files::{ForkFiles, on_disk, read_about};
 use super::helper::Launcher;
@@ -23,9 +25,6 @@ use crate::types::review::Review;
 use crate::util::random::random_hex;
 use crate::util::text::some_of;
 use crate::workspace::remove_tree;
-
-/// The server's own superuser, which no client may be.
-pub const ADMIN: &str = "ams_superuser";
 
 pub struct LocalFork {
     files: ForkFiles,

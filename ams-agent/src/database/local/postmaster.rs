@@ -12,7 +12,6 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2};
 use rustix::process::Signal;
 use tokio::time::{sleep, timeout};
 
-use super::ADMIN;
 use super::installation::Installation;
 use crate::database::Error;
 use crate::database::deadline::Deadline;
@@ -23,6 +22,8 @@ use crate::util::fs::{create_private, if_present};
 use crate::util::text::inert;
 use crate::workspace::is_plain_path;
 
+/// The server's own superuser, which no client may be.
+pub const ADMIN: &str = "ams_superuser";
 pub const DATA: &str = "data";
 const SOCKET: &str = ".s.PGSQL.5432";
 const LOOK_AGAIN: Duration = Duration::from_millis(2);

@@ -5,16 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::build::build;
-use super::installation::Installation;
+use super::build::{About, Recipe, build};
 use crate::database::Error;
 use crate::database::deadline::Deadline;
 use crate::database::files::{list, on_disk, read_about, write_about};
 use crate::database::helper::Launcher;
-use crate::database::snapshot::{Omitted, SNAPSHOT_TIMEOUT, Snapshot, key};
+use crate::database::snapshot::{SNAPSHOT_TIMEOUT, key};
 use crate::postgres::Url;
 use crate::types::settings::{Database, Local, Masking};
 use crate::util::fs::{create_private, entries, if_present, sync};
@@ -23,20 +21,6 @@ use crate::workspace::remove_tree;
 
 pub fn directory(state: &Path) -> PathBuf {
     state.join("snapshots")
-}
-
-/// It goes from a snapshot to each fork, and on to that fork's checkpoints.
-#[derive(Clone, Deserialize, Serialize)]
-pub struct About {
-    pub snapshot: Snapshot,
-    pub key: String,
-    pub installation: Installation,
-    /// The role that read the parent.
-    pub reader: String,
-    /// The role of `DATABASE_URL`.
-    pub role: String,
-    pub role_only_reads: bool,
-    pub omitted: Vec<Omitted>,
 }
 
 /// Nobody removes it while this lives.
@@ -166,7 +150,13 @@ impl<'a> Snapshots<'a> {
             .suffix(".draft")
             .tempdir_in(&self.root)?;
         log::info!("database: copying the parent into a snapshot, which later attempts reuse");
-        let about = build(self, &name, draft.path(), launcher).await?;
+        let recipe = Recipe {
+            settings: self.settings,
+            masking: self.masking,
+            timeout: self.timeout,
+            key: &self.key,
+        };
+        let about = build(&recipe, &name, draft.path(), launcher).await?;
         let tree = self.root.join(name);
         on_disk(move || {
             write_about(draft.path(), &about)?;

@@ -12,8 +12,8 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
 use super::deadline::Deadline;
-use super::protect::pooler_counterpart;
 use super::{Error, sql};
+use crate::postgres::pooler_counterpart;
 use crate::postgres::{self, Url};
 use crate::types::settings::Postgres;
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags};
 
-use super::{masks, with_side_files};
+use super::masks;
+use super::placement::with_side_files;
 use crate::database::Error;
 use crate::types::settings::Masking;
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-pub use self::placement::take_back;
+pub use self::placement::{take_back, with_side_files};
 use super::deadline::Deadline;
 use super::files::{ForkFiles, INNER, on_disk, read_about, stamp, write_about};
 use super::helper::Launcher;
@@ -25,15 +25,6 @@ use crate::types::settings::{Database, Sqlite};
 use crate::util::fs::{create_private, entries, resolved};
 use crate::util::text::{inert, some_of};
 use crate::workspace::remove_tree;
-
-/// The database's file, and those that SQLite keeps beside it.
-pub fn with_side_files(file: &Path) -> [PathBuf; 4] {
-    ["", "-wal", "-shm", "-journal"].map(|suffix| {
-        let mut name = file.as_os_str().to_owned();
-        name.push(suffix);
-        name.into()
-    })
-}
 
 #[derive(Deserialize, PartialEq, Serialize)]
 struct About {

@@ -8,12 +8,20 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::with_side_files;
 use crate::database::files::{INNER, read_about, write_about};
 use crate::database::{Error, ForkFiles};
 use crate::util::fs::{create_private, if_present};
 use crate::util::path::StoredPath;
 use crate::workspace::{WorkspaceError, is_plain_path, remove_tree, set_mode};
+
+/// The database's file, and those that SQLite keeps beside it.
+pub fn with_side_files(file: &Path) -> [PathBuf; 4] {
+    ["", "-wal", "-shm", "-journal"].map(|suffix| {
+        let mut name = file.as_os_str().to_owned();
+        name.push(suffix);
+        name.into()
+    })
+}
 
 /// It is written before the copy moves, so that recovery finds that.
 #[derive(Deserialize, Serialize)]

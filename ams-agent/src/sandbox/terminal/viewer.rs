@@ -1,6 +1,6 @@
 //! The user's end of `ams attach`.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -20,6 +20,10 @@ pub const DETACH_KEY: &str = "Ctrl-]";
 const DETACH_CODES: [&[u8]; 3] = [b"\x1d", b"\x1b[93;5u", b"\x1b[27;5;93~"];
 /// Undoes what a program may have set: its screen, margins, colours, cursor and keys.
 const RESET: &str = "\x18\x1b[?2026l\x1b[?1047l\x1b[r\x1b[m\x1b[?25h\x1b[?7h\x1b[?1l\x1b>\x1b[<99u\x1b[>4m\x1b[999B\r\n";
+
+pub fn has_terminal() -> bool {
+    stdin().is_terminal() && stdout().is_terminal()
+}
 
 /// Shows what comes from the `supervisor`, and types on `master`. False if the command has ended, and
 /// true if the user has left it running.
