@@ -18,11 +18,13 @@ mod manifests;
 mod merging;
 mod planted;
 mod pool;
+mod pushing;
 mod random_git;
 mod remnants;
 mod repositories;
 mod saving;
 mod shared_ledger;
+mod squashing;
 mod submodules;
 mod unsaved;
 mod untrusted;
@@ -53,6 +55,17 @@ fn work(lab: &Lab, run: &str, script: &str) -> lab::Output {
     lab.attempt(&format!("--run-id {run}"), &format!("set -e; {script}"))
         .run()
         .ok()
+}
+
+/// Has the caller's git sign with a new ssh key, and returns that key's text.
+fn sign_commits(lab: &Lab) -> String {
+    sh(
+        lab,
+        r#"mkdir -p ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/signing; echo "* $(cat ~/.ssh/signing.pub)" > ~/signers
+        git config --global gpg.format ssh; git config --global user.signingkey ~/.ssh/signing
+        git config --global gpg.ssh.allowedSignersFile ~/signers; git config --global commit.gpgsign true
+        sed -n 5p ~/.ssh/signing"#,
+    )
 }
 
 /// An attempt that has run `script`, and ends when it is sent a line.

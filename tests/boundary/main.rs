@@ -1,5 +1,6 @@
 //! End-to-end tests: what an attempt can reach besides the network, and that ordinary work goes on.
 
+mod ci;
 mod control;
 mod crashes;
 mod doctor;

@@ -240,5 +240,5 @@ fn schemathesis_finds_no_fault() {
         .patience(lab::PATIENCE * 4)
         .run()
         .ok()
-        .prints("Tested: 14");
+        .prints("Tested: 17");
 }

@@ -6,6 +6,8 @@ mod containers;
 mod installs;
 mod limits;
 mod operation;
+mod products;
+mod reloading;
 mod server;
 mod shared_ledger;
 mod shims;

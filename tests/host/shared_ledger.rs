@@ -6,6 +6,10 @@ use std::thread;
 use lab::postgres::{self, Postgres};
 use lab::{Lab, Running, wait_until};
 
+use serde_json::json;
+
+use crate::products::{create, step};
+use crate::reloading::{RELOADED, reload};
 use crate::server::*;
 
 fn lab_on_postgres() -> (Lab, Postgres) {
@@ -110,4 +114,94 @@ fn without_the_ledgers_server_nothing_starts_and_nothing_is_lost() {
             .unwrap()
             .ends_with("-a1")
     );
+}
+
+#[test]
+fn either_server_answers_for_any_attempt_while_a_token_is_rotated() {
+    let (lab, _postgres) = lab_on_postgres();
+    write_policy(
+        &lab,
+        Extra {
+            top: "ledger: {url_env: AMS_LEDGER_URL}",
+            server: "url: 'http://127.0.0.1:8080'",
+            ..Extra::default()
+        },
+    );
+    let second = serve(
+        &lab,
+        "--listen 127.0.0.1:8081 --url http://127.0.0.1:8081 --socket /run/second/ams.sock",
+    );
+    let servers = [
+        start(&lab),
+        ready(second.env("AMS_STATE_DIR", lab.path("second"))),
+    ];
+    let ([one, two], bystanders) = (on_both(beta(&lab)), on_both(acme(&lab)));
+    let script = format!(
+        "cat > prompt; printf 'no end of line'; cat /proc/[0-9]*/cmdline > $AMS_ARTIFACTS/seen; {HOLD}; echo ' goodbye'"
+    );
+    let mut first_step = step("agent", &script);
+    first_step["stdin"] = "a private prompt\n".into();
+    let run = create(&two, json!({"chain": [first_step]}));
+    let record = one.execute(&run).json(202);
+    let attempt = path_of(&record);
+    let following = two
+        .curl("GET", &format!("{attempt}/output?follow=true"))
+        .spawn();
+    following.wait_for_stdout("no end of line");
+
+    thread::scope(|scope| {
+        let busy = scope.spawn(|| {
+            (0..10).for_each(|turn| {
+                assert_eq!(bystanders[turn % 2].output_of("echo served"), "served\n")
+            })
+        });
+        std::fs::write(lab.path("srv/beta-token"), "rotated").unwrap();
+        for _ in 0..10 {
+            servers.iter().for_each(|server| reload(server, RELOADED));
+        }
+        busy.join().unwrap();
+    });
+    two.get(&attempt).refused(401, "unauthorized");
+    let [one, two] = [one.clone(), two.clone()].map(|old| Client {
+        token: "rotated",
+        ..old
+    });
+    one.release(&attempt);
+    following.wait().ok().prints("no end of line goodbye");
+    assert_eq!(two.final_record(&attempt)["status"], "succeeded");
+    let seen = two.get(&format!("{attempt}/artifacts/seen"));
+    assert!(seen.status == 200 && !seen.body.contains("a private prompt"));
+    bystanders[1]
+        .get(&format!("{attempt}/diff"))
+        .refused(404, "not_found");
+
+    let body = json!({"continue": record["attempt_id"], "chain": [step("more", "cp prompt copy")]});
+    let next = path_of(
+        &two.post(&format!("{run}/chain/execute?wait=true"), body)
+            .json(200),
+    );
+    for client in [&one, &two] {
+        assert_eq!(
+            client
+                .get(&format!("{next}/diff"))
+                .body
+                .matches("+a private prompt")
+                .count(),
+            2
+        );
+    }
+    let held = two.hold_between("true", "true");
+    assert_eq!(
+        one.post(&format!("{held}/stop"), "").json(200)["status"],
+        "stopped"
+    );
+
+    let [first, _second] = servers;
+    first.signal(libc::SIGTERM);
+    first.wait().ok();
+    two.get(&format!("{next}/diff")).refused(503, "unavailable");
+    serve(&lab, "--listen 127.0.0.1:8082 --url http://ams.test")
+        .run()
+        .exits(2)
+        .says("in the clear");
 }

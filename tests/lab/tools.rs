@@ -76,6 +76,13 @@ pub const MISE: Tool = tool("mise", Source::Npm, &["mise@2026.9.15"]);
 pub const UV: Tool = tool("uv", Source::Pip, &["uv==0.13.15"]);
 pub const DJANGO: Tool = tool("django", Source::Pip, &["django", "psycopg[binary]"]);
 pub const SCHEMATHESIS: Tool = tool("schemathesis", Source::Pip, &["schemathesis"]);
+pub const ACTIONLINT: Tool = tool(
+    "actionlint",
+    Source::Conda,
+    &["actionlint=1.7.12", "shellcheck"],
+);
+/// GitHub's own renderer of Markdown, and a reader of YAML for tests.
+pub const FORGE_FORMATS: Tool = tool("forge-formats", Source::Pip, &["cmarkgfm", "pyyaml"]);
 pub const PYTEST_WHEELS: Tool = tool("pytest-wheels", Source::Wheels, &["pytest"]);
 
 /// What `cargo xtask test` installs before it gains root.
@@ -96,6 +103,8 @@ pub const FOR_TESTS: &[Tool] = &[
     UV,
     DJANGO,
     SCHEMATHESIS,
+    ACTIONLINT,
+    FORGE_FORMATS,
     PYTEST_WHEELS,
 ];
 

@@ -4,6 +4,7 @@ mod browser;
 mod endings;
 mod hostile;
 mod large;
+mod markdown;
 mod presets;
 mod typical;
 

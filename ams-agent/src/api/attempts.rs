@@ -19,6 +19,7 @@ use crate::types::id::AttemptId;
 use crate::types::record::Record;
 
 /// The attempt that the path names, if it is of that run, and the run is the caller's.
+#[derive(Clone)]
 pub struct OwnAttempt {
     pub record: Record,
     pub service: Arc<Service>,

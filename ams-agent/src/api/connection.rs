@@ -83,7 +83,7 @@ impl Connection {
     async fn answer(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> hyper::Result<()> {
         let route = service_fn(|mut request: http::Request<Incoming>| {
             self.has_asked.store(true, Relaxed);
-            if let Some(tenant) = self.service.tenants.identify(request.headers()) {
+            if let Some(tenant) = self.service.current().tenants.identify(request.headers()) {
                 self.owner.get_or_init(|| tenant.name.clone());
                 request.extensions_mut().insert(tenant);
             }

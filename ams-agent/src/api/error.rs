@@ -33,6 +33,10 @@ pub enum Code {
     HeadersTooLarge,
     Internal,
     Unavailable,
+    CannotContinue,
+    IdempotencyKeyReused,
+    RateLimited,
+    TooManyRuns,
 }
 
 impl Code {
@@ -43,12 +47,17 @@ impl Code {
             Self::NotFound | Self::UnknownRepo | Self::UnknownBase => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::RequestTimeout => StatusCode::REQUEST_TIMEOUT,
-            Self::NotOnThisHost | Self::NotFinished => StatusCode::CONFLICT,
+            Self::NotOnThisHost
+            | Self::NotFinished
+            | Self::CannotContinue
+            | Self::IdempotencyKeyReused => StatusCode::CONFLICT,
             Self::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::InvalidRequest
             | Self::CallerExecutionPathForbidden
             | Self::InvalidExecutionPath => StatusCode::UNPROCESSABLE_ENTITY,
-            Self::AtCapacity | Self::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
+            Self::AtCapacity | Self::TooManyRequests | Self::RateLimited | Self::TooManyRuns => {
+                StatusCode::TOO_MANY_REQUESTS
+            }
             Self::HeadersTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
@@ -82,6 +91,7 @@ impl From<LedgerError> for ApiError {
     fn from(error: LedgerError) -> Self {
         match error {
             LedgerError::NoSuchAttempt(_) => no_such_attempt(),
+            LedgerError::TooManyRuns(_) => Code::TooManyRuns.because(error),
             _ => Code::Unavailable.logged("the ledger cannot be used", error),
         }
     }

@@ -1,9 +1,8 @@
 //! What an attempt leaves on this host: events, output, patch and artifacts.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -11,9 +10,9 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use http::{HeaderMap, header};
-use rustix::fs::{Mode, OFlags, openat};
+use rustix::fs::OFlags;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
@@ -21,6 +20,7 @@ use super::attempts::OwnAttempt;
 use super::error::{Code, Result};
 use super::input::{Paging, Query, path_part};
 use super::service::blocking;
+use crate::store::artifacts::{self, open_beneath};
 use crate::store::lock::is_live;
 use crate::util::follow::{Follower, Growth};
 
@@ -31,8 +31,6 @@ pub const BYTES: &str = "application/octet-stream";
 
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
 const CHUNK: usize = 64 << 10;
-/// The most files and directories that a listing looks at.
-const MAX_LISTED: usize = 10_000;
 
 /// Every decision so far, then each as it is made, until the attempt has ended.
 pub async fn events(attempt: OwnAttempt, headers: HeaderMap) -> Result<Response> {
@@ -44,8 +42,11 @@ pub async fn events(attempt: OwnAttempt, headers: HeaderMap) -> Result<Response>
             true => [b"data: ", &line[..], b"\n"].concat(),
             false => line,
         };
-        let line = next_line(&attempt, &mut file).await?;
-        io::Result::Ok(line.map(|line| (frame(line), (attempt, file))))
+        let line = next_part(&attempt, &mut file, false).await?;
+        io::Result::Ok(
+            line.filter(|line| line.ends_with(b"\n"))
+                .map(|line| (frame(line), (attempt, file))),
+        )
     });
     let media = if as_events { EVENT_STREAM } else { JSON_LINES };
     Ok(labelled(media, Body::from_stream(lines)))
@@ -53,11 +54,18 @@ pub async fn events(attempt: OwnAttempt, headers: HeaderMap) -> Result<Response>
 
 /// The file is read on the runtime's own thread: it was just written, and a thousand idle streams
 /// would keep a pool of threads busy.
-async fn next_line(attempt: &OwnAttempt, file: &mut Follower) -> io::Result<Option<Vec<u8>>> {
+async fn next_part(
+    attempt: &OwnAttempt,
+    file: &mut Follower,
+    takes_half_lines: bool,
+) -> io::Result<Option<Vec<u8>>> {
     let OwnAttempt { record, service } = attempt;
     loop {
         match file.read(|| is_live(&service.state, &record.attempt_id))? {
-            Growth::Line(line) => return Ok(line.ends_with(b"\n").then_some(line)),
+            Growth::Line(line) => return Ok(Some(line)),
+            Growth::NothingYet if takes_half_lines && let Some(half) = file.take_half_line() => {
+                return Ok(Some(half));
+            }
             Growth::End => return Ok(None),
             // An error breaks the stream off. A clean end would say that the attempt is over.
             Growth::NothingYet if service.closing.is_cancelled() => {
@@ -80,7 +88,28 @@ pub async fn diff(attempt: OwnAttempt) -> Result<Response> {
     }
 }
 
-pub async fn output(attempt: OwnAttempt) -> Result<Response> {
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Following {
+    /// Go on until the attempt has ended.
+    follow: bool,
+}
+
+pub async fn output(
+    attempt: OwnAttempt,
+    Query(Following { follow }): Query<Following>,
+) -> Result<Response> {
+    if follow {
+        let file = Follower::new(attempt.evidence()?.output());
+        let parts = stream::try_unfold((attempt, file), |(attempt, mut file)| async move {
+            io::Result::Ok(
+                next_part(&attempt, &mut file, true)
+                    .await?
+                    .map(|part| (part, (attempt, file))),
+            )
+        });
+        return Ok(labelled(BYTES, Body::from_stream(parts)));
+    }
     let log = File::open(attempt.evidence()?.output());
     match log.and_then(|log| send(BYTES, log)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(labelled(BYTES, Body::empty())),
@@ -107,56 +136,9 @@ pub async fn artifact(attempt: OwnAttempt, request: Request) -> Result<Response>
     .await
 }
 
-/// The attempt wrote what lies beneath `root`, and may still be changing it. So no link is followed.
-fn open_beneath(root: &Path, name: &Path, last: OFlags) -> io::Result<File> {
-    let mut parts = name.components().peekable();
-    let mut opened = File::open(root)?;
-    while let Some(part) = parts.next() {
-        let std::path::Component::Normal(part) = part else {
-            return Err(io::ErrorKind::InvalidInput.into());
-        };
-        let kind = parts.peek().map_or(last, |_| OFlags::DIRECTORY);
-        let flags = kind | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        opened = openat(&opened, part, flags, Mode::empty())?.into();
-    }
-    Ok(opened)
-}
-
-#[derive(Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
-pub struct Artifact {
-    name: String,
-    /// In bytes.
-    size: u64,
-}
-
 pub async fn artifacts(attempt: OwnAttempt, Query(paging): Query<Paging>) -> Result<Response> {
     let root = attempt.evidence()?.files();
-    blocking(move || Ok(paging.slice(&plain_files(&root)))).await
-}
-
-fn plain_files(root: &Path) -> Vec<Artifact> {
-    let (mut found, mut directories, mut seen) = (Vec::new(), vec![PathBuf::new()], 0);
-    while let Some(directory) = directories.pop() {
-        let Ok(opened) = open_beneath(root, &directory, OFlags::DIRECTORY) else {
-            continue;
-        };
-        let entries = fs::read_dir(format!("/proc/self/fd/{}", opened.as_raw_fd()));
-        let entries = entries.into_iter().flatten().flatten();
-        for entry in entries.take(MAX_LISTED - seen) {
-            seen += 1;
-            let name = directory.join(entry.file_name());
-            match (entry.metadata(), name.to_str()) {
-                (Ok(kind), Some(_)) if kind.is_dir() => directories.push(name),
-                (Ok(kind), Some(name)) if kind.is_file() => found.push(Artifact {
-                    name: name.to_owned(),
-                    size: kind.len(),
-                }),
-                _ => {}
-            }
-        }
-    }
-    found.sort();
-    found
+    blocking(move || Ok(paging.slice(&artifacts::list(&root)))).await
 }
 
 /// Sends as much as a plain file holds now.
@@ -172,7 +154,7 @@ fn send(media: &'static str, file: File) -> io::Result<Response> {
 }
 
 /// A browser must not take what an attempt wrote for a page.
-fn labelled(media: &'static str, body: Body) -> Response {
+pub fn labelled(media: &'static str, body: Body) -> Response {
     let headers = [
         (header::CONTENT_TYPE, media),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

@@ -17,7 +17,7 @@ pub async fn check(service: &Service, tenant: &Tenant, asked: Value) -> Result<P
         ));
     }
     let root = service.settings.workspace_root.clone();
-    let repos: Vec<_> = tenant.repos.values().cloned().collect();
+    let repos: Vec<_> = tenant.settings.repos.values().cloned().collect();
     let resolve = move || resolve(&root?, asked.as_str()?, &repos);
     blocking(|| Ok(resolve())).await?.ok_or_else(|| {
         Code::InvalidExecutionPath.because(

@@ -8,18 +8,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use axum::Router;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
 use tokio_util::task::TaskTracker;
 
 use super::connection::{Connection, Owner};
 use super::service::Service;
-use crate::types::settings::Tls;
-use crate::util::tls::server_config;
 
 const MAX_CONNECTIONS: usize = 1024;
 /// Each connection may have a file open, and each attempt has three descriptors.
@@ -33,34 +28,34 @@ const PROBE_AFTER: Duration = Duration::from_secs(60);
 pub struct Options {
     pub address: SocketAddr,
     pub allow_plain_http: bool,
+    /// In the place of `server.url`.
+    pub url: Option<String>,
 }
 
 pub struct Listener {
     socket: TcpListener,
-    tls: Option<TlsAcceptor>,
 }
 
 impl Listener {
-    pub fn bind(options: &Options, tls: Option<&Tls>) -> Result<Self> {
+    pub fn bind(options: &Options, has_tls: bool) -> Result<Self> {
         let address = options.address;
         ensure!(
-            tls.is_some() || options.allow_plain_http || address.ip().to_canonical().is_loopback(),
+            has_tls || options.allow_plain_http || address.ip().to_canonical().is_loopback(),
             "{address} is beyond loopback, where tokens would travel in the clear: set \
              `server.tls_cert` and `server.tls_key` for TLS, or pass --allow-plain-http behind a \
              proxy that does TLS"
         );
-        let tls = tls.map(acceptor).transpose()?;
         let socket = TcpListener::bind(address);
         let socket = socket.with_context(|| format!("cannot listen on {address}"))?;
         SockRef::from(&socket).listen(MAX_CONNECTIONS as i32)?;
         socket.set_nonblocking(true)?;
-        Ok(Self { socket, tls })
+        Ok(Self { socket })
     }
 
     pub async fn serve(self, router: Router, service: &Arc<Service>) -> Result<()> {
         allow_descriptors();
         let socket = tokio::net::TcpListener::from_std(self.socket)?;
-        tracing::info!(address = %socket.local_addr()?, tls = self.tls.is_some(), "listening");
+        tracing::info!(address = %socket.local_addr()?, tls = service.current().tls.is_some(), "listening");
         let (tasks, mut open) = (TaskTracker::new(), VecDeque::new());
         while let Some(accepted) = service.closing.run_until_cancelled(socket.accept()).await {
             let Ok((stream, _)) = accepted else {
@@ -75,7 +70,7 @@ impl Listener {
             }
             let connection = Connection::new(service.clone(), router.clone());
             let owner = connection.owner.clone();
-            let task = tasks.spawn(connection.serve(stream, self.tls.clone()));
+            let task = tasks.spawn(connection.serve(stream, service.current().tls.clone()));
             open.push_back((owner, task.abort_handle()));
         }
         drop(socket);
@@ -110,14 +105,4 @@ fn allow_descriptors() {
     let wanted = DESCRIPTORS.min(maximum.unwrap_or(u64::MAX));
     let current = current.map(|current| current.max(wanted));
     let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
-}
-
-fn acceptor(Tls { cert, key }: &Tls) -> Result<TlsAcceptor> {
-    let chain = CertificateDer::pem_file_iter(cert).and_then(Iterator::collect);
-    let chain = chain.with_context(|| format!("server.tls_cert: {}", cert.display()))?;
-    let key = PrivateKeyDer::from_pem_file(key)
-        .with_context(|| format!("server.tls_key: {}", key.display()))?;
-    let config = server_config(chain, key)
-        .context("server.tls_cert and server.tls_key must be a certificate and its key, in PEM")?;
-    Ok(Arc::new(config).into())
 }

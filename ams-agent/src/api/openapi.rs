@@ -22,6 +22,10 @@ pub struct Route {
     name: &'static str,
     summary: &'static str,
     is_public: bool,
+    /// Whether it needs the files of the attempt in its path.
+    pub is_forwarded: bool,
+    /// Its name and its meaning.
+    header: Option<[&'static str; 2]>,
     query: Option<Describe>,
     /// A reference to its schema, and the schema itself.
     body: Option<[Describe; 2]>,
@@ -46,6 +50,7 @@ impl Route {
             Code::HeadersTooLarge,
             Code::Internal,
             Code::Unavailable,
+            Code::RateLimited,
         ];
         refusals.extend(path.contains('{').then_some(Code::NotFound));
         Self {
@@ -65,6 +70,16 @@ impl Route {
     /// Its handler asks for no token.
     pub fn public(mut self) -> Self {
         self.is_public = true;
+        self
+    }
+
+    pub fn forwarded(mut self) -> Self {
+        self.is_forwarded = true;
+        self.refuses(&[Code::NotOnThisHost])
+    }
+
+    pub fn header(mut self, name: &'static str, meaning: &'static str) -> Self {
+        self.header = Some([name, meaning]);
         self
     }
 
@@ -133,7 +148,8 @@ impl Route {
         let in_query = fields.flatten().map(|(name, schema)| {
             json!({"name": name, "in": "query", "description": schema["description"], "schema": schema})
         });
-        in_path.chain(in_query).collect()
+        let in_head = self.header.map(|[name, meaning]| json!({"name": name, "in": "header", "description": meaning, "schema": {"type": "string"}}));
+        in_path.chain(in_query).chain(in_head).collect()
     }
 
     fn responses(&self, schemas: &mut SchemaGenerator) -> BTreeMap<u16, Value> {

@@ -1,34 +1,34 @@
-//! Runs: a repository and a chain, and the start of an attempt at them.
+//! Runs: a repository and a plan.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{FromRequestParts, State};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use http::request::Parts;
-use http::{StatusCode, header};
+use http::{HeaderMap, StatusCode};
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use super::error::{ApiError, Code, Result};
-use super::execution_path;
-use super::input::{Object, Query, path_part};
+use super::input::{Object, Paging, Query, path_part};
+use super::plan::{MAX_STEPS, Plan, Step, TIMEOUT, TITLE, VARIABLE};
 use super::service::{Service, blocking};
-use super::supervisor;
 use super::tenant::{Caller, Tenant};
-use crate::attempt::RunSpec;
-use crate::store::ledger::{LedgerError, Run};
+use crate::policy::{self, Options};
+use crate::store::ledger::{Ledger, LedgerError, Run};
 use crate::types::id::RunId;
-use crate::types::record::Record;
 use crate::workspace::{Repository, WorkspaceError};
 
-const MAX_STEPS: usize = 64;
-/// How long a caller who waits is kept for the record of an attempt whose supervisor was killed.
-const RECORD_WITHIN: Duration = Duration::from_secs(30);
-const LOOK_AGAIN: Duration = Duration::from_millis(100);
+/// As long as `ams gc` keeps evidence by default.
+const COUNTED_FOR: Duration = Duration::from_hours(30 * 24);
+pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -37,17 +37,18 @@ pub struct NewRun {
     repo: String,
     /// The revision that each attempt starts from. Default: HEAD.
     base: Option<String>,
+    /// What it is for, in one line.
+    #[schemars(pattern(TITLE))]
+    title: Option<String>,
+    /// Variables for its steps. None may be a secret's, or one that ams or the policy sets.
+    #[serde(default)]
+    #[schemars(extend("propertyNames" = json!({"pattern": VARIABLE}), "additionalProperties" = json!({"type": "string", "pattern": r"^[^\x00]*$"})))]
+    env: BTreeMap<String, String>,
+    /// For each attempt, such as 10m. It is never above the policy's.
+    #[schemars(pattern(TIMEOUT))]
+    timeout: Option<String>,
     #[schemars(with = "Vec<Step>", length(min = 1, max = MAX_STEPS))]
     chain: Vec<Object<Step>>,
-}
-
-#[derive(Deserialize, JsonSchema, Serialize)]
-#[serde(deny_unknown_fields)]
-struct Step {
-    name: String,
-    /// A program and its arguments. No shell reads them.
-    #[schemars(length(min = 1), inner(pattern(r"^[^\x00]*$")))]
-    command: Vec<String>,
 }
 
 #[derive(JsonSchema, Serialize)]
@@ -56,19 +57,38 @@ pub struct Created {
     run_id: RunId,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Execute {
-    /// A directory inside `workspace_root` to work in, in place. Refused in production mode.
-    #[schemars(with = "Option<String>")]
-    execution_path: Option<Value>,
+#[derive(JsonSchema, Serialize)]
+#[schemars(rename = "Run")]
+pub struct Shown {
+    #[schemars(with = "String")]
+    run_id: RunId,
+    repo: Option<String>,
+    base: Option<String>,
+    #[schemars(with = "String")]
+    created_at: Timestamp,
+    #[serde(flatten)]
+    plan: Plan,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Waiting {
-    /// Answer only when the attempt has ended.
-    wait: bool,
+impl Shown {
+    fn of(
+        Run {
+            id,
+            repo,
+            base,
+            chain,
+            created_at,
+            ..
+        }: Run,
+    ) -> Result<Self> {
+        Ok(Self {
+            run_id: id,
+            repo,
+            base,
+            created_at,
+            plan: Plan::from_stored(chain)?,
+        })
+    }
 }
 
 /// The run that the path names, if it is the caller's.
@@ -88,52 +108,139 @@ impl FromRequestParts<Arc<Service>> for OwnRun {
     }
 }
 
+pub async fn show(OwnRun(_, run): OwnRun) -> Result<Json<Shown>> {
+    Shown::of(run).map(Json)
+}
+
+pub async fn list(
+    State(service): State<Arc<Service>>,
+    Caller(tenant): Caller,
+    Query(paging): Query<Paging>,
+) -> Result<Response> {
+    let page = service.with_ledger(move |ledger| {
+        Ok(ledger.runs_of_tenant(&tenant.name, paging.after, paging.limit)?)
+    });
+    let (runs, has_more) = page.await?;
+    Ok(paging.counted_page(
+        &runs
+            .into_iter()
+            .map(Shown::of)
+            .collect::<Result<Vec<_>>>()?,
+        has_more,
+    ))
+}
+
 pub async fn create(
     State(service): State<Arc<Service>>,
     Caller(tenant): Caller,
+    headers: HeaderMap,
     Object(new): Object<NewRun>,
 ) -> Result<(StatusCode, Json<Created>)> {
-    check_chain(&new.chain)?;
-    repository(&tenant, &new.repo, new.base.clone()).await?;
+    let NewRun {
+        repo,
+        base,
+        title,
+        env,
+        timeout,
+        chain,
+    } = new;
+    let plan = Plan {
+        title,
+        env,
+        timeout,
+        chain,
+    };
+    plan.check()?;
+    let path = repository(&tenant, &repo, base.clone()).await?;
+    check_env(&service, &tenant, path, &plan).await?;
+    // The key makes the id, so every server knows a repeated request.
+    let key = headers.get(IDEMPOTENCY_KEY).filter(|key| !key.is_empty());
+    let fixed = key.map(|key| {
+        hex::encode(&Sha256::digest([tenant.name.as_bytes(), key.as_bytes()].join(&0))[..12])
+    });
     let run_id = service.with_ledger(move |ledger| {
         loop {
-            let id = RunId::random().map_err(|e| Code::Internal.logged("no id can be made", e))?;
-            let made = ledger.create_run(&Run {
-                id: id.clone(),
+            let id = fixed
+                .as_ref()
+                .map_or_else(|| RunId::random().ok(), |id| id.parse().ok());
+            let id = id.ok_or_else(|| Code::Internal.because("no id can be made: try again"))?;
+            let run = Run {
+                id,
                 tenant: Some(tenant.name.clone()),
-                repo: Some(new.repo.clone()),
-                base: new.base.clone(),
-                chain: Some(json!(new.chain)),
-            });
-            if !matches!(made, Err(LedgerError::RunTaken(_))) {
-                return Ok(made.map(|()| id)?);
+                repo: Some(repo.clone()),
+                base: base.clone(),
+                chain: Some(plan.stored()),
+                created_at: Timestamp::now(),
+            };
+            let made = match tenant.settings.stored_runs {
+                Some(most) => {
+                    ledger.create_run_within(&run, most.get(), run.created_at - COUNTED_FOR)
+                }
+                None => ledger.create_run(&run),
+            };
+            match made {
+                Err(LedgerError::RunTaken(_)) if fixed.is_some() => return repeated(ledger, run),
+                Err(LedgerError::RunTaken(_)) => {}
+                made => return Ok(made.map(|()| run.id)?),
             }
         }
     });
-    let run_id = run_id.await?;
-    Ok((StatusCode::CREATED, Json(Created { run_id })))
+    Ok((
+        StatusCode::CREATED,
+        Json(Created {
+            run_id: run_id.await?,
+        }),
+    ))
 }
 
-fn check_chain(chain: &[Object<Step>]) -> Result<()> {
-    if !(1..=MAX_STEPS).contains(&chain.len()) {
-        let problem = format!("a chain has 1 to {MAX_STEPS} steps");
-        return Err(Code::InvalidRequest.because(problem));
+fn repeated(ledger: &Ledger, run: Run) -> Result<RunId> {
+    match ledger.run(&run.id)?.is_some_and(|first| {
+        Run {
+            created_at: run.created_at,
+            ..first
+        } == run
+    }) {
+        true => Ok(run.id),
+        false => Err(Code::IdempotencyKeyReused
+            .because("this Idempotency-Key came with another request: use a new one for each run")),
     }
-    let unfit = |Object(step): &Object<Step>| {
-        step.command.is_empty() || step.command.iter().any(|word| word.contains('\0'))
-    };
-    match chain.iter().position(unfit) {
-        None => Ok(()),
-        Some(at) => Err(Code::InvalidRequest.because(format_args!(
-            "chain[{at}].command must be a program and its arguments, without NUL"
-        ))),
+}
+
+async fn check_env(
+    service: &Arc<Service>,
+    tenant: &Tenant,
+    repo: PathBuf,
+    plan: &Plan,
+) -> Result<()> {
+    let (service, tenant, names) = (
+        service.clone(),
+        tenant.name.clone(),
+        Vec::from_iter(plan.env.keys().cloned()),
+    );
+    if names.is_empty() {
+        return Ok(());
     }
+    blocking(move || {
+        let options = Options {
+            offline: true,
+            ..service.policy_options(&tenant)
+        };
+        let policy = policy::load(&options, Some(&repo), &service.state)
+            .map_err(|error| Code::Unavailable.logged("the policy cannot be read", error))?;
+        match names.iter().find(|name| policy.reserves(name)) {
+            Some(name) => Err(Code::InvalidRequest.because(format_args!(
+                "env cannot name {name}, which is a secret's, or which ams or the policy sets"
+            ))),
+            None => Ok(()),
+        }
+    })
+    .await
 }
 
 /// The path of the tenant's repository `name`, if that has `base`.
-async fn repository(tenant: &Tenant, name: &str, base: Option<String>) -> Result<PathBuf> {
-    let path = tenant.repos.get(name).cloned().ok_or_else(|| {
-        let known: Vec<_> = tenant.repos.keys().collect();
+pub async fn repository(tenant: &Tenant, name: &str, base: Option<String>) -> Result<PathBuf> {
+    let path = tenant.settings.repos.get(name).cloned().ok_or_else(|| {
+        let known: Vec<_> = tenant.settings.repos.keys().collect();
         Code::UnknownRepo.because(format_args!("`repo` must be one of {known:?}"))
     })?;
     blocking(move || {
@@ -149,49 +256,4 @@ async fn repository(tenant: &Tenant, name: &str, base: Option<String>) -> Result
         }
     })
     .await
-}
-
-pub async fn execute(
-    State(service): State<Arc<Service>>,
-    OwnRun(tenant, run): OwnRun,
-    Query(Waiting { wait }): Query<Waiting>,
-    Object(asked): Object<Execute>,
-) -> Result<Response> {
-    let steps = Vec::<Step>::deserialize(run.chain.unwrap_or_default());
-    let steps = steps.map_err(|error| Code::Internal.logged("the chain cannot be read", error))?;
-    let words = |step: Step| step.command.into_iter().map(Into::into).collect();
-    let mut spec = RunSpec {
-        commands: steps.into_iter().map(words).collect(),
-        run_id: Some(run.id),
-        here: asked.execution_path.is_some(),
-        ..RunSpec::default()
-    };
-    spec.policy.tenant = Some(tenant.name.clone());
-    spec.policy.base = run.base.clone().filter(|_| !spec.here);
-    spec.repo = Some(match asked.execution_path {
-        Some(path) => execution_path::check(&service, &tenant, path).await?,
-        None => repository(&tenant, &run.repo.unwrap_or_default(), run.base).await?,
-    });
-    let (id, exited) = supervisor::start(&service, &tenant, &spec).await?;
-    if wait {
-        let ended = async {
-            exited.cancelled().await;
-            let recorded = async {
-                let is_open = |record: Record| !record.status.is_final();
-                while service.record(&id).await.is_ok_and(is_open) {
-                    tokio::time::sleep(LOOK_AGAIN).await;
-                }
-            };
-            tokio::time::timeout(RECORD_WITHIN, recorded).await
-        };
-        service.closing.run_until_cancelled(ended).await;
-    }
-    // Also on a refusal, since the attempt exists by now.
-    let location = [(header::LOCATION, format!("/runs/{}/attempts/{id}", id.run))];
-    let record = service.record(&id).await;
-    let answer = record.map(|record| match wait && record.status.is_final() {
-        true => (StatusCode::OK, Json(record)),
-        false => (StatusCode::ACCEPTED, Json(record)),
-    });
-    Ok((location, answer).into_response())
 }

@@ -1,21 +1,22 @@
 //! What all requests share.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use rustix::fs::{Access, access};
 use tokio::process::Command;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, OnceCell, Semaphore};
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::error::{Code, Result};
 use super::metrics::Metrics;
 use super::tenant::Tenants;
 use crate::enforcer::root::serve::MAX_PER_USER;
-use crate::policy::Policy;
+use crate::policy::{Options, Policy};
 use crate::store::layout::StateDir;
 use crate::store::ledger::{Ledger, SharedLedger};
 use crate::types::id::AttemptId;
@@ -23,13 +24,23 @@ use crate::types::record::Record;
 use crate::types::secret::SecretSource;
 use crate::types::settings;
 use crate::util::fs::create_private;
+use crate::util::sync::lock;
 
 const LEDGER_CONNECTIONS: usize = 4;
 const LEDGER_WITHIN: Duration = Duration::from_secs(10);
 
-pub struct Service {
-    pub settings: settings::Server,
+/// What a reload replaces.
+pub struct Current {
     pub tenants: Tenants,
+    pub tls: Option<TlsAcceptor>,
+}
+
+pub struct Service {
+    /// As they were at the start. Its tenants and its certificate are in `current`.
+    pub settings: settings::Server,
+    pub current: Mutex<Arc<Current>>,
+    /// The policy's text when it was last sound, and whether a reload has failed since.
+    pub last_sound: Mutex<(String, bool)>,
     pub state: StateDir,
     pub ledger_url: Option<SecretSource>,
     pub metrics: Metrics,
@@ -39,8 +50,10 @@ pub struct Service {
     pub untidy: Notify,
     /// One for each attempt: the host agent serves no more of one user.
     pub slots: Arc<Semaphore>,
+    /// For the other servers.
+    pub peers: OnceCell<reqwest::Client>,
     program: PathBuf,
-    policy: Option<PathBuf>,
+    pub policy: Option<PathBuf>,
     /// Taken in turn.
     ledgers: Vec<SharedLedger>,
     turn: AtomicUsize,
@@ -48,7 +61,7 @@ pub struct Service {
 
 impl Service {
     /// Fails now on whatever would fail every attempt later.
-    pub fn open(policy: Policy, tenants: Tenants) -> anyhow::Result<Self> {
+    pub fn open(policy: Policy, current: Current) -> anyhow::Result<Self> {
         let state = StateDir::from_env()?;
         let program = std::env::current_exe().context("cannot find ams's own file")?;
         let root = policy.server.workspace_root.as_deref();
@@ -73,6 +86,9 @@ impl Service {
             tracing::warn!("the policy has no `server.tenants`, so no token is valid");
         }
         let open = |_| Ledger::open(&state, policy.ledger.url.as_ref()).map(SharedLedger::new);
+        if let Some(url) = &policy.server.url {
+            open(0)?.lock().announce_server(url)?;
+        }
         Ok(Self {
             ledgers: (0..LEDGER_CONNECTIONS)
                 .map(open)
@@ -84,11 +100,41 @@ impl Service {
             metrics: Metrics::new(),
             closing: CancellationToken::new(),
             untidy: Notify::new(),
+            peers: OnceCell::new(),
             slots: Arc::new(Semaphore::new(MAX_PER_USER)),
-            tenants,
+            current: Arc::new(current).into(),
+            last_sound: (policy.text, false).into(),
             state,
             program,
         })
+    }
+
+    pub fn current(&self) -> Arc<Current> {
+        lock(&self.current).clone()
+    }
+
+    /// It blocks. An attempt reads the file anew, but once a reload has refused that, it gets this text of the last sound one.
+    pub fn look_at_policy(&self) -> Option<String> {
+        let loaded = Policy::load(self.policy.as_deref())
+            .and_then(|policy| policy.validate().map(|_| policy.text));
+        let mut last = lock(&self.last_sound);
+        match loaded {
+            Ok(text) => {
+                *last = (text, false);
+                None
+            }
+            Err(_) => last.1.then(|| last.0.clone()),
+        }
+    }
+
+    /// It blocks.
+    pub fn policy_options(&self, tenant: &str) -> Options {
+        Options {
+            policy: self.policy.clone(),
+            text: self.look_at_policy(),
+            tenant: Some(tenant.to_owned()),
+            ..Options::default()
+        }
     }
 
     pub async fn with_ledger<T: Send + 'static>(
@@ -121,6 +167,9 @@ impl Service {
             if let SecretSource::Env(name) = &tenant.token {
                 ams.env_remove(name);
             }
+        }
+        for name in self.current().tenants.token_variables() {
+            ams.env_remove(name);
         }
         ams
     }

@@ -13,7 +13,7 @@ use crate::database::Lease;
 use crate::policy::Effective;
 use crate::store::checkpoint::{Checkpoint, KeptOptions, Session};
 use crate::store::layout::StateDir;
-use crate::store::ledger::Query;
+use crate::store::ledger::{Ledger, Query};
 use crate::store::manifest::Manifest;
 use crate::store::manifest_file;
 use crate::types::id::AttemptId;
@@ -113,6 +113,7 @@ fn kept_options(spec: &RunSpec) -> KeptOptions {
             .collect(),
         permissive: spec.policy.permissive,
         ask: spec.policy.ask,
+        fail_on_refusal: spec.fail_on_refusal,
         timeout: spec.timeout,
         dirty: spec.dirty,
         no_db: spec.no_db,
@@ -191,7 +192,7 @@ impl Attempt {
 }
 
 /// The record, and those of the attempts that it continued, the latest first.
-fn chain_of(catalog: &Catalog, last: &Record) -> Result<Vec<Record>> {
+pub fn chain_of(ledger: &Ledger, last: &Record) -> Result<Vec<Record>> {
     let mut chain = vec![last.clone()];
     while let Some(record) = chain.last()
         && let Some(parent) = record
@@ -199,14 +200,23 @@ fn chain_of(catalog: &Catalog, last: &Record) -> Result<Vec<Record>> {
             .as_ref()
             .filter(|parent| parent.number < record.attempt_id.number)
     {
-        chain.push(catalog.ledger.lock().record(parent)?);
+        chain.push(ledger.record(parent)?);
     }
     Ok(chain)
 }
 
+/// Those of the same attempts, as far as this host has them.
+pub fn manifests_of(catalog: &Catalog, last: &Record) -> Result<Vec<Manifest>> {
+    let chain = chain_of(&catalog.ledger.lock(), last)?;
+    let found = chain
+        .iter()
+        .filter_map(|record| manifest_file::read(&catalog.state, &record.attempt_id).transpose());
+    Ok(found.collect::<Result<_, _>>()?)
+}
+
 /// Marks the attempts that `last` continued as merged, since their work landed with it.
 pub fn settle(catalog: &Catalog, last: &Record) -> Result<()> {
-    let mut handed_on = None;
+    let (mut handed_on, chain) = (None, chain_of(&catalog.ledger.lock(), last)?);
     for (
         index,
         Record {
@@ -214,7 +224,7 @@ pub fn settle(catalog: &Catalog, last: &Record) -> Result<()> {
             outcome,
             ..
         },
-    ) in chain_of(catalog, last)?.iter().enumerate()
+    ) in chain.iter().enumerate()
     {
         if index > 0 && outcome.is_none() && catalog.state.has(id) {
             let earlier = catalog.take(id)?;
@@ -254,7 +264,8 @@ pub fn reverted_relative(catalog: &Catalog, record: &Record) -> Result<Option<At
         .iter()
         .filter(|other| other.outcome == Some(Outcome::Reverted))
     {
-        let (own, theirs) = (chain_of(catalog, record)?, chain_of(catalog, reverted)?);
+        let ledger = catalog.ledger.lock();
+        let (own, theirs) = (chain_of(&ledger, record)?, chain_of(&ledger, reverted)?);
         let is_shared = |own: &Record| {
             theirs
                 .iter()

@@ -46,17 +46,17 @@ impl Check {
     }
 }
 
-pub struct Checks<'a> {
-    attempt: &'a Arc<Attempt>,
-    repository: &'a Repository,
+pub struct Checks {
+    attempt: Arc<Attempt>,
+    repository: Repository,
     /// The gates that the attempt ran under and those now in force, each with the policy to run them.
     gates: [(MergeGates, Effective); 2],
 }
 
-impl<'a> Checks<'a> {
+impl Checks {
     pub fn load(
-        attempt: &'a Arc<Attempt>,
-        repository: &'a Repository,
+        attempt: &Arc<Attempt>,
+        repository: &Repository,
         policy: Option<&Path>,
     ) -> Result<Self> {
         let (choice, mut gates) = {
@@ -89,10 +89,15 @@ impl<'a> Checks<'a> {
             gates.migrate = gates_of(&present).migrate;
         }
         Ok(Self {
-            attempt,
-            repository,
+            attempt: attempt.clone(),
+            repository: repository.clone(),
             gates: [(gates, own), (gates_of(&present), present)],
         })
+    }
+
+    /// The policy that is in force now.
+    pub fn policy(&self) -> &Effective {
+        &self.gates[1].1
     }
 
     /// The stricter of the two.
@@ -155,7 +160,7 @@ impl<'a> Checks<'a> {
             state,
             manifest,
             ..
-        } = &**self.attempt;
+        } = &*self.attempt;
         let must_migrate = gates.migrate.is_some();
         let had_none = manifest
             .read()
@@ -208,7 +213,7 @@ impl<'a> Checks<'a> {
             state,
             manifest,
             ledger,
-        } = &**self.attempt;
+        } = &*self.attempt;
         // After an error all this is left to recovery, which first ends whatever still runs.
         let (live, scratch) = (state.live_dir(id), name_scratch(state)?);
         manifest.update(|manifest| manifest.scratch = Some(scratch.clone()))?;

@@ -1,30 +1,20 @@
-//! `ams merge`: the gates, in order.
-//!
-//! They come from the attempt's manifest and from the policy in force. The record relaxes none.
+//! `ams merge`: the gates, the landing and the health check, in order.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use super::catalog::Catalog;
-use super::chain::{reverted_relative, settle};
-use super::checks::{Check, Checks};
+use super::chain::{manifests_of, settle};
+use super::checks::Check;
+use super::gates::{Gates, LandingOptions, refusal_in, take_whole};
 use super::handle::Attempt;
-use super::schema_gate::judge;
 use crate::enforcer::client::Link;
 use crate::types::id::AttemptId;
 use crate::types::record::{Outcome, Record};
-use crate::types::review::Review;
 use crate::util::failpoint;
 use crate::util::progress::with_progress;
-use crate::workspace::{At, Landing, Merge, MergeTarget, Repository, WorkspaceError};
-
-#[derive(Clone, Copy)]
-pub struct MergeOptions<'a> {
-    pub policy: Option<&'a Path>,
-    pub approve_schema: bool,
-}
+use crate::workspace::{At, Landing, Merge, MergeTarget, Replaceable, Repository, Style};
 
 pub struct Merged {
     /// Its outcome tells whether the work landed.
@@ -32,26 +22,13 @@ pub struct Merged {
     pub message: String,
 }
 
-/// A gate said no, and nothing was changed.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct NotMerged(String);
-
-fn refuse<T>(reason: String) -> Result<T> {
-    Err(NotMerged(reason).into())
-}
-
 pub fn merge(
     catalog: &Catalog,
     id: &AttemptId,
-    options: MergeOptions,
+    options: LandingOptions,
     link: &mut Link,
 ) -> Result<Merged> {
-    use WorkspaceError::{
-        Conflict, DirtyCheckout, InTheWay, Locked, Moved, Unfiltered, Unfinished,
-    };
-    let attempt = Arc::new(catalog.take(id)?);
-    attempt.recover(link)?;
+    let attempt = take_whole(catalog, id, link)?;
     let done = |message| {
         Ok(Merged {
             record: attempt.record(),
@@ -61,11 +38,7 @@ pub fn merge(
     if let Some(outcome) = attempt.record().outcome {
         return done(format!("{id} is already {outcome}"));
     }
-    // A schema that could not be compared counts as changed, so the gate stays shut.
-    if let Err(error) = with_progress("looking at the database fork", || attempt.reclaim_fork()) {
-        log::warn!("{error:#}");
-    }
-    done(match pass_gates(catalog, &attempt, options, link) {
+    done(match land(catalog, &attempt, options, link) {
         Ok((outcome, message)) => {
             // First, so that repeating a merge that was cut off settles the rest.
             if outcome == Outcome::Merged
@@ -75,62 +48,29 @@ pub fn merge(
             }
             attempt.conclude(outcome).map(|()| message)?
         }
-        Err(error) => match error.downcast_ref() {
-            Some(
-                Conflict { .. }
-                | DirtyCheckout(_)
-                | InTheWay(_)
-                | Locked(_)
-                | Moved
-                | Unfiltered { .. }
-                | Unfinished(_),
-            ) => {
-                format!("{error:#}")
-            }
-            _ => error.downcast::<NotMerged>()?.0,
-        },
+        Err(error) => refusal_in(error)?,
     })
 }
 
-fn pass_gates(
+fn land(
     catalog: &Catalog,
     attempt: &Arc<Attempt>,
-    options: MergeOptions,
+    options: LandingOptions,
     link: &mut Link,
 ) -> Result<(Outcome, String)> {
-    let (id, record) = (&attempt.id, attempt.record());
-    let paths = attempt.manifest.read().repository.clone();
-    let (Some(paths), Some(branch)) = (paths, &record.branch) else {
-        return refuse(format!("{id} left no branch, so there is nothing to merge"));
-    };
-    let repository = catalog.checkout(paths.open()?);
-    let tip = repository.branch_tip(branch)?;
-    let tip =
-        tip.with_context(|| format!("the branch {branch} is gone: `ams diff {id}` has its patch"))?;
-    if let Some((reverted, base)) =
-        reverted_relative(catalog, &record)?.zip(record.base_commit.as_ref())
-    {
-        return refuse(format!(
-            "not merged: some of its work was reverted with {reverted}, and a merge would leave that out. `ams run -- git cherry-pick {base:.12}..{tip:.12}` makes an attempt with all of it"
-        ));
-    }
-    let checks = Checks::load(attempt, &repository, options.policy)?;
-    let review_schema = |rehearsed: Option<&Review>| {
-        judge(
-            id,
-            &record.review(),
-            rehearsed,
-            checks.schema_gate(),
-            options.approve_schema,
-        )
-        .map_or(Ok(()), refuse)
-    };
-    // One approval covers both, so they are shown together.
-    if !checks.has(Check::Migrate) {
-        review_schema(None)?;
-    }
-
-    let lock = || MergeTarget::lock(&repository);
+    let (id, gates) = (
+        &attempt.id,
+        Gates::open(catalog, attempt, options, ("merge", "merged"))?,
+    );
+    let Gates {
+        repository,
+        branch,
+        tip,
+        checks,
+        title,
+        ..
+    } = &gates;
+    let lock = || MergeTarget::lock(repository);
     let target = with_progress("waiting for another merge in this repository", lock)?;
     let scratch = attempt.state.new_scratch().at(attempt.state.root())?;
     let scratch = &scratch.path().join("merge");
@@ -138,33 +78,35 @@ fn pass_gates(
         let manifest = attempt.manifest.read();
         (manifest.landing.clone(), manifest.reverting.clone())
     };
+    let has_all = || {
+        Ok((
+            Outcome::Merged,
+            format!("{} already has all of {branch}", target.name),
+        ))
+    };
     let merge = match landing {
         // An earlier merge was interrupted before its health check had ended.
         Some(merge) if target.contains(&merge.after)? => merge,
-        _ if target.contains(&tip)? => {
-            return Ok((
-                Outcome::Merged,
-                format!("{} already has all of {branch}", target.name),
-            ));
-        }
-        interrupted => {
-            let merge = with_progress("computing the merge", || {
-                target.check_clean(interrupted.as_ref())?;
-                let landing = Landing::of(&repository, branch, &tip, scratch)?;
-                target.check_filtered(&landing)?;
-                target.commit(&landing)
+        _ if target.contains(tip)? => return has_all(),
+        _ => {
+            let style = match options.squash {
+                true => Style::Squash(options.message.or(title.as_deref())),
+                false => Style::Merge {
+                    message: options.message,
+                    title: title.as_deref(),
+                },
+            };
+            target.check_finished()?;
+            let landing = with_progress("computing the merge", || {
+                Landing::of(repository, branch, tip, scratch)
             })?;
-            for check in [Check::Migrate, Check::Validate] {
-                match checks.run(check, &merge.after, link)? {
-                    Err(failure) => {
-                        return refuse(format!(
-                            "{failure}, so {branch} is not merged and nothing was changed"
-                        ));
-                    }
-                    Ok(Some(rehearsed)) => review_schema(Some(&rehearsed))?,
-                    Ok(None) => {}
-                }
+            target.check_filtered(&landing)?;
+            let merge = target.commit(&landing, style)?;
+            drop(landing);
+            if merge.before == merge.after {
+                return has_all();
             }
+            gates.pass(&[Check::Migrate, Check::Validate], &merge.after, link)?;
             let begin = || {
                 anyhow::Ok(
                     attempt
@@ -172,14 +114,18 @@ fn pass_gates(
                         .update(|manifest| manifest.landing = Some(merge.clone()))?,
                 )
             };
+            let edits = given_edits(catalog, attempt, repository)?;
             with_progress("updating the checkout", || {
-                target.land(&merge, &format!("merge {branch}"), begin)
+                target.land(&merge, &format!("merge {branch}"), &edits, begin)
             })?;
             failpoint::reached("landed");
+            if !options.squash {
+                gates.warn_of_unsigned(&merge.after, &merge.before);
+            }
             merge
         }
     };
-    describe(attempt, &repository, &merge);
+    describe(attempt, repository, &merge);
     let unchecked = || {
         format!(
             "{branch} has landed, but is not known to be healthy: `ams merge {id}` goes on from here"
@@ -217,7 +163,12 @@ fn pass_gates(
                         .update(|manifest| manifest.reverting = note)?,
                 )
             };
-            target.land(&revert, &format!("revert {branch}"), begin)
+            target.land(
+                &revert,
+                &format!("revert {branch}"),
+                &Replaceable::default(),
+                begin,
+            )
         };
         with_progress("reverting", revert).with_context(unchecked)?;
     }
@@ -235,4 +186,28 @@ fn describe(attempt: &Attempt, repository: &Repository, Merge { before, after }:
     {
         log::warn!("{warning}");
     }
+}
+
+/// What `--dirty` took from this checkout, for the attempt or for one that it continues.
+fn given_edits(catalog: &Catalog, attempt: &Attempt, checkout: &Repository) -> Result<Replaceable> {
+    let mut edits = Replaceable {
+        backup: attempt.state.evidence(&attempt.id).replaced(),
+        ..Replaceable::default()
+    };
+    for manifest in manifests_of(catalog, &attempt.record())? {
+        let (at, is_here) = (
+            manifest.record().started_at,
+            manifest
+                .repository
+                .as_ref()
+                .is_some_and(|paths| *paths.root == *checkout.root()),
+        );
+        let names = manifest
+            .saved
+            .into_iter()
+            .filter(|_| is_here)
+            .flat_map(|saved| saved.dirty);
+        edits.given.extend(names.map(|name| (name, at)));
+    }
+    Ok(edits)
 }

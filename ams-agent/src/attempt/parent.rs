@@ -38,7 +38,7 @@ impl Parent {
         let Some(Continuing { name, .. }) = &spec.continues else {
             return Ok(None);
         };
-        let policy = Policy::load(spec.policy.policy.as_deref())?;
+        let policy = Policy::named_by(&spec.policy)?;
         let catalog = Catalog::open(StateDir::from_env()?, policy.ledger.url)?;
         let found = catalog.find(name.as_deref(), Latest::OnlyHere)?;
         let id = &found.attempt_id;
@@ -167,6 +167,7 @@ impl Parent {
         };
         spec.timeout = spec.timeout.or(kept.timeout);
         spec.no_db |= kept.no_db;
+        spec.fail_on_refusal |= kept.fail_on_refusal;
         let is_given = |name: &String| {
             given
                 .policy

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use tokio::task::spawn_blocking;
 
 use super::files::{LeftOut, hints};
@@ -14,6 +14,7 @@ use super::parent::Parent;
 use super::result::ResultFile;
 use super::spec::{RunSpec, Started};
 use super::start::{Begun, begin};
+use super::steps::{run_steps, set_up};
 use super::upkeep::Upkeep;
 use crate::approvals::Grants;
 use crate::database::Site;
@@ -23,12 +24,13 @@ use crate::policy::asker;
 use crate::sandbox::terminal::{Console, Front, Role, open_master, split};
 use crate::sandbox::{
     Closed, Confined, Contents, Door, Exit, FAILED, Helpers, Recorder, Sandbox, Watcher, secrets,
-    shell, warn_of,
+    warn_of,
 };
 use crate::store::events::EventFile;
 use crate::store::ledger::LedgerError;
 use crate::store::manifest::End;
 use crate::store::output::OutputLog;
+use crate::types::event::{Event, Verdict};
 use crate::types::id::AttemptId;
 use crate::types::record::Status;
 use crate::types::settings::Provider;
@@ -38,6 +40,9 @@ use crate::workspace::At;
 
 /// How long the saving of the work waits for a slow reader to take the last of the output.
 const DRAIN_BEFORE_SAVING: Duration = Duration::from_millis(500);
+
+/// The exit code under `--fail-on-refusal`.
+const REFUSED: u8 = 123;
 
 /// Who started the attempt, and hears of it.
 #[derive(Clone, Copy)]
@@ -134,7 +139,7 @@ async fn live(
     }
     parts.failure = "the sandbox could not be made";
     let evidence = attempt.state.evidence(&attempt.id);
-    let events = EventFile::create(&evidence.events()).at(evidence.root())?;
+    let events = EventFile::create(&evidence.events(), &attempt.id).at(evidence.root())?;
     let output = OutputLog::create(&evidence).at(evidence.root())?;
     policy
         .labels
@@ -170,6 +175,7 @@ async fn live(
     .await?;
 
     sandbox.guests = guests;
+    sandbox.variables.clone_from(&spec.env);
 
     let work = async {
         parts.failure = "a secret has no value";
@@ -233,13 +239,17 @@ async fn live(
             sandbox.console.leave_caller()?;
             watcher.detach();
         }
-        watcher.limit(spec.timeout.or(policy.limits.timeout));
+        watcher.limit(match (spec.timeout, policy.limits.timeout) {
+            // A tenant is not the operator.
+            (Some(asked), Some(most)) if policy.tenant.is_some() => Some(asked.min(most)),
+            (asked, usual) => asked.or(usual),
+        });
         parts.failure = "workspace.setup failed";
         if let Some(exit) = set_up(begun, &mut sandbox, watcher).await? {
             return Ok(exit);
         }
         parts.failure = "the sandbox failed while the command ran";
-        let exit = sandbox.run_all(&spec.commands, watcher).await?;
+        let exit = run_steps(begun, &mut sandbox, watcher).await?;
         failpoint::reached("command-ended");
         Ok(exit)
     };
@@ -311,6 +321,18 @@ async fn end(
             _ = watcher.cancelled() => {}
         }
     }
+    let is_refused = |event: Event| {
+        event.verdict != Verdict::Allowed && !event.is_expected && !event.is_dropped()
+    };
+    let fails = begun.spec.fail_on_refusal
+        && exit.code == 0
+        && (!finished.record.denied.is_empty()
+            || begun
+                .attempt
+                .state
+                .evidence(&begun.attempt.id)
+                .read_events()
+                .any(is_refused));
     let advise = move || {
         let hints = environment.map(|environment| hints(&begun, &environment));
         // They are only advice, and the command's own complaint stands without them.
@@ -333,18 +355,23 @@ async fn end(
     if let Some(error) = output.and_then(|output| output.failure.get()) {
         bail!("some of the command's output could not be written: {error}; `ams log` has it");
     }
-    written.map(|()| {
-        if finished.record.unsaved {
-            FAILED
-        } else {
-            exit.code
-        }
+    written?;
+    Ok(if finished.record.unsaved {
+        FAILED
+    } else if fails {
+        log::warn!(
+            "the command succeeded, but it wanted what no rule allows, so --fail-on-refusal ends with {REFUSED}"
+        );
+        REFUSED
+    } else {
+        exit.code
     })
 }
 
 async fn mark_running(begun: &Begun, confined: Confined) -> Result<()> {
     let (attempt, copy) = (begun.attempt.clone(), begun.copy.clone());
     let home = begun.dirs.home.clone();
+    let starts_at_once = begun.policy.workspace.setup.is_none() || copy.is_none();
     let mark = move || {
         attempt
             .restore_session(&home)
@@ -364,6 +391,7 @@ async fn mark_running(begun: &Begun, confined: Confined) -> Result<()> {
                     .map(|w| w.name().into())
                     .collect(),
             );
+            manifest.steps.1 = starts_at_once.into();
             manifest.places = places.collect();
             manifest.beside = confined.beside.as_deref().map(Into::into);
             manifest.copies_beside = confined
@@ -414,27 +442,4 @@ async fn prepare_workspace(begun: &Begun) -> Result<()> {
         failpoint::reached("workspace-ready");
     }
     Ok(())
-}
-
-/// Runs `workspace.setup` in a fresh copy. `Some` if the attempt was ended meanwhile.
-async fn set_up(
-    begun: &Begun,
-    sandbox: &mut Sandbox<'_>,
-    watcher: &mut Watcher,
-) -> Result<Option<Exit>> {
-    let (Some(script), Some(copy)) = (&begun.policy.workspace.setup, begun.copy.clone()) else {
-        return Ok(None);
-    };
-    let streams = sandbox.console.side_streams()?;
-    let exit = sandbox.run(&shell(script), Some(&streams), watcher).await;
-    // What it made is not the attempt's work, even if it failed.
-    let look = move || copy.workspace.set_baseline();
-    spawn_blocking(|| with_progress("looking at what set-up made", look)).await??;
-    failpoint::reached("set-up");
-    let exit @ Exit { status, code } = exit?;
-    ensure!(
-        status != Status::Failed,
-        "workspace.setup failed with status {code}, so the command did not run"
-    );
-    Ok((status != Status::Succeeded).then_some(exit))
 }

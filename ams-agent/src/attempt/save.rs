@@ -32,7 +32,9 @@ impl Attempt {
             )
         };
         let places = self.manifest.read().places.clone();
+        let title = self.record().title.map(|title| title.to_string());
         let to = SaveTo {
+            title: title.as_deref(),
             places: &places,
             id: &self.id,
             aside: &self.state.evidence(&self.id).aside(),

@@ -5,13 +5,14 @@ use crate::types::review::Review;
 use crate::types::settings::SchemaGate;
 use crate::util::text::inert;
 
-/// Shows the attempt's `own` review and the `rehearsed` one. Returns why it is not merged, if so.
+/// Shows the attempt's `own` review and the `rehearsed` one. Returns why the gate is shut, if it is.
 pub fn judge(
     id: &AttemptId,
     own: &Review,
     rehearsed: Option<&Review>,
     gate: SchemaGate,
     approved: bool,
+    (verb, done): (&str, &str),
 ) -> Option<String> {
     let reviews = [
         (
@@ -51,12 +52,11 @@ pub fn judge(
         SchemaGate::Allow => None,
         SchemaGate::Review if approved => None,
         SchemaGate::Review => Some(format!(
-            "not merged: if these are right, `ams merge {id} --approve-schema`"
+            "not {done}: if these are right, `ams {verb} {id} --approve-schema`"
         )),
-        SchemaGate::Deny => Some(
-            "not merged: `database.schema_changes` is `deny`, in its policy or in the present one"
-                .into(),
-        ),
+        SchemaGate::Deny => Some(format!(
+            "not {done}: `database.schema_changes` is `deny`, in its policy or in the present one"
+        )),
     }
 }
 

@@ -1,5 +1,6 @@
 //! What was asked for. The command line and the API both make one of these.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,6 +17,11 @@ use crate::types::title::Title;
 pub struct RunSpec {
     /// Run in order, up to the first that fails.
     pub commands: Vec<Vec<OsString>>,
+    /// One for each command, or none.
+    pub steps: Vec<StepSpec>,
+    /// A tenant's variables. They exist inside the sandbox alone.
+    pub env: BTreeMap<String, String>,
+    pub fail_on_refusal: bool,
     pub policy: Options,
     pub timeout: Option<Duration>,
     /// Default: the current directory.
@@ -28,6 +34,12 @@ pub struct RunSpec {
     pub title: Option<Title>,
     /// With this, there need be no command.
     pub continues: Option<Continuing>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct StepSpec {
+    pub name: String,
+    pub stdin: Option<String>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::chain::{link_up, warn_of_new_conversation};
 use super::finish::Finishing;
@@ -69,6 +69,9 @@ pub fn begin(given: &RunSpec, parent: Option<Parent>) -> Result<Begun> {
     };
     let mut policy = load_for(&options, &checkout, &state)?;
     policy.prepare_for(&options.command)?;
+    if let Some(name) = spec.env.keys().find(|name| policy.reserves(name)) {
+        bail!("the run's env names {name}, which the policy has reserved since");
+    }
     let (copied, scratch) = (repository.filter(|_| !spec.here), name_scratch(&state)?);
     let ledger = Ledger::open(&state, policy.ledger.url.as_ref())?;
     let (record, starting) = mint(spec, &policy, &state, &ledger, repository, parent.as_ref())?;
@@ -248,7 +251,12 @@ fn describe(record: Record, spec: &RunSpec, policy: &Effective, scratch: &Scratc
         .as_deref()
         .and_then(|path| std::path::absolute(path).ok());
     let tenant = spec.policy.tenant.clone();
+    let names = match &spec.steps[..] {
+        [] => vec![record.program.clone(); spec.commands.len()],
+        steps => steps.iter().map(|step| step.name.clone()).collect(),
+    };
     let mut manifest = Manifest::new(record);
+    manifest.steps = (names, 0);
     manifest.workspace_root = tenant
         .as_ref()
         .and(policy.server.workspace_root.as_deref())

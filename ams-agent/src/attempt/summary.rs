@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::store::layout::Evidence;
-use crate::types::record::{Record, Status};
+use crate::types::record::Record;
 use crate::util::text::some_of;
 use crate::workspace::Saved;
 
@@ -13,12 +13,6 @@ const FINDINGS_SHOWN: usize = 5;
 /// `saved` is `None` for an attempt that worked in place, or whose work is not saved.
 pub fn closing_lines(record: &Record, saved: Option<&Saved>, can_resume: bool) -> Vec<String> {
     let id = &record.attempt_id;
-    let ended = match (record.status, record.exit_code) {
-        (Status::Failed, Some(code)) => format!("failed with status {code}"),
-        (Status::TimedOut, _) => "timed out".to_owned(),
-        (status @ (Status::Stopped | Status::Interrupted), _) => format!("was {status}"),
-        (status, _) => status.to_string(),
-    };
     let work = match (&record.branch, record.changes) {
         _ if record.unsaved => ", but its work is NOT saved".to_owned(),
         (Some(branch), Some(changes)) => format!(": {changes} on {branch}"),
@@ -26,7 +20,7 @@ pub fn closing_lines(record: &Record, saved: Option<&Saved>, can_resume: bool) -
         (None, _) if saved.is_some_and(|saved| !saved.holds_work()) => ": no changes".to_owned(),
         (None, _) => String::new(),
     };
-    let mut lines = vec![format!("{id} {ended}{work}")];
+    let mut lines = vec![format!("{id} {}{work}", record.ending())];
     lines.extend(saved.into_iter().flat_map(|saved| saved.notes.clone()));
     let mut next = Vec::new();
     if record.unsaved {

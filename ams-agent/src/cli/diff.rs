@@ -11,7 +11,7 @@ use super::options::Chosen;
 use super::table::{self, BAD, GOOD, print_json, unless_closed};
 use crate::attempt::{Catalog, Comparison, Latest, Review};
 use crate::types::record::Record;
-use crate::util::text::tame;
+use crate::util::text::{for_log, tame};
 use crate::workspace::statistics;
 
 #[derive(clap::Args)]
@@ -109,7 +109,7 @@ impl Args {
         table::print(String::from_iter(
             statistics(patch)?
                 .lines()
-                .map(|line| tame(line.as_bytes()) + "\n"),
+                .map(|line| for_log(&tame(line.as_bytes())) + "\n"),
         ))?;
         // Last, so that they do not scroll away.
         notes.iter().for_each(say);

@@ -17,8 +17,8 @@ const TASKS: [(&str, &[&str], &[&str]); 6] = [
     ),
     (
         "Review and land",
-        &["diff", "report", "merge", "discard", "gc"],
-        &["ams diff --stat fix-a1 fix-a2", "ams merge fix-a2"],
+        &["diff", "report", "merge", "push", "discard", "gc"],
+        &["ams diff --stat fix-a1 fix-a2", "ams merge --squash fix-a2"],
     ),
     (
         "Answer refusals",

@@ -15,7 +15,7 @@ use crate::store::lock::is_live;
 use crate::store::transcript::Transcript;
 use crate::types::event::{Event, Verdict};
 use crate::util::follow::{Follower, Growth};
-use crate::util::text::{inert, tame};
+use crate::util::text::{for_log, inert, tame};
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
 
@@ -62,7 +62,7 @@ pub fn run(
         (_, true) => each_line(evidence.events(), is_growing, |line| {
             let event = serde_json::from_slice(line);
             event.map_or(Ok(()), |event| {
-                writeln!(stdout, "{}", inert(&describe(&event)))
+                writeln!(stdout, "{}", for_log(&inert(&describe(&event))))
             })
         }),
         _ if !raw && let Some(mut transcript) = Transcript::of(&evidence)? => {

@@ -11,7 +11,7 @@ use log::{LevelFilter, Log, Metadata, Record};
 use rustix::termios::{OutputModes, tcgetattr};
 
 use crate::util::stderr_line;
-use crate::util::text::inert;
+use crate::util::text::{for_log, inert};
 
 /// So many messages wait for a stderr that is full. Later ones are lost; the record has their facts.
 const BACKLOG: usize = 256;
@@ -39,7 +39,9 @@ pub fn be_quiet() {
 /// Writes a message, each line inert and behind `ams:`.
 pub fn say(message: impl Display) {
     let message = message.to_string();
-    let lines = message.lines().map(|l| ["ams: ", &inert(l), "\n"].concat());
+    let lines = message
+        .lines()
+        .map(|l| ["ams: ", &for_log(&inert(l)), "\n"].concat());
     // A runtime's thread serves the gateway, and must not wait for whoever reads stderr.
     if tokio::runtime::Handle::try_current().is_ok() {
         let printer = PRINTER.get_or_init(start_printer);

@@ -19,6 +19,7 @@ mod messages;
 mod options;
 mod policy;
 mod presets;
+mod push;
 mod report;
 mod request;
 mod requests;
@@ -82,6 +83,8 @@ enum Command {
     Stop(Chosen),
     /// Land an attempt's branch in the checkout, if it passes the policy's gates
     Merge(merge::Args),
+    /// Pass the same gates, and push its branch to the origin
+    Push(push::Args),
     /// Delete an attempt's branch and database fork, and keep its record
     Discard(discard::Args),
     /// Finish interrupted attempts, and remove old evidence, caches and pooled workspaces
@@ -130,6 +133,8 @@ enum Command {
     Enforcer { name: String },
     #[command(hide = true)]
     Supervise,
+    #[command(hide = true, name = agent::RELOAD)]
+    Reload { policy: Option<PathBuf> },
     #[command(hide = true, name = review::COMMAND)]
     CompareSqlite { before: PathBuf, after: PathBuf },
 }
@@ -176,7 +181,10 @@ fn parse(link: &mut Link) -> anyhow::Result<Command> {
         open_files::raise()?;
     }
     let may_need_enforcer = link.will_open
-        || matches!(name, Some("merge" | "gc" | "discard" | "stop" | "revoke"))
+        || matches!(
+            name,
+            Some("merge" | "push" | "gc" | "discard" | "stop" | "revoke")
+        )
         || name == Some("db") && own.and_then(|own| own.subcommand_name()) == Some("shell");
     // Root forks its own, which it cannot do once it has threads or has become sudo's user.
     if may_need_enforcer && !is_probe && rustix::process::geteuid().is_root() {
@@ -205,6 +213,7 @@ impl Command {
             Self::Allow(args) => args.run(link).map(yes_or_no),
             Self::Stop(chosen) => stop::run(&chosen, link).map(done),
             Self::Merge(args) => merge::run(args, link).map(yes_or_no),
+            Self::Push(args) => args.run(link).map(yes_or_no),
             Self::Discard(args) => args.run(link).map(yes_or_no),
             Self::Gc(args) => gc::run(args, link).map(yes_or_no),
             Self::Report(args) => report::run(args).map(done),
@@ -234,6 +243,7 @@ impl Command {
             }
             Self::Agent(args) => args.run().map(done),
             Self::Enforcer { name } => spawn::answer_sudo(&name).map(done),
+            Self::Reload { policy } => serve::print_settings(policy.as_deref()).map(done),
             Self::Supervise => supervise::run(link).map(Into::into),
             Self::CompareSqlite { before, after } => {
                 Ok(table::print_json(&review::compare(&before, &after)).map(done)?)

@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use super::messages::say;
 use super::options::Chosen;
 use super::table::{print, print_json};
-use crate::attempt::{Latest, Remarks, Review};
-use crate::policy::suggest;
-use crate::report::{Destinations, OverallVerdict, commands, diff, output, page, timeline};
+use crate::attempt::{Latest, Remarks, Review, chain_of};
+use crate::report::{Report, Sources};
+use crate::util::text::counted;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,59 +19,72 @@ pub struct Args {
     /// Write the page to this file [default: stdout, or from a terminal the attempt's evidence]
     #[arg(long, short, value_name = "FILE", conflicts_with = "json")]
     output: Option<PathBuf>,
+    /// Write Markdown, for a pull request or a job's summary
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
 }
 
-pub fn run(Args { chosen, output }: Args) -> Result<()> {
+pub fn run(
+    Args {
+        chosen,
+        output,
+        markdown,
+    }: Args,
+) -> Result<()> {
     let (catalog, record) = chosen.find(Latest::Anywhere)?;
     let mut review = Review::of(&catalog, record);
     let record = review.record.clone();
-    let id = &record.attempt_id;
-    let evidence = catalog.state.evidence(id);
-    let events: Vec<_> = evidence
-        .read_events()
-        .filter(|event| !event.is_expected)
-        .collect();
-    let destinations = Destinations::of(&record, &events, &catalog.state)?;
+    let (id, state) = (&record.attempt_id.clone(), &catalog.state);
     let Remarks {
         mut warnings,
         mut notes,
     } = catalog.remarks(id)?;
     warnings.append(&mut review.remarks.warnings);
     notes.append(&mut review.remarks.notes);
-    if !evidence.root().exists() {
-        warnings.push("This host has only the record: the attempt ran elsewhere, or `ams gc` cleared its evidence.".into());
+    if markdown {
+        // It goes to other people, and these may name this machine's paths.
+        let is_private = |text: &mut String| {
+            text.split_whitespace().any(|word| {
+                word.trim_start_matches(['(', '`', '\'', '"'])
+                    .starts_with('/')
+            })
+        };
+        let private = warnings.extract_if(.., is_private).count();
+        warnings.extend((private > 0).then(|| {
+            format!(
+                "ams show {id} has {}",
+                counted(private as u64, "more warning")
+            )
+        }));
     }
-    let verdict = OverallVerdict::of(&record, &destinations, warnings, notes);
-    let suggestion = suggest(events.iter().cloned(), &catalog.state)?;
-    let commands = commands::of(&record, &suggestion);
+    let earlier = chain_of(&catalog.ledger.lock(), &record)?.split_off(1);
+    let report = Report::of(Sources {
+        state,
+        record,
+        earlier,
+        warnings,
+        notes,
+        is_for_operator: !markdown,
+    })?;
     if chosen.common.json {
-        print_json(&serde_json::json!({
-            "record": record,
-            "verdict": verdict,
-            "destinations": destinations,
-            "commands": commands,
-        }))?;
-        return Ok(());
+        return Ok(print_json(&report.json())?);
     }
-    let sections = [
-        ("Timeline", timeline::render(&record, &events)),
-        ("Destinations", destinations.render(id)),
-        ("Schema", page::schema(&record)),
-        (
-            "Changes",
-            diff::render(&record, review.bounded()?.as_deref()),
-        ),
-        ("Output", output::render(id, &evidence)?),
-    ];
-    let page = page::render(&record, &verdict, &destinations, &commands, &sections).0;
-    let kept = || evidence.root().join("report.html");
-    match output.or_else(|| std::io::stdout().is_terminal().then(kept)) {
+    let patch = review.bounded()?;
+    let page = if markdown {
+        report.markdown(patch.as_deref())
+    } else {
+        report.page(patch.as_deref())?
+    };
+    let kept = || state.evidence(id).root().join("report.html");
+    match output.or_else(|| (!markdown && std::io::stdout().is_terminal()).then(kept)) {
         None => print(page)?,
         Some(file) => {
             let name = file.display();
             std::fs::write(&file, page)
                 .with_context(|| format!("cannot write {name}; name another file with --output"))?;
-            say(format_args!("open {name} in a browser"));
+            if !markdown {
+                say(format_args!("open {name} in a browser"));
+            }
         }
     }
     Ok(())

@@ -14,7 +14,7 @@ use crate::types::title::Title;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit status: the command's own; 128+n if signal n ended it; 124 after a time-out; \
+    after_help = "Exit status: the command's own; 128+n if signal n ended it; 123 under --fail-on-refusal; 124 after a time-out; \
     125 if ams itself failed; 126 and 127 as in a shell."
 )]
 pub struct Args {
@@ -85,6 +85,9 @@ pub struct AttemptOptions {
     /// Print the attempt's id and return; `ams attach` shows its terminal
     #[arg(long, short)]
     detach: bool,
+    /// Exit with 123 if the command succeeds, but wanted what no rule allows
+    #[arg(long, conflicts_with = "detach")]
+    fail_on_refusal: bool,
     /// Write the record there, as JSON
     #[arg(long, value_name = "FILE")]
     result: Option<PathBuf>,
@@ -115,6 +118,7 @@ impl AttemptOptions {
             title: self.title,
             timeout: self.timeout.map(|span| span.0),
             no_db: self.no_db,
+            fail_on_refusal: self.fail_on_refusal,
             ..RunSpec::default()
         };
         complete(&mut spec);

@@ -1,8 +1,9 @@
 //! `ams serve`.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::table::print;
 use crate::policy::Policy;
 use crate::{api, host};
 
@@ -17,6 +18,9 @@ pub struct Args {
     /// Listen beyond loopback without TLS, behind a proxy that has it
     #[arg(long, requires = "listen")]
     allow_plain_http: bool,
+    /// Where other servers reach this one [default: server.url]
+    #[arg(long, value_name = "URL", requires = "listen")]
+    url: Option<String>,
     /// The policy file
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
@@ -32,7 +36,15 @@ impl Args {
         let api = self.listen.map(|address| api::Options {
             address,
             allow_plain_http: self.allow_plain_http,
+            url: self.url,
         });
         host::serve::serve(Policy::load(self.policy.as_deref())?, self.socket, api)
     }
+}
+
+/// For the host agent, which passes the line on to the API unread.
+pub fn print_settings(policy: Option<&Path>) -> anyhow::Result<()> {
+    Ok(print(
+        serde_json::to_string(&api::reload::read(policy))? + "\n",
+    )?)
 }

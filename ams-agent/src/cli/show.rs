@@ -51,6 +51,14 @@ pub fn run(chosen: &Chosen) -> Result<()> {
         .iter()
         .map(|id| ("continues", Cell::plain(id)));
     rows.splice(1..1, title.chain(parent));
+    rows.extend(
+        record
+            .pushed_to
+            .iter()
+            .map(|branch| ("pushed to", Cell::plain(branch))),
+    );
+    let steps = record.steps.iter().filter(|_| record.steps.len() > 1);
+    rows.extend(steps.map(|step| ("step", Cell::plain(step))));
     if let Some(Live {
         workspace, ports, ..
     }) = live

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
-use crate::util::text::inert;
+use crate::util::text::{for_log, inert, with_commands_broken};
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
@@ -21,7 +21,7 @@ pub struct Cell {
 
 impl Cell {
     pub fn styled(text: impl Display, style: Style) -> Self {
-        let text = inert(&text.to_string()).into_owned();
+        let text = for_log(&inert(&text.to_string()));
         Self { text, style }
     }
 
@@ -82,7 +82,7 @@ pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     print(inert_json(&serde_json::to_string_pretty(value)?) + "\n")
 }
 
-/// JSON escapes only the ASCII controls. This adds the rest that a terminal would obey.
+/// JSON escapes only the ASCII controls. This adds the rest that a terminal or a CI system would obey.
 pub fn inert_json(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
@@ -91,7 +91,7 @@ pub fn inert_json(json: &str) -> String {
             false => escaped.push(c),
         }
     }
-    escaped
+    with_commands_broken(&escaped, "\\u005b")
 }
 
 /// Writes text as it is, less its colours unless stdout is a terminal.

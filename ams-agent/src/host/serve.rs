@@ -40,6 +40,7 @@ fn serve_both(
     group: Option<Gid>,
 ) -> Result<()> {
     let (settings, has_limits) = (policy.server.clone(), policy.asks_for_limits());
+    let source = policy.source.clone();
     let api = Api::prepare(policy, options)?;
     let account = Account::find(settings.user.as_deref())?;
     if account.uid.is_root() {
@@ -59,7 +60,7 @@ fn serve_both(
         limits::make_room().context("cannot make room for the policy's limits")?;
     }
     let group = group.unwrap_or(account.gid);
-    match agent::leave_behind(&socket, group, &account)? {
+    match agent::leave_behind(&socket, group, &account, source.as_deref())? {
         Some(lifeline) => api.run(Some(lifeline)),
         // The agent could not start, and has said why.
         None => Ok(()),

@@ -23,6 +23,7 @@ pub struct Checkout {
     /// The directory that holds the `.git` found. `core.worktree` can move `root` away from it.
     holder: PathBuf,
     origin: Option<Remote>,
+    push_url: Option<String>,
 }
 
 impl Checkout {
@@ -41,6 +42,7 @@ impl Checkout {
             start: repository.root().to_owned(),
             holder: repository.root().to_owned(),
             origin: repository.origin_url().and_then(Remote::parse),
+            push_url: repository.push_url().map(str::to_owned),
         }
     }
 
@@ -70,6 +72,7 @@ impl Checkout {
             root,
             main: None,
             origin: None,
+            push_url: None,
         })
     }
 
@@ -130,6 +133,10 @@ impl Checkout {
 
     pub(super) fn origin(&self) -> Option<Remote> {
         self.origin.clone()
+    }
+
+    pub(super) fn push_url(&self) -> Option<&str> {
+        self.push_url.as_deref()
     }
 
     /// The names, without their directories, of the files in `revision`.

@@ -15,7 +15,7 @@ use super::schema::{
     same_parent,
 };
 use super::tree::{self, Node, Value};
-use super::{Context, layers, loopover, remarks};
+use super::{Context, Options, layers, loopover, remarks};
 use crate::types::settings;
 use crate::util::text::decode;
 
@@ -37,7 +37,7 @@ pub struct Policy {
     /// Every distinct database, of the top of the file and of each section.
     pub(super) databases: Vec<settings::Database>,
     /// As it was decoded, to find a rule's line in an entry that spans several.
-    text: String,
+    pub text: String,
     top: Layer,
     /// `top` as it was read, so that its rules are parsed only once where no section applies.
     top_alone: Arc<Section>,
@@ -70,6 +70,13 @@ impl Policy {
         let bytes = read_bytes(&path)?;
         let path = std::path::absolute(&path).unwrap_or(path);
         Self::checked(Some(path), &decode(&bytes), bytes.len())
+    }
+
+    pub fn named_by(options: &Options) -> Result<Self, PolicyError> {
+        match &options.text {
+            Some(text) => Self::parse(Self::find(options.policy.as_deref()), text),
+            None => Self::load(options.policy.as_deref()),
+        }
     }
 
     fn find(explicit: Option<&Path>) -> Option<PathBuf> {

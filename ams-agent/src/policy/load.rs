@@ -30,7 +30,7 @@ pub fn load_for(
     checkout: &Checkout,
     state: &StateDir,
 ) -> anyhow::Result<Effective> {
-    let policy = Policy::load(options.policy.as_deref());
+    let policy = Policy::named_by(options);
     let policy = policy.map_err(|error| {
         error.and(Flags::read(options, &Policy::presets(options.policy.as_deref())).err())
     })?;

@@ -22,6 +22,9 @@ pub struct Options {
     pub permissive: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub ask: bool,
+    /// In the place of the file's own, from a server whose reload has failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
     pub tenant: Option<String>,
     /// The revision whose manifests count. Default: `HEAD`.
     pub base: Option<String>,

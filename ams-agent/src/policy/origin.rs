@@ -11,17 +11,26 @@ use anyhow::Context;
 use sha2::{Digest, Sha256};
 
 use super::checkout::Checkout;
+use super::effective::Effective;
 use super::file::Policy;
 use super::options::Options;
 use super::remote::Remote;
 use super::risk::Risk;
 use crate::store::layout::StateDir;
 use crate::store::ledger::{Ledger, Request, RequestStatus};
+use crate::types::settings;
 use crate::util::fs::{create_once, entries, if_present, is_older};
 
 const AREA: &str = "remotes";
 /// The extension of a link beside each note, to the directory that the note is about.
 const PLACE: &str = "place";
+
+/// A line for each.
+struct Note {
+    origin: Option<Remote>,
+    /// It may be a path. Empty if there is none, and in notes of the first release.
+    pushes_to: String,
+}
 
 /// The origin in force, and a notice if the repository names another.
 pub fn accepted(
@@ -51,33 +60,95 @@ pub fn accepted(
         return Ok((first, None));
     };
 
-    let ledger = Ledger::open(state, policy.ledger.url.as_ref())?;
-    let asker = checkout.asker();
     let was = first.as_ref().map_or("nothing".into(), Remote::to_string);
     let change = format!("the repository's origin changed from {was} to {current}");
+    Ok(
+        match ask(
+            checkout,
+            state,
+            &policy.ledger,
+            &current.to_string(),
+            &change,
+        )? {
+            None => (Some(current), None),
+            Some(next) => (
+                first,
+                Some(format!("{change}, and the new one is not trusted: {next}")),
+            ),
+        },
+    )
+}
+
+/// Why nothing may be pushed to `url`, if so. It must be the origin in force, or where pushes went at first sight.
+pub fn doubt_about_push(
+    checkout: &Checkout,
+    state: &StateDir,
+    policy: &Effective,
+    url: &str,
+) -> anyhow::Result<Option<String>> {
+    let is_origin = Remote::parse(url)
+        .zip(policy.origin.as_ref())
+        .is_some_and(|(now, origin)| now.identity() == origin.identity());
+    let (url, places) = (without_login(url), checkout.paths());
+    let first = places
+        .iter()
+        .find_map(|at| noted(state, at).transpose())
+        .transpose()?;
+    if is_origin || first.is_some_and(|first| first.pushes_to == url) {
+        return Ok(None);
+    }
+    let change = format!("a push would go to {url}, which is not the origin that ams remembers");
+    Ok(
+        ask(checkout, state, &policy.ledger, &url, &change)?
+            .map(|next| format!("{change}: {next}")),
+    )
+}
+
+/// A path stays as it is.
+fn without_login(url: &str) -> String {
+    Remote::parse(url).map_or(url.to_owned(), |remote| remote.to_string())
+}
+
+/// What the operator can do to accept `url`. `None` if that has been done.
+fn ask(
+    checkout: &Checkout,
+    state: &StateDir,
+    ledger: &settings::Ledger,
+    url: &str,
+    change: &str,
+) -> anyhow::Result<Option<String>> {
+    let (ledger, asker, remote) = (
+        Ledger::open(state, ledger.url.as_ref())?,
+        checkout.asker(),
+        Remote::parse(url),
+    );
     let about_it = |request: &Request| {
-        let remote = request.remote.as_deref().and_then(Remote::parse);
-        remote.is_some_and(|remote| remote.same(&current))
+        let asked = request.remote.as_deref();
+        asked == Some(url)
+            || asked
+                .and_then(Remote::parse)
+                .zip(remote.as_ref())
+                .is_some_and(|(one, other)| one.same(other))
     };
     let request = match ledger.requests_of(&asker)?.into_iter().rfind(about_it) {
         Some(request) => Ok(request),
         None => {
-            let risk = Risk::of(&current.rule()).to_string();
+            // It only labels the request, and opens nothing.
+            let rule = remote
+                .as_ref()
+                .map_or_else(|| "localhost".parse(), |remote| Ok(remote.rule()))?;
+            let risk = Risk::of(&rule).to_string();
             ledger.file_request(Request {
-                remote: Some(current.to_string()),
-                ..Request::new(asker, current.rule(), &change, risk)
+                remote: Some(url.to_owned()),
+                ..Request::new(asker, rule, change, risk)
             })
         }
     };
-    let next = match request {
-        Ok(request) if request.status == RequestStatus::Approved => {
-            return Ok((Some(current), None));
-        }
-        Ok(request) => format!("`ams approve {}` accepts it", request.id),
-        Err(error) => error.to_string(),
-    };
-    let notice = format!("{change}, and the new one is not trusted: {next}");
-    Ok((first, Some(notice)))
+    Ok(match request {
+        Ok(request) if request.status == RequestStatus::Approved => None,
+        Ok(request) => Some(format!("`ams approve {}` accepts it", request.id)),
+        Err(error) => Some(error.to_string()),
+    })
 }
 
 /// The origin that was noted for the checkout, else `current`, which is noted now.
@@ -93,8 +164,11 @@ fn first_sight(
     let mut places = checkout.paths();
     // The nearest note wins: whoever can edit `.git` chooses the places after it.
     let earlier = places.iter().find_map(|at| noted(state, at).transpose());
-    let first = earlier.transpose()?.unwrap_or_else(|| current.clone());
-    if first.is_none() && !attempt_follows {
+    let first = earlier.transpose()?.unwrap_or_else(|| Note {
+        origin: current.clone(),
+        pushes_to: checkout.push_url().map(without_login).unwrap_or_default(),
+    });
+    if first.origin.is_none() && !attempt_follows {
         return Ok(None);
     }
     if attempt_follows && !places.iter().any(|place| place == checkout.start()) {
@@ -107,7 +181,7 @@ fn first_sight(
         // A note without this link is only kept for ever.
         let _ = std::os::unix::fs::symlink(place, file_for(state, place).with_extension(PLACE));
     }
-    Ok(first)
+    Ok(first.origin)
 }
 
 /// The files that remember the origins of directories which are gone, and were noted over `age` ago.
@@ -127,15 +201,23 @@ fn file_for(state: &StateDir, place: &Path) -> PathBuf {
     state.root().join(AREA).join(name)
 }
 
-/// `Some(None)` is a note that there was no origin.
-fn noted(state: &StateDir, place: &Path) -> io::Result<Option<Option<Remote>>> {
+fn noted(state: &StateDir, place: &Path) -> io::Result<Option<Note>> {
     let text = if_present(fs::read_to_string(file_for(state, place)))?;
-    Ok(text.map(|text| Remote::parse(&text)))
+    Ok(text.map(|text| {
+        let (origin, pushes_to) = text.split_once('\n').unwrap_or((&text, ""));
+        Note {
+            origin: Remote::parse(origin),
+            pushes_to: pushes_to.to_owned(),
+        }
+    }))
 }
 
 /// Never replaces a note.
-fn note(state: &StateDir, place: &Path, remote: &Option<Remote>) -> io::Result<()> {
-    let text = remote.as_ref().map(Remote::to_string).unwrap_or_default();
+fn note(state: &StateDir, place: &Path, Note { origin, pushes_to }: &Note) -> io::Result<()> {
+    let text = format!(
+        "{}\n{pushes_to}",
+        origin.as_ref().map(Remote::to_string).unwrap_or_default()
+    );
     state.area(AREA)?;
     create_once(&file_for(state, place), &text)
 }

@@ -122,11 +122,11 @@ database: {url_env: PARENT, aliases: db.test, hyperdrive: {}}";
 fn every_key_of_a_section_reaches_the_digest() {
     // The first two count by the rules that they give, which depend on the machine. The first
     // release left the others out.
-    const EXEMPT: &str = "network.os_packages network.narrow_to_manifests database.api_key_env \
+    const EXEMPT: &str = "network.ask_timeout network.os_packages network.narrow_to_manifests database.api_key_env \
         database.api_key_file database.api_url database.direct_url_env database.direct_url_file \
         database.expires_after database.name database.ready_timeout database.role \
         database.snapshot_max_age";
-    let samples = json!([true, false, 7, "2h", "2G", "NAME", "go", "none", "deny", "private", "read-only", "http://a.test", {"binding": "B"}]);
+    let samples = json!([true, false, 7, "2h", "2G", "NAME", "go", "none", "deny", "private", "ask", "read-only", "http://a.test", {"binding": "B"}]);
     let digest = |policy: &Value| {
         let context = Context {
             remote: Remote::parse("https://git.test/x"),

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use maud::{Markup, html};
 use serde::Serialize;
 
-use super::text::{left_out, nothing, shown};
+use super::text::{left_out, shown};
 use crate::policy::{self, Labels, Risk};
 use crate::rules::{Rule, Target};
 use crate::store::layout::{Evidence, StateDir};
@@ -54,7 +54,12 @@ pub struct Destinations {
 
 impl Destinations {
     /// Without events, the refusals come from the record.
-    pub fn of(record: &Record, events: &[Event], state: &StateDir) -> anyhow::Result<Self> {
+    pub fn of(
+        record: &Record,
+        events: &[Event],
+        evidence: &Evidence,
+        state: Option<&StateDir>,
+    ) -> anyhow::Result<Self> {
         let denied = record.denied.iter().filter(|_| events.is_empty());
         let recorded = Vec::from_iter(denied.map(|d| Event {
             reason: d.reason.clone(),
@@ -69,12 +74,12 @@ impl Destinations {
             allowed: Group::of(Verdict::Allowed, events.clone()),
             dropped: total(&dropped),
         };
-        all.label(&state.evidence(&record.attempt_id), state)?;
+        all.label(evidence, state)?;
         Ok(all)
     }
 
-    /// Names the presets of each rule: the attempt's own, or else those that would have it here.
-    fn label(&mut self, evidence: &Evidence, state: &StateDir) -> anyhow::Result<()> {
+    /// Names the presets of each rule: the attempt's own, or else, with a `state`, those that would have it here.
+    fn label(&mut self, evidence: &Evidence, state: Option<&StateDir>) -> anyhow::Result<()> {
         let own = Labels::read(&evidence.labels()).unwrap_or_else(|error| {
             log::warn!("{} is left out: {error}", evidence.labels().display());
             Labels::default()
@@ -85,7 +90,10 @@ impl Destinations {
             for row in &mut group.rows {
                 let Some(rule) = row.opening() else { continue };
                 let mut found = own.of(&rule);
-                if found.is_none() && matches!(rule.target(), Target::Name(_)) {
+                if let Some(state) = state
+                    && found.is_none()
+                    && matches!(rule.target(), Target::Name(_))
+                {
                     found = match &others {
                         Some(labels) => labels,
                         None => &*others.insert(policy::labels(state)?),
@@ -104,7 +112,7 @@ impl Destinations {
     pub fn render(&self, id: &AttemptId) -> Markup {
         let groups = [&self.unlisted, &self.refused, &self.allowed];
         if groups.iter().all(|group| group.rows.is_empty()) {
-            return nothing("No destination is recorded.");
+            return html! {};
         }
         let more = groups.iter().map(|group| group.left_out).sum();
         html! {

@@ -34,7 +34,7 @@ pub fn render(record: &Record, patch: Option<&[u8]>) -> Markup {
             let command = format!("git diff {base} {branch}");
             return html! { p.left-out { "The patch is too large or too old to be stored here. See " code { (command) } } };
         }
-        _ => return nothing("The attempt left no changes on a branch."),
+        _ => return html! {},
     };
     let command = format!("ams diff {}", record.attempt_id);
     let (files, more) = files(patch);
@@ -42,6 +42,18 @@ pub fn render(record: &Record, patch: Option<&[u8]>) -> Markup {
         @for file in &files { (file.render(&command)) }
         (left_out(more, "file", &command))
     }
+}
+
+/// Each of the first files by its name, with what has become of it.
+pub fn summaries(patch: &[u8]) -> Vec<(String, String)> {
+    let summary = |file: &File| {
+        let marks = String::from_iter(file.marks.iter().map(|mark| format!(", {mark}")));
+        (
+            shown(file.name),
+            format!("+{} -{}{marks}", file.added, file.removed),
+        )
+    };
+    files(patch).0.iter().map(summary).collect()
 }
 
 /// The first files, and how many follow. Every line of a hunk has a prefix, so the contents of a

@@ -1,15 +1,17 @@
-//! One page that shows a reviewer what an attempt did.
+//! What a reviewer sees of an attempt: one page, or Markdown for a pull request.
 //!
-//! The page has no script and loads nothing, so that opening it is no way out for the attempt.
+//! Neither has a script or loads anything, so that opening it is no way out for the attempt.
 
-pub mod commands;
+mod commands;
 mod destinations;
-pub mod diff;
-pub mod output;
-pub mod page;
+mod diff;
+mod forms;
+mod lists;
+mod markdown;
+mod output;
+mod page;
 mod text;
-pub mod timeline;
+mod timeline;
 mod verdict;
 
-pub use destinations::Destinations;
-pub use verdict::OverallVerdict;
+pub use forms::{Report, Sources};

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use maud::{Markup, html};
 
-use super::text::{left_out, nothing, read, shown};
+use super::text::{left_out, read, shown};
 use crate::store::layout::Evidence;
 use crate::store::transcript::Transcript;
 use crate::types::id::AttemptId;
@@ -20,7 +20,7 @@ pub fn render(id: &AttemptId, evidence: &Evidence) -> Result<Markup> {
             .into_bytes();
     }
     if bytes.is_empty() {
-        return Ok(nothing("No output is stored."));
+        return Ok(html! {});
     }
     let mut lines = bytes.split_inclusive(|byte| *byte == b'\n');
     let first: Vec<_> = lines.by_ref().take(FIRST_LINES).collect();

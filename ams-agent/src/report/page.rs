@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::commands::Next;
 use super::destinations::Destinations;
-use super::text::{left_out, nothing, shown};
+use super::text::{left_out, shown};
 use super::verdict::OverallVerdict;
 use crate::types::record::Record;
 use crate::util::text::{counted, number, span};
@@ -44,6 +44,7 @@ pub fn render(
                 main {
                     header #verdict class={ "card " (verdict.tone) } {
                         h1 { (verdict.headline) }
+                        @if let Some(title) = &record.title { p.title { (shown(title.to_string())) } }
                         ul { @for finding in &verdict.findings {
                             li class=(finding.tone) { (shown(&finding.text)) }
                         } }
@@ -89,7 +90,7 @@ fn figures(record: &Record, network: &Destinations) -> Markup {
 pub fn schema(record: &Record) -> Markup {
     let review = record.review();
     if review.changes.is_empty() && review.data_changes.is_empty() {
-        return nothing("No schema change is recorded.");
+        return html! {};
     }
     let (mut groups, mut room) = (review.by_table(), MAX_SCHEMA_CHANGES);
     groups.retain_mut(|(_, changes)| {
@@ -139,6 +140,7 @@ fn footer(record: &Record) -> Markup {
         ("Started", Some(format!("{:.0}", record.started_at))),
         ("Base", record.base_commit.clone()),
         ("Branch", record.branch.clone()),
+        ("Pushed to", record.pushed_to.clone()),
         ("Policy", Some(record.policy_digest.clone())),
     ];
     html! {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use super::text::{left_out, nothing, shown};
+use super::text::{left_out, shown};
 use crate::types::event::{Event, Protocol, Verdict, place};
 use crate::types::record::Record;
 use crate::util::text::{counted, number};
@@ -26,7 +26,7 @@ pub fn render(record: &Record, events: &[Event]) -> Markup {
     let mut events: Vec<_> = events.iter().filter(|event| !event.is_dropped()).collect();
     events.sort_by_key(|event| event.time);
     let Some(last) = events.last() else {
-        return nothing("No network decision is recorded.");
+        return html! {};
     };
     let start = record.started_at;
     let since_start = |time: Timestamp| time.duration_since(start).as_secs_f64().max(0.0);

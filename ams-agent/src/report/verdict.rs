@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::destinations::{Destinations, Group};
 use crate::policy::Risk;
-use crate::types::record::{Outcome, Record, Status};
+use crate::types::record::{Outcome, Record, Status, StepStatus};
 use crate::types::settings::DATABASE_PORTS;
 use crate::util::text::{counted, number, some_of};
 
@@ -46,7 +46,18 @@ impl OverallVerdict {
             .failure
             .iter()
             .map(|failure| (Tone::Bad, format!("ams failed: {failure}")));
+        let step = record.steps.iter().find(|step| {
+            record.steps.len() > 1
+                && !matches!(
+                    step.status,
+                    StepStatus::Succeeded
+                        | StepStatus::Running
+                        | StepStatus::Pending
+                        | StepStatus::Skipped
+                )
+        });
         let all = failure
+            .chain(step.map(|step| (Tone::Bad, format!("The step {step}"))))
             .chain(database(record))
             .chain(schema(record))
             .chain(network(destinations));

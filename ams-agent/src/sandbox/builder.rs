@@ -1,5 +1,6 @@
 //! A sandbox from first to last: its cgroup, its init, its gateway, and the commands that run in it.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
@@ -61,6 +62,8 @@ pub struct Sandbox<'a> {
     /// Set it before the start. Without one, the parent database is closed all the same.
     pub fork: Option<Fork>,
     pub guests: Guests,
+    /// A tenant's. They play no part in what the sandbox is given, and ams's own win.
+    pub variables: BTreeMap<String, String>,
     sockets: Option<Sockets>,
     opening: Option<JoinHandle<Result<OpenCgroup>>>,
     cgroup: Option<OpenCgroup>,
@@ -133,6 +136,7 @@ impl<'a> Sandbox<'a> {
             recorder,
             fork: None,
             guests: Guests::default(),
+            variables: BTreeMap::new(),
             sockets: Some(sockets),
             opening: Some(opening),
             cgroup: None,
@@ -191,6 +195,7 @@ impl<'a> Sandbox<'a> {
                 .chain(placed)
                 .collect(),
         };
+        environment.set(std::mem::take(&mut self.variables));
         self.wait_for_cgroup().await?;
         let (sockets, cgroup) = self
             .sockets

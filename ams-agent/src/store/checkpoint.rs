@@ -49,6 +49,8 @@ pub struct KeptOptions {
     pub permissive: bool,
     #[serde(default)]
     pub ask: bool,
+    #[serde(default)]
+    pub fail_on_refusal: bool,
     pub timeout: Option<Duration>,
     pub dirty: bool,
     pub no_db: bool,

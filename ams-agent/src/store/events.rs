@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 
 use crate::types::event::{Event, Protocol, Verdict};
+use crate::types::id::AttemptId;
 use crate::types::record::Denied;
 
 /// Past this, decisions are only counted. Allowed ones stop at half, to leave room for refusals.
@@ -23,11 +24,16 @@ pub fn read(path: &Path) -> impl Iterator<Item = Event> + use<> {
 pub struct EventFile {
     file: File,
     written: usize,
+    attempt: AttemptId,
 }
 
 impl EventFile {
-    pub fn create(path: &Path) -> std::io::Result<Self> {
-        File::create(path).map(|file| Self { file, written: 0 })
+    pub fn create(path: &Path, attempt: &AttemptId) -> std::io::Result<Self> {
+        File::create(path).map(|file| Self {
+            file,
+            written: 0,
+            attempt: attempt.clone(),
+        })
     }
 
     /// False if the event found no room.
@@ -38,7 +44,11 @@ impl EventFile {
             _ => MAX_FILE_BYTES,
         };
         self.written < room
-            && serde_json::to_vec(event).is_ok_and(|mut line| {
+            && serde_json::to_vec(&Event {
+                attempt_id: Some(self.attempt.clone()),
+                ..event.clone()
+            })
+            .is_ok_and(|mut line| {
                 line.push(b'\n');
                 self.written += line.len();
                 self.file.write_all(&line).is_ok()

@@ -197,6 +197,11 @@ impl Evidence {
         self.0.join("beside")
     }
 
+    /// The caller's edits that a merge has replaced with the work that was built on them.
+    pub fn replaced(&self) -> PathBuf {
+        self.0.join("replaced")
+    }
+
     /// `AMS_ARTIFACTS`: the only part that the attempt can write, so trust nothing in it.
     pub fn files(&self) -> PathBuf {
         self.0.join("files")

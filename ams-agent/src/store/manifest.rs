@@ -1,6 +1,7 @@
 //! An attempt's private state on its host: the paths, gates and handles that its record must not
 //! hold. The record is derived from it.
 
+use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -12,7 +13,7 @@ use crate::database::Lease;
 use crate::enforcer::protocol::Token;
 use crate::store::ledger::Asker;
 use crate::types::id::AttemptId;
-use crate::types::record::{Changes, Denied, Outcome, Record, Status};
+use crate::types::record::{Changes, Denied, Outcome, Record, Status, StepRecord, StepStatus};
 use crate::types::review::Review;
 use crate::types::secret::SecretSource;
 use crate::types::settings::SchemaGate;
@@ -81,6 +82,19 @@ pub struct Manifest {
     /// What the attempts that it continues did to their databases.
     #[serde(default)]
     pub earlier_review: Review,
+    /// The names of its commands, and how many of those have been started.
+    #[serde(default)]
+    pub steps: (Vec<String>, usize),
+    /// The latest.
+    #[serde(default)]
+    pub pushed: Option<Push>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Push {
+    /// On the origin.
+    pub branch: String,
+    pub commit: String,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -177,6 +191,8 @@ impl Manifest {
             outcome: None,
             checkpoint: None,
             earlier_review: Review::default(),
+            steps: Default::default(),
+            pushed: None,
         }
     }
 
@@ -218,6 +234,10 @@ impl Manifest {
             changes: self.changes,
             confinement: self.confinement.clone(),
             outcome: self.outcome,
+            pushed_to: self
+                .pushed
+                .as_ref()
+                .map(|push| format!("origin/{}", push.branch)),
             unsaved: self.unsaved.is_some(),
             failure: self
                 .unsaved
@@ -240,6 +260,22 @@ impl Manifest {
         } else if self.confinement.is_some() {
             record.status = Status::Running;
         }
+        let (names, started) = &self.steps;
+        // Each starts only when the one before has succeeded.
+        let step = |(name, number): (&String, usize)| {
+            let (status, exit_code) = match number.cmp(started) {
+                Ordering::Less => (StepStatus::Succeeded, Some(0)),
+                Ordering::Equal => (record.status.into(), record.exit_code),
+                Ordering::Greater if record.status.is_final() => (StepStatus::Skipped, None),
+                Ordering::Greater => (StepStatus::Pending, None),
+            };
+            StepRecord {
+                name: name.clone(),
+                status,
+                exit_code,
+            }
+        };
+        record.steps = names.iter().zip(1..).map(step).collect();
         record
     }
 

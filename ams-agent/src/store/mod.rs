@@ -1,5 +1,6 @@
 //! All that ams keeps in the state directory, and the ledger.
 
+pub mod artifacts;
 pub mod checkpoint;
 pub mod dossier;
 pub mod events;

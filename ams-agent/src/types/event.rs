@@ -8,6 +8,8 @@ use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::id::AttemptId;
+
 const DROPPED: &str = "(dropped)";
 
 /// Takes decisions as they are made. It never blocks.
@@ -60,6 +62,9 @@ pub struct Event {
     pub is_expected: bool,
     /// How many like decisions this line stands for.
     pub count: u64,
+    /// Set as it is written down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempt_id: Option<AttemptId>,
 }
 
 /// `host`, `host:port` or `udp://host:port`.
@@ -92,6 +97,7 @@ impl Event {
             preset: None,
             is_expected: false,
             count: 1,
+            attempt_id: None,
         }
     }
 

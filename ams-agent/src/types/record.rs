@@ -57,6 +57,48 @@ pub struct Record {
     pub findings: Vec<Finding>,
     #[serde(default)]
     pub data_changes: Vec<DataChange>,
+    /// Its commands, in order. Empty in records of the first release.
+    #[serde(default)]
+    pub steps: Vec<StepRecord>,
+    /// The branch that `ams push` sent its work to, such as `origin/ams/fix-a1`.
+    #[serde(default)]
+    pub pushed_to: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, Display, Eq, PartialEq, Serialize, JsonSchema)]
+#[display("{name}: {status}{}", exit_code.filter(|code| *code != 0).map(|code| format!(", with status {code}")).unwrap_or_default())]
+pub struct StepRecord {
+    pub name: String,
+    pub status: StepStatus,
+    pub exit_code: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Display, Eq, PartialEq, Serialize, JsonSchema)]
+#[display(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    TimedOut,
+    Stopped,
+    Interrupted,
+    Skipped,
+}
+
+impl From<Status> for StepStatus {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Preparing => Self::Pending,
+            Status::Running => Self::Running,
+            Status::Succeeded => Self::Succeeded,
+            Status::Failed => Self::Failed,
+            Status::TimedOut => Self::TimedOut,
+            Status::Stopped => Self::Stopped,
+            Status::Interrupted => Self::Interrupted,
+        }
+    }
 }
 
 impl Record {
@@ -86,6 +128,18 @@ impl Record {
             title: None,
             findings: Vec::new(),
             data_changes: Vec::new(),
+            steps: Vec::new(),
+            pushed_to: None,
+        }
+    }
+
+    /// What follows its id in a sentence.
+    pub fn ending(&self) -> String {
+        match (self.status, self.exit_code) {
+            (Status::Failed, Some(code)) => format!("failed with status {code}"),
+            (Status::TimedOut, _) => "timed out".to_owned(),
+            (status @ (Status::Stopped | Status::Interrupted), _) => format!("was {status}"),
+            (status, _) => status.to_string(),
         }
     }
 

@@ -31,6 +31,11 @@ impl Follower {
         }
     }
 
+    /// What has come of a line that has no end yet.
+    pub fn take_half_line(&mut self) -> Option<Vec<u8>> {
+        Some(std::mem::take(&mut self.line)).filter(|half| !half.is_empty())
+    }
+
     pub fn read(&mut self, is_growing: impl Fn() -> io::Result<bool>) -> io::Result<Growth> {
         loop {
             if self.file.is_none() {

@@ -1,11 +1,12 @@
 //! Programs that ams runs unconfined. None of them may be of a repository's or an attempt's making.
 
+use std::env;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, PipeReader, Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
-use std::{env, ffi::OsStr};
 
 use anyhow::{Result, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -31,6 +32,11 @@ impl Outside {
         self
     }
 
+    pub fn path(&self) -> OsString {
+        // They came out of one `PATH`, so none holds a colon.
+        env::join_paths(&self.0).unwrap_or_default()
+    }
+
     pub fn find(&self, name: &str) -> Option<PathBuf> {
         let mut candidates = self.0.iter().map(|directory| directory.join(name));
         candidates.find(|file| file.is_file())
@@ -50,6 +56,23 @@ impl Outside {
     }
 }
 
+/// Kills the group that `child` leads, and returns false, unless it ends within `limit` and while it is `wanted`.
+pub fn end_within(child: &Child, limit: Duration, wanted: Option<&PipeReader>) -> io::Result<bool> {
+    let pid = Pid::from_child(child);
+    let (ending, time) = (
+        pidfd_open(pid, PidfdFlags::empty())?,
+        limit.try_into().map_err(io::Error::other)?,
+    );
+    let mut awaited = vec![PollFd::new(&ending, PollFlags::IN)];
+    awaited.extend(wanted.map(|wanted| PollFd::new(wanted, PollFlags::IN)));
+    rustix::io::retry_on_intr(|| poll(&mut awaited, Some(&time)))?;
+    let has_ended = !awaited[0].revents().is_empty();
+    if !has_ended {
+        kill_process_group(pid, Signal::KILL)?;
+    }
+    Ok(has_ended)
+}
+
 /// What `command` prints, if it succeeds within `limit`, and before the writer of `wanted` closes.
 pub fn output_of(
     command: &mut Command,
@@ -61,15 +84,7 @@ pub fn output_of(
     let mut output = std::fs::File::from(rustix::fs::memfd_create("output", flags)?);
     let command = command.process_group(0).stdout(output.try_clone()?);
     let mut child = command.spawn()?;
-    let pid = Pid::from_child(&child);
-    let (ending, time) = (pidfd_open(pid, PidfdFlags::empty())?, limit.try_into()?);
-    let mut awaited = vec![PollFd::new(&ending, PollFlags::IN)];
-    awaited.extend(wanted.map(|wanted| PollFd::new(wanted, PollFlags::IN)));
-    rustix::io::retry_on_intr(|| poll(&mut awaited, Some(&time)))?;
-    let has_ended = !awaited[0].revents().is_empty();
-    if !has_ended {
-        kill_process_group(pid, Signal::KILL)?;
-    }
+    let has_ended = end_within(&child, limit, wanted)?;
     let status = child.wait()?;
     ensure!(has_ended, "it did not end within {} s", limit.as_secs());
     ensure!(status.success(), "it ended with {status}");

@@ -36,6 +36,35 @@ pub fn inert(text: &str) -> Cow<'_, str> {
     escaped.into()
 }
 
+/// Breaks what a CI system would take for a command in its log: `::error::` at the start of a line,
+/// and `##[group]` or `##vso[...]` anywhere.
+pub fn for_log(line: &str) -> String {
+    let line = with_commands_broken(line, "\\[");
+    match line
+        .trim_start()
+        .strip_prefix("::")
+        .is_some_and(|rest| rest.contains("::"))
+    {
+        true => line.replacen("::", "\\::", 1),
+        false => line,
+    }
+}
+
+/// Puts `bracket` in the place of each that opens such a command.
+pub fn with_commands_broken(text: &str, bracket: &str) -> String {
+    let mend = |piece: &str| match piece.strip_suffix('[') {
+        Some(rest)
+            if rest
+                .trim_end_matches(|c: char| c.is_ascii_alphabetic())
+                .ends_with("##") =>
+        {
+            [rest, bracket].concat()
+        }
+        _ => piece.to_owned(),
+    };
+    text.split_inclusive('[').map(mend).collect()
+}
+
 /// A line without its ending, in which only tabs still move the cursor.
 pub fn tame(line: &[u8]) -> String {
     let text = String::from_utf8_lossy(line);
@@ -99,6 +128,17 @@ pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_ci_system_finds_no_command_and_an_address_stays() {
+        for (line, safe) in [
+            (" ::error::x", r" \::error::x"),
+            ("a ###[group] ##vso[b", r"a ###\[group] ##vso\[b"),
+            ("::1 #[derive]", "::1 #[derive]"),
+        ] {
+            assert_eq!(for_log(line), safe);
+        }
+    }
 
     #[test]
     fn controls_are_escaped_and_letters_are_not() {

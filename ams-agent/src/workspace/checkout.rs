@@ -4,12 +4,13 @@
 //! runs before any file of the attempt's making is in place. Then each file is renamed, so it is
 //! always either the old one or the new one, and a second try can tell which.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use rustix::fs::{Access, access};
 
 use super::files::{copy_tree, create_parent, is_plain_path, remove_tree};
@@ -19,13 +20,22 @@ use super::index::{self, Difference, Entry};
 use super::listing::{Listing, Name, ScanMode, Stamp, parents, path_of, shown};
 use super::{At, Repository, Result, WorkspaceError};
 use crate::util::failpoint;
-use crate::util::fs::{create_new, if_present, sync};
+use crate::util::fs::{create_new, if_present, sync, sync_beneath};
 use crate::util::text::some_of;
 
 /// What tells ams's lock on the index from git's own.
 const LOCK_NOTE: &str = "ams merge was updating this checkout. Repeat it to finish.\n";
 
 const STAGING: &str = "ams-merge";
+
+/// The edits that `--dirty` gave an attempt. Its work is built on them, so it may take their place.
+#[derive(Default)]
+pub struct Replaceable {
+    /// Each file, with when it was given. One that has changed since then has a newer edit.
+    pub given: BTreeMap<Name, Timestamp>,
+    /// Gets a copy of each that is replaced.
+    pub backup: PathBuf,
+}
 
 /// Holds git's lock on the index, so that nobody commits half of it.
 pub struct Checkout<'a> {
@@ -35,18 +45,27 @@ pub struct Checkout<'a> {
     staging: PathBuf,
     files: Vec<Difference>,
     lock: Option<PathBuf>,
+    /// Those of `files` whose edits the work is built on, and where their copies go.
+    superseded: (HashSet<Name>, PathBuf),
 }
 
 impl<'a> Checkout<'a> {
     /// The caller must keep other merges out.
-    pub fn prepare(repository: &'a Repository, before: &str, after: &str) -> Result<Self> {
+    pub fn prepare(
+        repository: &'a Repository,
+        before: &str,
+        after: &str,
+        replaceable: &Replaceable,
+    ) -> Result<Self> {
         let mut checkout = Self {
             repository,
             filters: Filters::of(repository)?,
             staging: repository.git_dir.join(STAGING),
             files: index::differences(repository.git().args(["diff-tree", before, after]))?,
             lock: None,
+            superseded: (HashSet::new(), replaceable.backup.clone()),
         };
+        checkout.find_superseded(replaceable)?;
         // The lock comes late, so that Ctrl-C during the slow part leaves none.
         let seen = checkout.index_stamp()?;
         checkout.stage(before, after)?;
@@ -55,8 +74,99 @@ impl<'a> Checkout<'a> {
         if checkout.index_stamp()? != seen {
             checkout.stage(before, after)?;
         }
+        checkout.find_superseded(replaceable)?;
         checkout.check_the_way()?;
+        checkout.back_up()?;
         Ok(checkout)
+    }
+
+    fn find_superseded(&mut self, replaceable: &Replaceable) -> Result<()> {
+        self.superseded.0.clear();
+        for Difference { name, .. } in &self.files {
+            if let Some(given) = replaceable.given.get(name)
+                && let (reached, Some(found)) = look(self.repository.root(), name)?
+                && reached == name
+                && !found.is_dir()
+                && (found.ctime(), found.ctime_nsec())
+                    < (given.as_second(), given.subsec_nanosecond().into())
+            {
+                self.superseded.0.insert(name.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// The attempt may have dropped a part of an edit.
+    fn back_up(&self) -> Result<()> {
+        let ((names, backup), mut kept) = (&self.superseded, Vec::new());
+        for file in self.files.iter().filter(|file| names.contains(&file.name)) {
+            let (own, copy) = (
+                path_of(self.repository.root(), &file.name),
+                path_of(backup, &file.name),
+            );
+            if !self
+                .staged(file)?
+                .is_some_and(|new| is_same(&new, &own).unwrap_or(false))
+            {
+                remove_tree(&copy)?;
+                create_parent(&copy)?;
+                copy_tree(&own, &copy)?;
+                sync_beneath(backup, Some(copy).filter(|copy| !copy.is_symlink())).at(backup)?;
+                kept.push(shown(&file.name));
+            }
+        }
+        if !kept.is_empty() {
+            log::info!(
+                "the attempt went on from your edits to {}, and replaces them; copies are in {}",
+                some_of(kept),
+                backup.display()
+            );
+        }
+        Ok(())
+    }
+
+    /// Git would refuse to replace a staged edit, in words of its own. One that is superseded is unstaged in the copy of the index.
+    fn clear_staged(&self, before: &str, after: &str) -> Result<()> {
+        let git = || self.with_index(self.repository.git(), "old-index");
+        let differing = |command: Git| command.fields().map(HashSet::<Name>::from_iter);
+        let from = |commit| {
+            differing(
+                git()
+                    .words("diff-index --cached -z --name-only")
+                    .args([commit, "--"]),
+            )
+        };
+        let staged = from(before)?;
+        let mut touched =
+            Vec::from_iter(self.files.iter().filter(|file| staged.contains(&file.name)));
+        if touched.is_empty() {
+            return Ok(());
+        }
+        let (unlike_new, edited) = (
+            from(after)?,
+            differing(git().words("diff-files -z --name-only"))?,
+        );
+        touched.retain(|file| unlike_new.contains(&file.name));
+        let is_lost = |file: &&&Difference| {
+            !self.superseded.0.contains(&file.name) || edited.contains(&file.name)
+        };
+        if let lost @ [_, ..] = &Vec::from_iter(touched.iter().filter(is_lost))[..] {
+            return Err(WorkspaceError::InTheWay(some_of(
+                lost.iter().map(|file| shown(&file.name)),
+            )));
+        }
+        git()
+            .words("update-index --force-remove -z --stdin")
+            .items(touched.iter().map(|file| &file.name), 0)
+            .run()?;
+        index::set(
+            git(),
+            &touched
+                .iter()
+                .filter_map(|file| Some((file.name.clone(), file.old.clone()?)))
+                .collect(),
+        )
+        .map(drop)
     }
 
     /// Removes the files and locks of a merge into `branch` that died. The caller must keep other
@@ -103,6 +213,7 @@ impl<'a> Checkout<'a> {
             .words("update-index -q --unmerged --refresh")
             .output(&[0, 1])?;
         if old.exists() {
+            self.clear_staged(before, after)?;
             copy_tree(&old, &new)?;
         }
         let git = self.with_index(
@@ -146,10 +257,9 @@ impl<'a> Checkout<'a> {
         // Git looks for edits only in a file with this tag.
         let tags = index::tags(git())?;
         let is_unedited = |name| tags.get(name) == Some(&b'H') && !edited.contains(name);
-        let replaceable = self
-            .files
-            .iter()
-            .filter(|file| file.old.is_some() && is_unedited(&file.name));
+        let replaceable = self.files.iter().filter(|file| {
+            file.old.is_some() && is_unedited(&file.name) || self.superseded.0.contains(&file.name)
+        });
         let replaceable: HashSet<_> = replaceable.map(|file| &file.name[..]).collect();
         let mut in_the_way = BTreeSet::<Name>::new();
         for file @ Difference { name, .. } in &self.files {

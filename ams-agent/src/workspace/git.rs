@@ -8,8 +8,10 @@ use std::io::{self, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Output, Stdio};
+use std::time::Duration;
 
 use super::{At, Result, WorkspaceError};
+use crate::util::outside::end_within;
 use crate::util::{parallel, sys};
 
 /// A hook or an alias that calls ams exports these, and they would redirect every command.
@@ -74,6 +76,7 @@ pub struct Git {
     settings: usize,
     input: Vec<u8>,
     terminal: Terminal,
+    limit: Option<Duration>,
 }
 
 impl Git {
@@ -97,6 +100,7 @@ impl Git {
             settings: inherited.and_then(|count| count.parse().ok()).unwrap_or(0),
             input: Vec::new(),
             terminal: Terminal::Behind,
+            limit: None,
         };
         let git = git.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0");
         (OWN_SETTINGS.iter()).fold(git, |git, (key, value)| git.set(key, value))
@@ -177,6 +181,12 @@ impl Git {
         self
     }
 
+    /// For one that prints little, and may wait for a user who is away.
+    pub fn within(mut self, limit: Duration) -> Self {
+        self.limit = Some(limit);
+        self.detached()
+    }
+
     fn spawn(&mut self) -> Result<Child> {
         match self.terminal {
             Terminal::Shared => {}
@@ -235,14 +245,29 @@ impl Git {
         }
     }
 
-    fn wait(&self, child: Child, expected: &[i32]) -> Result<Output> {
+    fn wait(&self, mut child: Child, expected: &[i32]) -> Result<Output> {
+        let command = self
+            .command
+            .get_args()
+            .next()
+            .unwrap_or(OsStr::new("git"))
+            .display()
+            .to_string();
+        if let Some(limit) = self.limit
+            && !end_within(&child, limit, None).map_err(WorkspaceError::NoGit)?
+        {
+            child.wait().map_err(WorkspaceError::NoGit)?;
+            return Err(WorkspaceError::Git {
+                command,
+                message: format!("it did not end within {} s", limit.as_secs()),
+            });
+        }
         let output = child.wait_with_output().map_err(WorkspaceError::NoGit)?;
         let code = output.status.code();
         if code.is_some_and(|code| expected.contains(&code)) {
             return Ok(output);
         }
-        let command = self.command.get_args().next().unwrap_or(OsStr::new("git"));
-        Err(failure(command.display().to_string(), &output))
+        Err(failure(command, &output))
     }
 
     pub fn run(self) -> Result<()> {

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::git::{but_not, pieces, text};
 use super::listing::shown;
 use super::quarantine::Quarantine;
+use super::saved::UNCOMMITTED;
 use super::{Patch, Repository, Result, WorkspaceError};
 use crate::util::text::some_of;
 
@@ -84,6 +85,30 @@ impl Landing {
             Lands::Conflict { shared, .. } => (shared, &self.tip),
         };
         Patch::between(&self.quarantine.repository, old, new)
+    }
+
+    /// For a squash that has no other message: the subjects of the branch's own commits.
+    pub(super) fn summary(&self) -> Result<String> {
+        let log = self
+            .quarantine
+            .git()
+            .words("rev-list --reverse --no-merges --format=%x09%s");
+        let lines = log
+            .args([&self.tip, &format!("^{}", self.before), "--"])
+            .lines()?;
+        let subjects = lines.iter().filter_map(|line| line.strip_prefix('\t'));
+        let mut subjects = subjects
+            .filter(|subject| !subject.is_empty() && !subject.starts_with(UNCOMMITTED))
+            .take(100);
+        let first = subjects
+            .next()
+            .map_or_else(|| format!("Work of {}", self.branch), str::to_owned);
+        Ok(format!(
+            "{first}\n\n{}",
+            String::from_iter(subjects.map(|subject| format!("- {subject}\n")))
+        )
+        .trim_end()
+        .to_owned())
     }
 
     /// How many of the commits that land are not the attempt's own: those that its `base` has and

@@ -5,16 +5,16 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::checkout::Checkout;
+use super::checkout::{Checkout, Replaceable};
 use super::files::remove_tree;
 use super::filtering::Filtering;
 use super::filters::Filters;
 use super::git::but_not;
 use super::git_dir::OPERATIONS;
 use super::landing::{Landing, Lands};
-use super::listing::shown;
 use super::quarantine::Quarantine;
 use super::repository::Refs;
+use super::signing::User;
 use super::{At, Repository, Result, WorkspaceError};
 use crate::util::failpoint;
 use crate::util::text::some_of;
@@ -38,6 +38,19 @@ pub struct Merge {
     pub after: String,
 }
 
+#[derive(Clone, Copy)]
+pub enum Style<'a> {
+    /// By fast-forward where that can be, unless there is a `message`.
+    Merge {
+        message: Option<&'a str>,
+        title: Option<&'a str>,
+    },
+    /// With its message.
+    Squash(Option<&'a str>),
+    /// Only for checks to run on.
+    Unseen,
+}
+
 impl<'a> MergeTarget<'a> {
     pub fn lock(repository: &'a Repository) -> Result<Self> {
         // A lock on the directory itself leaves no file behind.
@@ -59,42 +72,36 @@ impl<'a> MergeTarget<'a> {
         Ok(self.repository.has_commit(commit)? && self.repository.is_ancestor(commit, &head)?)
     }
 
-    /// After a merge that was `interrupted`, the files that it moved count as no edits.
-    pub fn check_clean(&self, interrupted: Option<&Merge>) -> Result<()> {
+    pub fn check_finished(&self) -> Result<()> {
         let begun = |(file, _): &&(&str, _)| self.repository.git_dir.join(file).exists();
-        if let Some((_, operation)) = OPERATIONS.iter().find(begun) {
-            return Err(WorkspaceError::Unfinished(operation));
-        }
-        let head = self.repository.resolve(None)?;
-        if self.repository.is_bare() || interrupted.is_some_and(|merge| merge.before == head) {
-            return Ok(());
-        }
-        match &self.repository.edited_paths("-uno")?[..] {
-            [] => Ok(()),
-            edited => Err(WorkspaceError::DirtyCheckout(some_of(
-                edited.iter().map(|name| shown(name)),
-            ))),
-        }
+        OPERATIONS
+            .iter()
+            .find(begun)
+            .map_or(Ok(()), |(_, operation)| {
+                Err(WorkspaceError::Unfinished(operation))
+            })
     }
 
     /// Makes the commit that `landing` describes, and moves no branch.
-    pub fn commit(&self, landing: &Landing) -> Result<Merge> {
+    pub fn commit(&self, landing: &Landing, style: Style) -> Result<Merge> {
         let Landing {
-            quarantine,
             branch,
             tip,
             before,
             ..
         } = landing;
-        let after = match &landing.lands {
-            Lands::Nothing => before.clone(),
-            Lands::FastForward => tip.clone(),
-            Lands::Tree(tree) => quarantine.repository.commit(
-                tree,
-                &[before, tip],
-                &format!("Merge branch '{branch}'"),
-            )?,
-            Lands::Conflict { files, .. } => {
+        let repository = &landing.quarantine.repository;
+        let tree = match (&landing.lands, style) {
+            (Lands::Nothing, _) => {
+                return Ok(Merge {
+                    before: before.clone(),
+                    after: before.clone(),
+                });
+            }
+            (Lands::FastForward, Style::Unseen | Style::Merge { message: None, .. }) => None,
+            (Lands::FastForward, _) => Some(repository.tree_of(tip)?),
+            (Lands::Tree(tree), _) => Some(tree.clone()),
+            (Lands::Conflict { files, .. }, _) => {
                 let (branch, target, files) = (branch.clone(), self.name.clone(), files.clone());
                 return Err(WorkspaceError::Conflict {
                     branch,
@@ -103,15 +110,71 @@ impl<'a> MergeTarget<'a> {
                 });
             }
         };
-        let (refs, old) = (
-            Refs::from([(PENDING.into(), after.clone())]),
-            self.repository.refs_beneath(PENDING)?,
-        );
-        quarantine.publish(OWNER, &refs, &old)?;
+        let usual = format!("Merge branch '{branch}'");
+        let after = match (tree, style) {
+            (None, _) => tip.clone(),
+            (Some(tree), Style::Unseen) => repository.commit(&tree, &[before, tip], &usual)?,
+            (Some(tree), Style::Merge { message, title }) => Self::signed(
+                landing,
+                &tree,
+                &[before, tip],
+                message.or(title).unwrap_or(&usual),
+            )?,
+            (Some(tree), Style::Squash(_)) if tree == repository.tree_of(before)? => before.clone(),
+            (Some(tree), Style::Squash(Some(message))) => {
+                Self::signed(landing, &tree, &[before], message)?
+            }
+            (Some(tree), Style::Squash(None)) => {
+                Self::signed(landing, &tree, &[before], &landing.summary()?)?
+            }
+        };
         Ok(Merge {
             before: before.clone(),
-            after,
+            after: self.hold(landing, after)?,
         })
+    }
+
+    /// A commit with the branch's own files, to be pushed. It goes on top of an `earlier` such commit,
+    /// or else of the latest that the checkout has too.
+    pub fn squash_apart(
+        &self,
+        landing: &Landing,
+        earlier: Option<&str>,
+        message: Option<&str>,
+    ) -> Result<String> {
+        let repository = &landing.quarantine.repository;
+        let (tree, shared) = (
+            repository.tree_of(&landing.tip)?,
+            repository.merge_base(&landing.before, &landing.tip)?,
+        );
+        let parent = earlier.or(shared.as_deref()).unwrap_or(&landing.before);
+        if repository.tree_of(parent)? == tree {
+            return Ok(parent.to_owned());
+        }
+        let message = message.map_or_else(|| landing.summary(), |given| Ok(given.to_owned()))?;
+        self.hold(landing, Self::signed(landing, &tree, &[parent], &message)?)
+    }
+
+    fn signed(landing: &Landing, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        let (commit, failure) =
+            landing
+                .quarantine
+                .repository
+                .commit_signed(tree, parents, message, User::Present)?;
+        failure.inspect(|failure| log::warn!("{}: {failure}", landing.branch));
+        Ok(commit)
+    }
+
+    /// Brings `commit` into the repository, for as long as this lives.
+    fn hold(&self, landing: &Landing, commit: String) -> Result<String> {
+        let (refs, old) = (
+            Refs::from([(PENDING.into(), commit.clone())]),
+            self.repository.refs_beneath(PENDING)?,
+        );
+        landing
+            .quarantine
+            .publish(OWNER, &refs, &old)
+            .map(|_| commit)
     }
 
     /// The branch may be older than a filter, or have been added to without it.
@@ -143,10 +206,18 @@ impl<'a> MergeTarget<'a> {
     pub fn commit_revert(&self, merge: &Merge, message: &str, scratch: &Path) -> Result<Merge> {
         let quarantine = Quarantine::create(self.repository, scratch)?;
         let tree = self.repository.tree_of(&merge.before)?;
-        let undone = quarantine
-            .repository
-            .commit(&tree, &[&merge.after], message)?;
-        self.commit(&Landing::within(quarantine, &undone, &undone)?)
+        let (undone, failure) =
+            quarantine
+                .repository
+                .commit_signed(&tree, &[&merge.after], message, User::Present)?;
+        failure.inspect(|failure| log::warn!("the revert: {failure}"));
+        self.commit(
+            &Landing::within(quarantine, &undone, &undone)?,
+            Style::Merge {
+                message: None,
+                title: None,
+            },
+        )
     }
 
     /// Calls `begin` before it changes anything. After an error other than `HalfLanded`, nothing is
@@ -155,11 +226,12 @@ impl<'a> MergeTarget<'a> {
         &self,
         merge: &Merge,
         reason: &str,
+        replaceable: &Replaceable,
         begin: impl FnOnce() -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let repository = self.repository;
         let checkout = (!repository.is_bare())
-            .then(|| Checkout::prepare(repository, &merge.before, &merge.after));
+            .then(|| Checkout::prepare(repository, &merge.before, &merge.after, replaceable));
         let checkout = checkout.transpose()?;
         if repository.resolve(None)? != merge.before || repository.current_branch()? != self.name {
             return Err(WorkspaceError::Moved.into());

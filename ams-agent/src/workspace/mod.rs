@@ -17,6 +17,7 @@ mod filtering;
 mod filters;
 mod git;
 mod git_dir;
+mod helpers;
 mod history;
 mod ignored;
 mod index;
@@ -29,6 +30,7 @@ mod merge;
 mod parked;
 mod patch;
 mod pool;
+mod push;
 mod quarantine;
 mod remnants;
 mod replica;
@@ -36,6 +38,7 @@ mod repository;
 mod save;
 mod saved;
 pub mod settings;
+mod signing;
 mod standing;
 mod stores;
 mod trash;
@@ -48,6 +51,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use branch::side_refs;
+pub use checkout::Replaceable;
 pub use discard::Discarded;
 pub use drafts::{Draft, Drafts};
 pub use extras::Extras;
@@ -56,7 +60,7 @@ pub use git_dir::is_hook;
 pub use landing::{Landing, Lands};
 pub use listing::plain_files;
 pub use look::Seen;
-pub use merge::{Merge, MergeTarget};
+pub use merge::{Merge, MergeTarget, Style};
 pub use patch::{PATCH_BYTES, Patch, statistics};
 pub use pool::{Pool, Workspace};
 pub use repository::{Repository, path_key};
@@ -123,10 +127,8 @@ pub enum WorkspaceError {
     BeneathLink(PathBuf),
     #[error("{0} is a pipe, on which git would wait for ever: remove it")]
     Pipe(PathBuf),
-    #[error("the checkout has uncommitted changes ({0}): commit or stash them, and merge again")]
-    DirtyCheckout(String),
     #[error(
-        "the merge would overwrite your {0}, so nothing was changed: move that, and merge again"
+        "the merge would overwrite your {0}, so nothing was changed: commit or stash that, or move it, and merge again"
     )]
     InTheWay(String),
     #[error("the checkout is in the middle of a {0}: finish or abort that, and merge again")]
@@ -152,6 +154,14 @@ pub enum WorkspaceError {
          with `git merge --squash {branch}` and `git add --renormalize .`, and commit it yourself"
     )]
     Unfiltered { branch: String, files: String },
+    #[error(
+        "git's setting {0} names a file in the repository, which an attempt can write: move that file out"
+    )]
+    OwnProgram(String),
+    #[error(
+        "the origin rejected the push, and ams never forces one; `--branch NAME` makes a new branch:\n{0}"
+    )]
+    Rejected(String),
     #[error("the checkout is only partly updated: {0}; the same `ams merge` finishes it")]
     HalfLanded(Box<Self>),
 }

@@ -188,7 +188,7 @@ impl Repository {
         self.git_at(tree).env("GIT_WORK_TREE", tree)
     }
 
-    fn git_at(&self, directory: &Path) -> Git {
+    pub(super) fn git_at(&self, directory: &Path) -> Git {
         let git = Git::new(directory).env("GIT_DIR", &self.git_dir);
         match &self.quarantine {
             Some(objects) => git

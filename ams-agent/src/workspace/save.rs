@@ -11,7 +11,8 @@ use super::look::Seen;
 use super::quarantine::Quarantine;
 use super::remnants::{Remnants, UNNAMED};
 use super::repository::Refs;
-use super::saved::{Place, SaveTo, Saved};
+use super::saved::{Place, SaveTo, Saved, UNCOMMITTED};
+use super::signing::User;
 use super::tree::Files;
 use super::tries::Tries;
 use super::work_tree::{Start, WorkTree};
@@ -125,6 +126,7 @@ impl Saving<'_> {
     fn submodules(&mut self) -> Result<Saved> {
         let mut all = Saved {
             base: Some(self.start.base.clone()),
+            dirty: self.start.dirty.clone(),
             ..Saved::default()
         };
         for (name, inner) in self.work_tree.submodules(self.start)? {
@@ -207,7 +209,7 @@ impl Saving<'_> {
             remnants.staged(&head, written.staged);
             aside = written.aside;
             if let Some(tree) = written.tree {
-                tip = self.commit_files(quarantine, &tree, base, &head)?;
+                tip = self.commit_files(quarantine, &tree, base, &head, &mut saved)?;
             }
         }
         // The command made its commits on a branch, and then went back to where it began.
@@ -327,6 +329,7 @@ impl Saving<'_> {
         tree: &str,
         base: &str,
         head: &str,
+        saved: &mut Saved,
     ) -> Result<String> {
         let repository = &quarantine.repository;
         let shared = match head == base {
@@ -345,11 +348,16 @@ impl Saving<'_> {
         } else {
             &[head, base]
         };
-        repository.commit(
-            tree,
-            parents,
-            &format!("Uncommitted work of attempt {}", self.to.id),
-        )
+        let title = self
+            .to
+            .title
+            .map(|title| format!("{title}\n\n"))
+            .unwrap_or_default();
+        let message = format!("{title}{UNCOMMITTED} {}", self.to.id);
+        let (commit, failure) =
+            repository.commit_signed(tree, parents, &message, User::MayBeAway)?;
+        saved.notes.extend(failure);
+        Ok(commit)
     }
 
     fn filter(

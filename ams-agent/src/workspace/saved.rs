@@ -1,5 +1,6 @@
 //! What a save is given, and what it leaves.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -9,12 +10,15 @@ use super::listing::{Name, shown};
 use crate::types::id::AttemptId;
 use crate::util::path::StoredPath;
 
+/// How the message of the commit that holds such work starts.
+pub(super) const UNCOMMITTED: &str = "Uncommitted work of attempt";
 /// The most of a warning's cause that is kept.
 const CAUSE_BYTES: usize = 500;
 
 #[derive(Clone, Copy)]
 pub struct SaveTo<'a> {
     pub id: &'a AttemptId,
+    pub title: Option<&'a str>,
     /// Takes what git cannot hold.
     pub aside: &'a Path,
     /// The commit in the attempt's record.
@@ -65,6 +69,9 @@ pub struct Saved {
     /// What is worth a line, and no warning.
     #[serde(default)]
     pub notes: Vec<String>,
+    /// The caller's edited files that `--dirty` gave it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub dirty: BTreeSet<Name>,
     #[serde(skip)]
     pub ignored: Ignored,
     /// The same for the next attempt, with each large directory but the dependencies.
@@ -75,6 +82,12 @@ pub struct Saved {
 impl Saved {
     pub fn holds_work(&self) -> bool {
         self.commit.is_some() || !self.side_refs.is_empty() || self.set_aside || self.pack.is_some()
+    }
+
+    pub fn has_work_in_submodules(&self) -> bool {
+        self.submodules
+            .iter()
+            .any(|(_, inner)| inner.commit.is_some())
     }
 
     /// Git's words may quote what the attempt wrote.

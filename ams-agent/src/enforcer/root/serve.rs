@@ -35,14 +35,19 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// Only root and `group` may connect. From here on SIGTERM, SIGINT and SIGCHLD are blocked, and
+    /// Only root and `group` may connect. From here on SIGTERM, SIGINT, SIGHUP and SIGCHLD are blocked, and
     /// the process must stay without threads.
     pub fn bind(path: &Path, group: Option<u32>) -> Result<Self> {
         ensure!(geteuid().is_root(), "the host agent must run as root");
         programs::Programs::load()?;
         let describe = || format!("cannot listen on {}", path.display());
         let (listener, lock) = listen(path, group).with_context(describe)?;
-        let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGCHLD]);
+        let signals = SigSet::from_iter([
+            Signal::SIGTERM,
+            Signal::SIGINT,
+            Signal::SIGHUP,
+            Signal::SIGCHLD,
+        ]);
         signals.thread_block()?;
         Ok(Self {
             listener,
@@ -56,8 +61,8 @@ impl Agent {
     }
 
     /// Serves until SIGTERM or SIGINT, or until `keep_going`, asked whenever a child has ended,
-    /// says no. It reaps no child but its sessions, and may be called again.
-    pub fn run(&mut self, mut keep_going: impl FnMut() -> bool) -> Result<()> {
+    /// says no. It reaps no child but its sessions, and may be called again. SIGHUP calls `reload`.
+    pub fn run(&mut self, mut keep_going: impl FnMut() -> bool, reload: impl Fn()) -> Result<()> {
         loop {
             let mut fds = [&self.listener.as_fd(), &self.signals.as_fd()]
                 .map(|fd| PollFd::from_borrowed_fd(*fd, PollFlags::IN));
@@ -66,7 +71,9 @@ impl Agent {
                 let running =
                     |pid: &Pid| matches!(waitpid(Some(*pid), WaitOptions::NOHANG), Ok(None));
                 self.sessions.retain(|pid, _| running(pid));
-                if signal.ssi_signo != Signal::SIGCHLD as u32 || !keep_going() {
+                if signal.ssi_signo == Signal::SIGHUP as u32 {
+                    reload();
+                } else if signal.ssi_signo != Signal::SIGCHLD as u32 || !keep_going() {
                     return Ok(());
                 }
             }

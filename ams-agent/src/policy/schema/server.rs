@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::Section;
 use super::secret_ref::SecretRef;
-use super::values::{BaseDir, Identifier, PathText, VariableName};
+use super::values::{BaseDir, HttpUrl, Identifier, PathText, VariableName};
 use crate::policy::error::Faults;
 use crate::policy::layers::Located;
 use crate::types::settings;
@@ -28,6 +28,8 @@ pub struct Server {
     tls_cert: Option<Located<PathText>>,
     /// The API's private key, in PEM.
     tls_key: Option<Located<PathText>>,
+    /// Where other servers that share the ledger reach this one.
+    url: Option<HttpUrl>,
     /// The API's callers, by name.
     pub tenants: BTreeMap<Identifier, Located<Tenant>>,
 }
@@ -42,6 +44,10 @@ pub struct Tenant {
     repos: BTreeMap<Identifier, PathText>,
     /// How many of the tenant's attempts may run at once.
     concurrent_attempts: Option<NonZeroU32>,
+    /// How many requests each server takes from the tenant in a minute. Default: any number.
+    requests_per_minute: Option<NonZeroU32>,
+    /// How many runs the tenant may make in 30 days, for which evidence is kept. Default: any number.
+    stored_runs: Option<NonZeroU32>,
     /// Applies to this tenant's attempts, after the repository's section.
     pub policy: Section,
 }
@@ -76,6 +82,8 @@ impl Server {
                 token,
                 repos: repos.collect(),
                 concurrent_attempts: tenant.concurrent_attempts,
+                requests_per_minute: tenant.requests_per_minute,
+                stored_runs: tenant.stored_runs,
             };
             tenants.insert(name.0.clone(), resolved);
         }
@@ -85,6 +93,7 @@ impl Server {
             socket_group: self.socket_group.as_ref().map(|group| group.0.clone()),
             user: self.user.as_ref().map(|user| user.0.clone()),
             tls,
+            url: self.url.as_ref().map(|url| url.0.clone()),
             tenants,
         }
     }

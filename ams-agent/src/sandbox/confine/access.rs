@@ -82,6 +82,8 @@ pub(super) struct Entry {
     pub is_directory: bool,
     /// What stands in for the real path in a view.
     pub source: Option<PathBuf>,
+    /// Whether it has a mount of its own, which cannot be renamed, and this right whatever lies above.
+    pub is_pinned: bool,
 }
 
 /// What backs [`SCRATCH`] in a view.
@@ -152,10 +154,45 @@ impl Access {
             right,
             is_directory: metadata.is_dir(),
             source: None,
+            is_pinned: false,
         });
-        let is_settled = held.right == Right::Hidden || held.source.is_some();
+        let is_settled = held.right == Right::Hidden || held.source.is_some() || held.is_pinned;
         if !is_settled && (right == Right::Hidden || right > held.right) {
             held.right = right;
+        }
+    }
+
+    /// Keeps the real `path` as it is, though the attempt can write `top`. That takes a view. A missing
+    /// one becomes an empty directory.
+    pub fn pin(&mut self, top: &Path, path: &Path) {
+        let between = path.ancestors().skip(1).take_while(|above| *above != top);
+        let right = if path.exists() {
+            Right::Read
+        } else {
+            Right::Hidden
+        };
+        for (path, right) in between
+            .map(|above| (above, Right::Write))
+            .chain([(path, right)])
+        {
+            let is_within_pinned = path
+                .ancestors()
+                .filter_map(|above| self.rights.get(above))
+                .any(|entry| entry.is_pinned && entry.right < Right::Write);
+            let entry = Entry {
+                right,
+                is_directory: !path.is_file(),
+                source: None,
+                is_pinned: true,
+            };
+            if !is_within_pinned
+                && self
+                    .rights
+                    .get(path)
+                    .is_none_or(|held| held.right != Right::Hidden)
+            {
+                self.rights.insert(path.to_owned(), entry);
+            }
         }
     }
 
@@ -171,6 +208,7 @@ impl Access {
         let inherited = self.inherited(path).unwrap_or(Right::Hidden);
         match own {
             Some(own) if own.right == Right::Hidden || own.source.is_some() => Right::Hidden,
+            Some(own) if own.is_pinned => own.right,
             Some(own) => own.right.max(inherited),
             None => inherited,
         }
@@ -190,7 +228,7 @@ impl Access {
         self.rights.iter().filter_map(|(path, entry)| {
             let inherited = self.inherited(path).unwrap_or(Right::Hidden);
             let needed = match entry.right {
-                _ if entry.source.is_some() => true,
+                _ if entry.source.is_some() || entry.is_pinned => true,
                 Right::Hidden => inherited != Right::Hidden,
                 Right::Enter => inherited == Right::Hidden,
                 right => right > inherited,

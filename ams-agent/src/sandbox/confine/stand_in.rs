@@ -21,6 +21,7 @@ impl Access {
             right,
             is_directory,
             source: Some(in_real_directory(source)),
+            is_pinned: false,
         };
         self.rights.insert(at.to_owned(), entry);
     }

@@ -1,6 +1,8 @@
 //! What no attempt may change, whatever directory it is started in.
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::layout::caller_home;
@@ -12,10 +14,15 @@ use crate::store::layout::StateDir;
 use crate::util::links::{resolve, way_to};
 
 const HOME: &str = "your home directory";
+const NAMED: &str = "the policy that --policy names";
+const PRESET: &str = "a preset of the policy";
+const SECRET: &str = "a secret that the policy names";
 
 pub struct Guard {
     /// Each real path, and what it is in words. The home directory comes first.
     protected: Vec<(PathBuf, &'static str)>,
+    /// The real path of a policy that only `--policy` names, and of the directory for its presets.
+    named: Option<[PathBuf; 2]>,
     hidden: Vec<PathBuf>,
     state: PathBuf,
     /// Where a repository or an attempt decides what the files are.
@@ -31,15 +38,20 @@ impl Guard {
         caller_home().inspect(|home| protect(home, HOME));
         protect(state.root(), "ams's state directory");
         // Also where there is none yet: the next run would obey one that was put there.
-        for path in policy.source.iter().cloned().chain(Policy::locations()) {
+        for path in Policy::locations() {
             protect(&path, "the policy");
             protect(&Policy::presets_beside(&path), "the policy's presets");
         }
+        let named = policy
+            .source
+            .as_ref()
+            .map(|path| [path.clone(), Policy::presets_beside(path)]);
+        named.iter().flatten().for_each(|path| protect(path, NAMED));
         for path in &policy.known_presets.files {
-            protect(path, "a preset of the policy");
+            protect(path, PRESET);
         }
         for path in &policy.secret_files {
-            protect(path, "a secret that the policy names");
+            protect(path, SECRET);
         }
         dirs.real_repository()
             .inspect(|path| protect(path, "the real repository"));
@@ -65,6 +77,7 @@ impl Guard {
                 .filter(|path| !holds_home(path))
                 .collect(),
             protected,
+            named: named.map(|paths| paths.map(|path| real(&path))),
             hidden: hidden.chain([state.root().to_owned()]).collect(),
             state: real(state.root()),
             is_tenant: policy.tenant.is_some(),
@@ -118,6 +131,17 @@ impl Guard {
         own: &[PathBuf],
     ) -> Option<String> {
         let in_state = real(path).starts_with(&self.state) && !own.iter().any(|own| own == path);
+        if !in_state
+            && own.iter().any(|own| own == path)
+            && access.backing.is_some()
+            && let Some(pinned) = self.pinned_in(&real(path))
+        {
+            access.add(path, Right::Write);
+            pinned
+                .iter()
+                .for_each(|inner| access.pin(&real(path), inner));
+            return None;
+        }
         // Before ABI 9, a socket that can be seen can be reached.
         let has_sockets = own.iter().any(|own| own == path)
             && is_scratch(path)
@@ -158,6 +182,28 @@ impl Guard {
             "the attempt cannot write to {}{but}: {reason}. Move that, or work in another directory",
             path.display()
         ))
+    }
+
+    /// All that `directory` holds of a policy that lies in it, if mounts can keep that as it is and nothing else is in the way.
+    fn pinned_in(&self, directory: &Path) -> Option<BTreeSet<&Path>> {
+        let [_, presets] = self
+            .named
+            .as_ref()
+            .filter(|[file, _]| file.starts_with(directory) && !is_scratch(directory))?;
+        let can_pin = |path: &Path| match path.symlink_metadata() {
+            // A link can be replaced, and a second name written through.
+            Ok(found) => found.is_dir() || found.is_file() && found.nlink() == 1,
+            Err(_) => path == presets,
+        };
+        let held = self
+            .protected
+            .iter()
+            .filter(|(path, _)| path.starts_with(directory));
+        held.map(|(path, what)| {
+            ([NAMED, PRESET, SECRET].contains(what) && path != directory && can_pin(path))
+                .then_some(&**path)
+        })
+        .collect()
     }
 
     fn held_by(&self, directory: &Path) -> Option<&'static str> {

@@ -10,11 +10,12 @@ pub mod viewer;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 
-use rustix::fs::{FileType, fstat};
+use rustix::fs::{FileType, MemfdFlags, fstat, memfd_create};
 use rustix::net::{AddressFamily, SocketType, sockopt};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout, stderr, stdin, stdout};
@@ -38,6 +39,17 @@ impl Streams {
         let null = File::options().read(true).write(true).open("/dev/null")?;
         let pipe = output.pipe_to(to.unwrap_or(null.as_fd()))?;
         Ok(Self([null.into(), pipe.try_clone()?, pipe]))
+    }
+
+    /// In memory, where no other process finds it.
+    pub fn with_input(&self, text: &str) -> io::Result<Self> {
+        let input = File::from(memfd_create("stdin", MemfdFlags::CLOEXEC)?);
+        input.write_all_at(text.as_bytes(), 0)?;
+        Ok(Self([
+            input.into(),
+            self.0[1].try_clone()?,
+            self.0[2].try_clone()?,
+        ]))
     }
 
     pub fn fds(&self) -> [BorrowedFd<'_>; 3] {

@@ -123,6 +123,7 @@ impl Ledger {
                 repo: None,
                 base: None,
                 chain: None,
+                created_at: jiff::Timestamp::now(),
             }),
         }
     }

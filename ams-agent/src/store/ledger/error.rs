@@ -36,6 +36,10 @@ pub enum LedgerError {
         "{0} requests are pending, which is the limit: wait until the operator has answered some"
     )]
     TooManyRequests(usize),
+    #[error(
+        "this tenant has made its {0} runs of the last 30 days: execute one of those again, or ask the operator to raise `stored_runs`"
+    )]
+    TooManyRuns(u32),
     #[error("the run id {0} is taken: choose another")]
     RunTaken(RunId),
     #[error("there is no attempt {0}: `ams list` shows them")]

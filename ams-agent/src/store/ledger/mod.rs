@@ -7,6 +7,7 @@ mod error;
 mod requests;
 mod runs;
 mod server;
+mod servers;
 mod shared;
 mod sqlite;
 mod store;

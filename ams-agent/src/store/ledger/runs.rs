@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::store::{Row, Value};
 use super::{Ledger, LedgerError, Result};
 use crate::types::id::RunId;
 
@@ -13,6 +14,7 @@ pub struct Run {
     pub repo: Option<String>,
     pub base: Option<String>,
     pub chain: Option<serde_json::Value>,
+    pub created_at: Timestamp,
 }
 
 impl Ledger {
@@ -27,7 +29,7 @@ impl Ledger {
                 run.repo.as_deref().into(),
                 run.base.as_deref().into(),
                 chain.as_deref().into(),
-                Timestamp::now().as_microsecond().into(),
+                run.created_at.as_microsecond().into(),
             ],
         )?;
         match made {
@@ -36,18 +38,61 @@ impl Ledger {
         }
     }
 
+    /// Refuses it if the tenant has made `most` since that time. One that exists is refused as such.
+    pub fn create_run_within(&self, run: &Run, most: u32, since: Timestamp) -> Result<()> {
+        self.store.transaction(|store| {
+            self.create_run(run)?;
+            let sql = "SELECT COUNT(*) FROM runs WHERE tenant = $1 AND created_at >= $2";
+            match store.number(
+                sql,
+                &[run.tenant.as_deref().into(), since.as_microsecond().into()],
+            )? > most.into()
+            {
+                true => Err(LedgerError::TooManyRuns(most)),
+                false => Ok(()),
+            }
+        })
+    }
+
     pub fn run(&self, id: &RunId) -> Result<Option<Run>> {
-        let sql = "SELECT tenant, repo, base, chain FROM runs WHERE run_id = $1";
-        let Some(row) = self.store.query(sql, &[id.as_str().into()])?.pop() else {
-            return Ok(None);
+        Ok(self.runs("run_id = $1", &[id.as_str().into()])?.pop())
+    }
+
+    /// The oldest first, and whether there are more.
+    pub fn runs_of_tenant(&self, tenant: &str, skip: u32, limit: u32) -> Result<(Vec<Run>, bool)> {
+        let values = [
+            tenant.into(),
+            (i64::from(limit) + 1).into(),
+            i64::from(skip).into(),
+        ];
+        let mut runs = self.runs(
+            "tenant = $1 AND chain IS NOT NULL ORDER BY created_at, run_id LIMIT $2 OFFSET $3",
+            &values,
+        )?;
+        let has_more = runs.len() > limit as usize;
+        runs.truncate(limit as usize);
+        Ok((runs, has_more))
+    }
+
+    fn runs(&self, condition: &str, values: &[Value]) -> Result<Vec<Run>> {
+        let run = |row: &Row| {
+            Ok(Run {
+                id: serde_json::from_value(row.get::<String>(0)?.into())?,
+                tenant: Some(row.get::<String>(1)?).filter(|name| !name.is_empty()),
+                repo: row.get(2)?,
+                base: row.get(3)?,
+                chain: row
+                    .get::<Option<String>>(4)?
+                    .as_deref()
+                    .map(serde_json::from_str)
+                    .transpose()?,
+                created_at: Timestamp::from_microsecond(row.get(5)?)
+                    .map_err(|error| LedgerError::Entry(error.to_string()))?,
+            })
         };
-        let chain = row.get::<Option<String>>(3)?;
-        Ok(Some(Run {
-            id: id.clone(),
-            tenant: Some(row.get::<String>(0)?).filter(|name| !name.is_empty()),
-            repo: row.get(1)?,
-            base: row.get(2)?,
-            chain: chain.as_deref().map(serde_json::from_str).transpose()?,
-        }))
+        let sql = format!(
+            "SELECT run_id, tenant, repo, base, chain, created_at FROM runs WHERE {condition}"
+        );
+        self.store.query(&sql, values)?.iter().map(run).collect()
     }
 }

@@ -164,6 +164,7 @@ fn tenants_have_their_own_runs_and_quotas(ledger: &Ledger) {
         repo: Some("shop".into()),
         base: None,
         chain: Some(serde_json::json!([{"command": ["\0'"]}])),
+        created_at: jiff::Timestamp::UNIX_EPOCH,
     };
     ledger.create_run(&run).unwrap();
     assert_eq!(ledger.run(&run.id).unwrap().as_ref(), Some(&run));

@@ -36,6 +36,8 @@ pub struct Server {
     /// A name or a number.
     pub user: Option<String>,
     pub tls: Option<Tls>,
+    /// Where the other servers of a shared ledger reach this one.
+    pub url: Option<String>,
     pub tenants: BTreeMap<String, Tenant>,
 }
 
@@ -46,11 +48,13 @@ pub struct Tls {
     pub key: PathBuf,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Deserialize, serde::Serialize)]
 pub struct Tenant {
     pub token: SecretSource,
     pub repos: BTreeMap<String, PathBuf>,
     pub concurrent_attempts: Option<NonZeroU32>,
+    pub requests_per_minute: Option<NonZeroU32>,
+    pub stored_runs: Option<NonZeroU32>,
 }
 
 /// Stands in a [`HomeFile`] for the value of a secret's variable, which only the gateway knows.

@@ -1,0 +1,148 @@
+//! `ams push`: a merge's gates, and then the branch goes to the origin.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::catalog::Catalog;
+use super::chain::manifests_of;
+use super::checks::Check;
+use super::gates::{Gates, LandingOptions, refusal_in, refuse, take_whole};
+use super::handle::Attempt;
+use crate::enforcer::client::Link;
+use crate::policy::{Checkout, Remote, doubt_about_push};
+use crate::store::manifest::Push;
+use crate::types::id::AttemptId;
+use crate::types::record::Record;
+use crate::util::progress::with_progress;
+use crate::workspace::{At, Landing, Lands, MergeTarget, Style};
+
+pub struct Pushed {
+    pub branch: String,
+    /// The branch that the checkout has, if any.
+    pub target: Option<String>,
+    pub origin: Option<Remote>,
+}
+
+/// `name` is the branch on the origin. The inner error is why nothing was pushed.
+pub fn push(
+    catalog: &Catalog,
+    id: &AttemptId,
+    name: Option<&str>,
+    options: LandingOptions,
+    link: &mut Link,
+) -> Result<(Record, Result<Pushed, String>)> {
+    let attempt = take_whole(catalog, id, link)?;
+    let pushed = match send(catalog, &attempt, name, options, link) {
+        Ok(pushed) => Ok(pushed),
+        Err(error) => Err(refusal_in(error)?),
+    };
+    Ok((attempt.record(), pushed))
+}
+
+fn send(
+    catalog: &Catalog,
+    attempt: &Arc<Attempt>,
+    name: Option<&str>,
+    options: LandingOptions,
+    link: &mut Link,
+) -> Result<Pushed> {
+    let (id, record) = (&attempt.id, attempt.record());
+    if let Some(outcome) = record.outcome {
+        return refuse(format!("{id} is already {outcome}, so it is not pushed"));
+    }
+    let gates = Gates::open(catalog, attempt, options, ("push", "pushed"))?;
+    let Gates {
+        repository,
+        branch,
+        tip,
+        checks,
+        title,
+        ..
+    } = &gates;
+    let name = name.unwrap_or(branch);
+    ensure!(
+        repository.is_branch_name(name)?,
+        "{name:?} cannot be the name of a branch: give another to --branch"
+    );
+    let check_origin = || {
+        let urls = repository.push_urls()?;
+        ensure!(
+            !urls.is_empty(),
+            "the repository has no origin: `git remote add origin URL`"
+        );
+        for url in &urls {
+            if let Some(doubt) = doubt_about_push(
+                &Checkout::of(repository),
+                &attempt.state,
+                checks.policy(),
+                url,
+            )? {
+                return refuse(format!("not pushed: {doubt}"));
+            }
+        }
+        Ok(Remote::parse(&urls[0]))
+    };
+    check_origin()?;
+
+    let target = with_progress("waiting for a merge in this repository", || {
+        MergeTarget::lock(repository)
+    })?;
+    let scratch = attempt.state.new_scratch().at(attempt.state.root())?;
+    let landing = with_progress("computing the merge", || {
+        Landing::of(repository, branch, tip, &scratch.path().join("merge"))
+    })?;
+    if landing.lands == Lands::Nothing {
+        return refuse(format!(
+            "{} already has all of {branch}: push that with git",
+            target.name
+        ));
+    }
+    target.check_filtered(&landing)?;
+    let merged = target.commit(&landing, Style::Unseen)?;
+    gates.pass(
+        &[Check::Migrate, Check::Validate, Check::Health],
+        &merged.after,
+        link,
+    )?;
+
+    let chain = manifests_of(catalog, &record)?;
+    let commit = match options.squash {
+        true => {
+            // So that the answer to a review reaches the same pull request without force.
+            let earlier = chain
+                .iter()
+                .filter_map(|manifest| manifest.pushed.as_ref())
+                .find(|earlier| earlier.branch == name);
+            let earlier = earlier
+                .map(|earlier| &*earlier.commit)
+                .filter(|commit| repository.has_commit(commit).unwrap_or(false));
+            target.squash_apart(&landing, earlier, options.message.or(title.as_deref()))?
+        }
+        false => tip.clone(),
+    };
+    // The checks may have taken long, and an attempt in place may have run meanwhile.
+    let origin = check_origin()?;
+    repository.push(&commit, name)?;
+    if !options.squash {
+        gates.warn_of_unsigned(&commit, &landing.before);
+    }
+    if chain
+        .iter()
+        .filter_map(|manifest| manifest.saved.as_ref())
+        .any(|saved| saved.has_work_in_submodules())
+    {
+        log::warn!("warning: its work in submodules is not pushed: push {branch} in each of them");
+    }
+    attempt.file(|manifest| {
+        manifest.pushed = Some(Push {
+            branch: name.to_owned(),
+            commit,
+        })
+    })?;
+    Ok(Pushed {
+        branch: name.to_owned(),
+        target: Some(target.name.clone()).filter(|name| name != "HEAD"),
+        origin,
+    })
+}
