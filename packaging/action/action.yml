@@ -66,7 +66,7 @@ runs:
         if [ -s "$record" ]; then
           cd "$RUNNER_TEMP"
           printf 'id=%s\nrecord=%s\n' "$id" "$record" >> "$GITHUB_OUTPUT"
-          "$ams" report "$id" --markdown "${policy[@]}" 2>&1 >> "$GITHUB_STEP_SUMMARY" || true
+          { "$ams" report "$id" --markdown "${policy[@]}" >> "$GITHUB_STEP_SUMMARY"; } 2>&1 || true
           if [ "$INPUT_MODE" = audit ]; then "$ams" policy suggest "$id" "${policy[@]}" 2>&1 || true; fi
         fi
         printf '\n::%s::\n' "$token"

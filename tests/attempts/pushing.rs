@@ -115,7 +115,7 @@ fn it_goes_only_where_it_went_at_first_sight_until_the_operator_accepts_another_
     for change in [
         "remote.origin.url ../other.git",
         "remote.origin.pushurl ../other.git",
-        "url.../other.git.pushInsteadOf ../origin.git",
+        "url.$PWD/../other.git.pushInsteadOf ../origin.git",
     ] {
         let lab = lab_with_repo();
         work(&lab, "none", "touch a");

@@ -78,7 +78,7 @@ fn no_program_of_the_repositorys_signs() {
     let lab = Lab::as_user();
     let root = lab.repo();
     let planted = format!("#!/bin/sh\ntouch {:?}\n", lab.path("home/ran"));
-    lab.commit(&[("bin/ssh-keygen", &planted)]);
+    lab.commit(&[("bin/ssh-keygen", &planted), ("tools/sign", &planted)]);
     let outside = lab.write("home/other-signer", &planted);
     sign_commits(&lab);
     lab.add_to_path(root.join("bin"));
@@ -86,7 +86,7 @@ fn no_program_of_the_repositorys_signs() {
     work(&lab, "x", "touch x");
     lab.ams("merge --squash").run().ok().never("signed");
     lab.git(["config", "--unset", "gpg.ssh.program"]);
-    for program in ["bin/ssh-keygen".into(), root.join("bin/ssh-keygen")] {
+    for program in ["tools/sign".into(), root.join("bin/ssh-keygen")] {
         lab.git([
             "config",
             "--global",

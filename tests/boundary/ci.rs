@@ -55,7 +55,9 @@ fn kernel_a_policy_in_the_checkout_cannot_be_changed_and_leaves_the_rest_writabl
                 .never("cannot write to");
         }
         assert_eq!(lab.read("work/ci/ams/policy.yaml"), policy);
-        without_namespaces(|| run("touch other").fails().says("cannot write to"));
+        without_namespaces(|| {
+            run("touch other").fails().says("cannot write to");
+        });
         lab.sh("ln ci/ams/policy.yaml twin").run().ok();
         run("touch other").fails().says("cannot write to");
         lab.sh("mv twin real.yaml; ln -sf ../../real.yaml ci/ams/policy.yaml")
