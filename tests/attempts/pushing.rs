@@ -65,6 +65,11 @@ fn an_attempt_becomes_a_signed_squashed_commit_on_the_forge_with_no_credential_i
         );
     }
     lab.ams("push").run().ok().says("1 unsigned commit");
+    lab.ams("push --squash")
+        .run()
+        .ok()
+        .says("has this work already")
+        .says("1 unsigned commit");
     assert_eq!(
         on_forge(&lab, &bare, "rev-parse ams/x-a2"),
         lab.git(["rev-parse", "ams/x-a2"])
@@ -158,6 +163,8 @@ fn no_ssh_of_the_repositorys_is_run_and_large_files_go_along() {
     lab.ams("push").env("PATH", path).run().ok();
     on_forge(&lab, &bare, "rev-parse ams/x-a1");
     sh(&lab, "git config core.sshCommand $PWD/bin/ssh");
+    lab.ams("push").run().exits(1).says("ams approve r1");
+    lab.ams("approve r1").run().ok();
     lab.ams("push")
         .run()
         .exits(2)
@@ -178,4 +185,56 @@ fn no_ssh_of_the_repositorys_is_run_and_large_files_go_along() {
         ),
         "large"
     );
+    lab.commit(&[(".lfsconfig", "[lfs]\nurl = https://other.test/\n")]);
+    lab.ams("push").run().exits(1).says("look at .lfsconfig");
+}
+
+#[test]
+fn settings_that_steer_a_push_count_only_as_they_were_at_first_sight_or_were_approved() {
+    let (lab, _) = lab_with_origin();
+    sh(
+        &lab,
+        "git config core.sshCommand 'ssh -4'; cp .git/config ../config",
+    );
+    work(&lab, "x", EDIT);
+    lab.ams("push").run().ok();
+    for (change, named) in [
+        (
+            "core.sshCommand 'touch ~/ran; ssh'",
+            "look at core.sshcommand",
+        ),
+        ("credential.helper '!touch ~/ran'", "credential.helper"),
+        ("http.proxy other.test:80", "http.proxy"),
+        ("lfs.url https://other.test", "lfs.url"),
+        (
+            "remote.origin.url http://git.test:9999/acme/shop.git",
+            "is not the origin",
+        ),
+    ] {
+        lab.attempt("--here", &format!("git config {change}"))
+            .run()
+            .ok();
+        lab.ams("push x").run().exits(1).says(named);
+        sh(&lab, "cp ../config .git/config");
+    }
+    assert!(!lab.path("home/ran").exists());
+    sh(&lab, "git config core.sshCommand 'touch ~/ran; ssh'");
+    lab.ams("approve r1").run().ok();
+    lab.ams("push x").run().ok();
+    assert!(lab.path("home/ran").exists());
+}
+
+#[test]
+fn a_line_names_the_users_own_work_that_goes_along() {
+    let lab = lab_with_repo();
+    sh(
+        &lab,
+        "git clone -q --bare . ../origin.git; git remote add origin ../origin.git; git fetch -q; git commit -q --allow-empty -m mine; touch notes",
+    );
+    lab.attempt("--dirty", EDIT).run().ok();
+    lab.ams("push --squash")
+        .run()
+        .ok()
+        .says("went along: notes")
+        .says("1 commit of yours");
 }

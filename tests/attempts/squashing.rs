@@ -169,3 +169,30 @@ fn a_dirty_attempt_takes_the_place_of_the_edits_that_it_was_given_and_of_no_newe
         .says("overwrite your README.md");
     assert_eq!(lab.read("work/README.md"), "newer\n");
 }
+
+#[test]
+fn a_revert_gives_the_edits_back_and_edits_that_the_attempt_never_got_are_not_replaced() {
+    let lab = lab_with_repo();
+    lab.policy("workspace: {health: 'false'}");
+    sh(&lab, "echo draft | tee README.md notes; sleep 0.05");
+    lab.attempt("--dirty", "echo done > notes; touch new")
+        .run()
+        .ok();
+    lab.ams("merge").run().exits(1).says("reverts");
+    assert_eq!(
+        sh(&lab, "cat README.md notes; git status --porcelain"),
+        "draft\ndraft\n M README.md\n?? notes"
+    );
+
+    lab.policy("");
+    lab.attempt("--dirty --run-id idle", "true").run().ok();
+    lab.git(["commit", "--allow-empty", "-m", "moved"]);
+    lab.ams("continue -- sh -c 'echo theirs > README.md'")
+        .run()
+        .ok()
+        .says("left out");
+    lab.ams("merge idle-a2")
+        .run()
+        .exits(1)
+        .says("overwrite your README.md");
+}

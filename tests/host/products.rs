@@ -113,6 +113,7 @@ fn a_tenants_variables_exist_in_the_sandbox_alone_and_name_nothing_reserved() {
         "AMS_ENDPOINT",
         "HOME",
         "SSL_CERT_FILE",
+        "GIT_CONFIG_COUNT",
         "A=B",
         "",
     ] {
@@ -214,4 +215,30 @@ fn only_an_open_attempt_of_the_same_run_that_has_ended_is_continued() {
     go_on(other_run, &other.into()).refused(409, "not_finished");
     lab.ams("discard").arg(first.as_str().unwrap()).run().ok();
     go_on(&run, &first).refused(409, "cannot_continue");
+}
+
+#[test]
+fn an_attempt_in_place_is_not_continued_in_a_repository_that_it_pointed_to() {
+    let lab = lab_with(Extra {
+        server: "production_mode: false",
+        ..Extra::default()
+    });
+    let (acme, mine) = (served(&lab), lab.mkdir("workspaces/mine"));
+    let execute = format!("{}/chain/execute?wait=true", acme.run_of(&["true"]));
+    let first = acme
+        .post(&execute, json!({"execution_path": mine}))
+        .json(200);
+    let script = format!(
+        "echo 'gitdir: {}' > .git",
+        lab.path("srv/blog.git").display()
+    );
+    let second = acme
+        .post(
+            &execute,
+            json!({"continue": first["attempt_id"], "chain": [step("point", &script)]}),
+        )
+        .json(200);
+    assert_eq!(second["status"], "succeeded");
+    acme.post(&execute, json!({"continue": second["attempt_id"]}))
+        .refused(422, "invalid_execution_path");
 }

@@ -123,3 +123,16 @@ fn a_large_attempt_fits_a_pull_request_and_an_idle_one_has_no_empty_section() {
         .prints(r#"<section id="chain">"#)
         .prints("<code>proof</code>");
 }
+
+#[test]
+fn a_line_that_is_cut_does_not_pass_for_whole() {
+    let lab = Lab::new();
+    lab.repo();
+    lab.attempt("", "printf 'fine();%500s\\n' 'hidden();' > code")
+        .run()
+        .ok();
+    lab.ams("report --markdown")
+        .run()
+        .ok()
+        .prints("+fine(); … (108 more bytes)");
+}

@@ -19,6 +19,7 @@ use super::runs::{OwnRun, repository};
 use super::service::{Service, blocking};
 use super::{execution_path, forward, supervisor};
 use crate::attempt::{Continuing, RunSpec, StepSpec};
+use crate::store::manifest_file;
 use crate::types::id::AttemptId;
 use crate::types::record::Record;
 
@@ -71,6 +72,10 @@ pub async fn execute(
             &service.record(&id).await?,
             asked.execution_path.is_some(),
         )?;
+        // It may have changed what that directory is.
+        if let Some(directory) = worked_in_place(&service, id).await? {
+            execution_path::check(&service, &tenant, directory.into()).await?;
+        }
     }
     let (plan, (own, name)) = (
         Plan::from_stored(run.chain)?,
@@ -155,4 +160,16 @@ fn check_parent(service: &Service, parent: &Record, has_path: bool) -> Result<()
         )),
         None => return Ok(()),
     })
+}
+
+async fn worked_in_place(service: &Arc<Service>, id: AttemptId) -> Result<Option<String>> {
+    let service = service.clone();
+    blocking(move || {
+        let manifest = manifest_file::read(&service.state, &id)
+            .map_err(|error| Code::Internal.logged("the attempt's state cannot be read", error))?;
+        let in_place = manifest.filter(|manifest| manifest.repository.is_none());
+        let checkpoint = in_place.and_then(|manifest| manifest.checkpoint);
+        Ok(checkpoint.map(|checkpoint| checkpoint.directory.to_string_lossy().into_owned()))
+    })
+    .await
 }

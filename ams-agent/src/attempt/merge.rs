@@ -171,6 +171,13 @@ fn land(
             )
         };
         with_progress("reverting", revert).with_context(unchecked)?;
+        let edits = given_edits(catalog, attempt, repository)?;
+        if let Err(error) = edits.put_back(repository) {
+            let copies = edits.backup.display();
+            log::warn!(
+                "warning: not all your edits were put back: {error}; the rest are in {copies}"
+            );
+        }
     }
     Ok((
         Outcome::Reverted,
@@ -202,12 +209,8 @@ fn given_edits(catalog: &Catalog, attempt: &Attempt, checkout: &Repository) -> R
                 .as_ref()
                 .is_some_and(|paths| *paths.root == *checkout.root()),
         );
-        let names = manifest
-            .saved
-            .into_iter()
-            .filter(|_| is_here)
-            .flat_map(|saved| saved.dirty);
-        edits.given.extend(names.map(|name| (name, at)));
+        let names = manifest.saved_edits().filter(|_| is_here);
+        edits.given.extend(names.map(|name| (name.clone(), at)));
     }
     Ok(edits)
 }

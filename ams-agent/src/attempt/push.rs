@@ -1,5 +1,6 @@
 //! `ams push`: a merge's gates, and then the branch goes to the origin.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -10,12 +11,13 @@ use super::checks::Check;
 use super::gates::{Gates, LandingOptions, refusal_in, refuse, take_whole};
 use super::handle::Attempt;
 use crate::enforcer::client::Link;
-use crate::policy::{Checkout, Remote, doubt_about_push};
-use crate::store::manifest::Push;
+use crate::policy::{Checkout, Effective, Remote, doubt_about_push, doubt_about_settings};
+use crate::store::manifest::{Manifest, Push};
 use crate::types::id::AttemptId;
 use crate::types::record::Record;
 use crate::util::progress::with_progress;
-use crate::workspace::{At, Landing, Lands, MergeTarget, Style};
+use crate::util::text::{counted, some_of};
+use crate::workspace::{At, Landing, Lands, MergeTarget, Repository, Style};
 
 pub struct Pushed {
     pub branch: String,
@@ -65,25 +67,7 @@ fn send(
         repository.is_branch_name(name)?,
         "{name:?} cannot be the name of a branch: give another to --branch"
     );
-    let check_origin = || {
-        let urls = repository.push_urls()?;
-        ensure!(
-            !urls.is_empty(),
-            "the repository has no origin: `git remote add origin URL`"
-        );
-        for url in &urls {
-            if let Some(doubt) = doubt_about_push(
-                &Checkout::of(repository),
-                &attempt.state,
-                checks.policy(),
-                url,
-            )? {
-                return refuse(format!("not pushed: {doubt}"));
-            }
-        }
-        Ok(Remote::parse(&urls[0]))
-    };
-    check_origin()?;
+    check_origin(repository.root(), attempt, checks.policy())?;
 
     let target = with_progress("waiting for a merge in this repository", || {
         MergeTarget::lock(repository)
@@ -117,15 +101,37 @@ fn send(
             let earlier = earlier
                 .map(|earlier| &*earlier.commit)
                 .filter(|commit| repository.has_commit(commit).unwrap_or(false));
-            target.squash_apart(&landing, earlier, options.message.or(title.as_deref()))?
+            let commit =
+                target.squash_apart(&landing, earlier, options.message.or(title.as_deref()))?;
+            if earlier == Some(&commit) {
+                log::info!(
+                    "origin/{name} has this work already, and ams never forces: for a new commit, give another --branch"
+                );
+            }
+            commit
         }
         false => tip.clone(),
     };
     // The checks may have taken long, and an attempt in place may have run meanwhile.
-    let origin = check_origin()?;
+    let origin = check_origin(repository.root(), attempt, checks.policy())?;
+    let shared = repository.merge_base(&landing.before, tip)?;
+    let unpushed = shared.map_or(Ok(0), |shared| repository.unpushed_commits(&shared))?;
     repository.push(&commit, name)?;
-    if !options.squash {
-        gates.warn_of_unsigned(&commit, &landing.before);
+    gates.warn_of_unsigned(&commit, &landing.before);
+    let edits = chain.iter().flat_map(Manifest::saved_edits);
+    if let edits @ [_, ..] =
+        &Vec::from_iter(edits.map(|name| String::from_utf8_lossy(name).into_owned()))[..]
+    {
+        log::info!(
+            "your edits that --dirty took went along: {}",
+            some_of(edits.to_vec())
+        );
+    }
+    if unpushed > 0 {
+        log::info!(
+            "the work is built on {} of yours that the origin did not have",
+            counted(unpushed, "commit")
+        );
     }
     if chain
         .iter()
@@ -145,4 +151,29 @@ fn send(
         target: Some(target.name.clone()).filter(|name| name != "HEAD"),
         origin,
     })
+}
+
+/// Reads the repository's settings anew, and refuses any way that the operator has not accepted.
+fn check_origin(root: &Path, attempt: &Attempt, policy: &Effective) -> Result<Option<Remote>> {
+    let repository = Repository::open(root)?;
+    let (urls, checkout) = (repository.push_urls()?, Checkout::of(&repository));
+    ensure!(
+        !urls.is_empty(),
+        "the repository has no origin: `git remote add origin URL`"
+    );
+    let settings = [repository.push_settings(), repository.lfs_settings()?].concat();
+    let mut doubts = Vec::new();
+    for url in &urls {
+        doubts.extend(doubt_about_push(&checkout, &attempt.state, policy, url)?);
+    }
+    doubts.extend(doubt_about_settings(
+        &checkout,
+        &attempt.state,
+        policy,
+        &settings,
+    )?);
+    match doubts.is_empty() {
+        true => Ok(Remote::parse(&urls[0])),
+        false => refuse(format!("not pushed: {}", doubts.join("\n"))),
+    }
 }

@@ -11,7 +11,7 @@ use super::options::Context;
 use super::remote::Remote;
 use crate::store::ledger::Asker;
 use crate::util::outside::Outside;
-use crate::workspace::Repository;
+use crate::workspace::{PushSettings, Repository};
 
 /// A work tree, a bare repository, or a plain directory.
 pub struct Checkout {
@@ -24,6 +24,7 @@ pub struct Checkout {
     holder: PathBuf,
     origin: Option<Remote>,
     push_url: Option<String>,
+    pub(super) push_settings: PushSettings,
 }
 
 impl Checkout {
@@ -43,6 +44,7 @@ impl Checkout {
             holder: repository.root().to_owned(),
             origin: repository.origin_url().and_then(Remote::parse),
             push_url: repository.push_url().map(str::to_owned),
+            push_settings: repository.push_settings(),
         }
     }
 
@@ -73,6 +75,7 @@ impl Checkout {
             main: None,
             origin: None,
             push_url: None,
+            push_settings: Vec::new(),
         })
     }
 

@@ -44,7 +44,7 @@ pub use error::{MAX_RULES, PolicyError, Problem};
 pub use file::Policy;
 pub use load::{add_grants, asker, labels, load, load_for, suggest};
 pub use options::{Context, Options};
-pub use origin::{doubt_about_push, unused_origins};
+pub use origin::{doubt_about_push, doubt_about_settings, unused_origins};
 pub use presets::{Labels, Login, PresetName, Presets, SetUp, resuming};
 pub use remote::{Remote, SshAlias};
 pub use risk::Risk;

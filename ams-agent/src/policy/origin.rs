@@ -20,6 +20,8 @@ use crate::store::layout::StateDir;
 use crate::store::ledger::{Ledger, Request, RequestStatus};
 use crate::types::settings;
 use crate::util::fs::{create_once, entries, if_present, is_older};
+use crate::util::text::some_of;
+use crate::workspace::PushSettings;
 
 const AREA: &str = "remotes";
 /// The extension of a link beside each note, to the directory that the note is about.
@@ -30,6 +32,8 @@ struct Note {
     origin: Option<Remote>,
     /// It may be a path. Empty if there is none, and in notes of the first release.
     pushes_to: String,
+    /// The digest of the repository's settings that steer a push.
+    pushes_with: String,
 }
 
 /// The origin in force, and a notice if the repository names another.
@@ -86,14 +90,15 @@ pub fn doubt_about_push(
     policy: &Effective,
     url: &str,
 ) -> anyhow::Result<Option<String>> {
+    // Many fetch over one of these and push over the other.
+    let is_usual =
+        |now: &Remote| matches!((now.scheme(), now.port()), ("ssh", 22) | ("https", 443));
     let is_origin = Remote::parse(url)
         .zip(policy.origin.as_ref())
-        .is_some_and(|(now, origin)| now.identity() == origin.identity());
-    let (url, places) = (without_login(url), checkout.paths());
-    let first = places
-        .iter()
-        .find_map(|at| noted(state, at).transpose())
-        .transpose()?;
+        .is_some_and(|(now, origin)| {
+            now.same(origin) || now.identity() == origin.identity() && is_usual(&now)
+        });
+    let (url, first) = (without_login(url), nearest_note(checkout, state)?);
     if is_origin || first.is_some_and(|first| first.pushes_to == url) {
         return Ok(None);
     }
@@ -102,6 +107,39 @@ pub fn doubt_about_push(
         ask(checkout, state, &policy.ledger, &url, &change)?
             .map(|next| format!("{change}: {next}")),
     )
+}
+
+/// Why nothing may be pushed with these `settings`, if so. They must be as at first sight.
+pub fn doubt_about_settings(
+    checkout: &Checkout,
+    state: &StateDir,
+    policy: &Effective,
+    settings: &PushSettings,
+) -> anyhow::Result<Option<String>> {
+    let (now, first) = (digest(settings), nearest_note(checkout, state)?);
+    if settings.is_empty() || first.is_some_and(|first| first.pushes_with == now) {
+        return Ok(None);
+    }
+    let change = format!(
+        "the repository's own settings for a push are not those that ams remembers; look at {}",
+        some_of(settings.iter().map(|(name, _)| name.clone()))
+    );
+    let subject = format!("as reached with the settings {now}");
+    Ok(ask(checkout, state, &policy.ledger, &subject, &change)?
+        .map(|next| format!("{change}: {next}")))
+}
+
+/// A value may be a credential.
+fn digest(settings: &PushSettings) -> String {
+    hex::encode(&Sha256::digest(serde_json::json!(settings).to_string())[..16])
+}
+
+/// The nearest wins: whoever can edit `.git` chooses the places after it.
+fn nearest_note(checkout: &Checkout, state: &StateDir) -> io::Result<Option<Note>> {
+    let mut places = checkout.paths().into_iter();
+    places
+        .find_map(|at| noted(state, &at).transpose())
+        .transpose()
 }
 
 /// A path stays as it is.
@@ -162,11 +200,10 @@ fn first_sight(
     attempt_follows: bool,
 ) -> io::Result<Option<Remote>> {
     let mut places = checkout.paths();
-    // The nearest note wins: whoever can edit `.git` chooses the places after it.
-    let earlier = places.iter().find_map(|at| noted(state, at).transpose());
-    let first = earlier.transpose()?.unwrap_or_else(|| Note {
+    let first = nearest_note(checkout, state)?.unwrap_or_else(|| Note {
         origin: current.clone(),
         pushes_to: checkout.push_url().map(without_login).unwrap_or_default(),
+        pushes_with: digest(&checkout.push_settings),
     });
     if first.origin.is_none() && !attempt_follows {
         return Ok(None);
@@ -204,20 +241,25 @@ fn file_for(state: &StateDir, place: &Path) -> PathBuf {
 fn noted(state: &StateDir, place: &Path) -> io::Result<Option<Note>> {
     let text = if_present(fs::read_to_string(file_for(state, place)))?;
     Ok(text.map(|text| {
-        let (origin, pushes_to) = text.split_once('\n').unwrap_or((&text, ""));
+        let mut lines = text.lines();
+        let mut next = || lines.next().unwrap_or_default();
         Note {
-            origin: Remote::parse(origin),
-            pushes_to: pushes_to.to_owned(),
+            origin: Remote::parse(next()),
+            pushes_with: next().to_owned(),
+            pushes_to: next().to_owned(),
         }
     }))
 }
 
 /// Never replaces a note.
-fn note(state: &StateDir, place: &Path, Note { origin, pushes_to }: &Note) -> io::Result<()> {
-    let text = format!(
-        "{}\n{pushes_to}",
-        origin.as_ref().map(Remote::to_string).unwrap_or_default()
-    );
+fn note(state: &StateDir, place: &Path, first: &Note) -> io::Result<()> {
+    let origin = first.origin.as_ref().map(Remote::to_string);
+    let text = [
+        &*origin.unwrap_or_default(),
+        &first.pushes_with,
+        &first.pushes_to,
+    ]
+    .join("\n");
     state.area(AREA)?;
     create_once(&file_for(state, place), &text)
 }

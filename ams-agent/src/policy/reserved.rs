@@ -26,6 +26,7 @@ impl Effective {
                 || name.contains("_HYPERDRIVE_LOCAL_CONNECTION_STRING_")
         });
         name.starts_with("AMS_")
+            || name.starts_with("GIT_CONFIG")
             || OWN.contains(&name)
             || leads_to_fork
             || self.secret_variables.contains(name)

@@ -146,7 +146,10 @@ fn block(patch: &[u8]) -> String {
             line.starts_with(b"GIT binary patch") || is_binary && !line.starts_with(b"diff --git ");
         if !is_binary {
             let line = for_log(&shown(line)).replace("````", "``` `");
-            text += &format!("{}\n", &line[..line.floor_char_boundary(ITEM_BYTES)]);
+            text += &match line.split_at(line.floor_char_boundary(ITEM_BYTES)) {
+                (whole, "") => format!("{whole}\n"),
+                (start, rest) => format!("{} … ({} more bytes)\n", start.trim_end(), rest.len()),
+            };
         }
     }
     let (fence, more) = (fence(&text, 3), lines.count());

@@ -196,6 +196,12 @@ impl Manifest {
         }
     }
 
+    /// The files whose edits `--dirty` took, if they went to its branch.
+    pub fn saved_edits(&self) -> impl Iterator<Item = &Vec<u8>> {
+        let with_work = self.saved.iter().filter(|saved| saved.commit.is_some());
+        with_work.flat_map(|saved| &saved.dirty)
+    }
+
     pub fn id(&self) -> &AttemptId {
         &self.first_record.attempt_id
     }

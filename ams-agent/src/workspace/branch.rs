@@ -53,7 +53,7 @@ impl Repository {
             .text()
     }
 
-    pub(super) fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
+    pub fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
         self.git().args(["merge-base", one, other]).text_if_any()
     }
 

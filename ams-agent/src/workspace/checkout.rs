@@ -37,6 +37,21 @@ pub struct Replaceable {
     pub backup: PathBuf,
 }
 
+impl Replaceable {
+    /// After a revert, which takes the edits away with the work that was built on them.
+    pub fn put_back(&self, repository: &Repository) -> Result<()> {
+        for name in self.given.keys() {
+            if let (reached, Some(found)) = look(&self.backup, name)?
+                && reached == name
+                && !found.is_dir()
+            {
+                place(&path_of(&self.backup, name), repository.root(), name)?;
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Holds git's lock on the index, so that nobody commits half of it.
 pub struct Checkout<'a> {
     repository: &'a Repository,
@@ -96,24 +111,27 @@ impl<'a> Checkout<'a> {
         Ok(())
     }
 
-    /// The attempt may have dropped a part of an edit.
+    /// The attempt may have dropped a part of an edit, and its work may be reverted.
     fn back_up(&self) -> Result<()> {
-        let ((names, backup), mut kept) = (&self.superseded, Vec::new());
+        let ((names, backup), mut copies, mut kept) = (&self.superseded, Vec::new(), Vec::new());
         for file in self.files.iter().filter(|file| names.contains(&file.name)) {
             let (own, copy) = (
                 path_of(self.repository.root(), &file.name),
                 path_of(backup, &file.name),
             );
+            remove_tree(&copy)?;
+            create_parent(&copy)?;
+            copy_tree(&own, &copy)?;
+            copies.extend(Some(copy).filter(|copy| !copy.is_symlink()));
             if !self
                 .staged(file)?
                 .is_some_and(|new| is_same(&new, &own).unwrap_or(false))
             {
-                remove_tree(&copy)?;
-                create_parent(&copy)?;
-                copy_tree(&own, &copy)?;
-                sync_beneath(backup, Some(copy).filter(|copy| !copy.is_symlink())).at(backup)?;
                 kept.push(shown(&file.name));
             }
+        }
+        if !copies.is_empty() {
+            sync_beneath(backup, copies).at(backup)?;
         }
         if !kept.is_empty() {
             log::info!(

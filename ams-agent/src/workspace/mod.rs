@@ -63,6 +63,7 @@ pub use look::Seen;
 pub use merge::{Merge, MergeTarget, Style};
 pub use patch::{PATCH_BYTES, Patch, statistics};
 pub use pool::{Pool, Workspace};
+pub use push::PushSettings;
 pub use repository::{Repository, path_key};
 pub use saved::{SaveTo, Saved};
 pub use standing::Standing;
