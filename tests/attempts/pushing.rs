@@ -194,7 +194,7 @@ fn settings_that_steer_a_push_count_only_as_they_were_at_first_sight_or_were_app
     let (lab, _) = lab_with_origin();
     sh(
         &lab,
-        "git config core.sshCommand 'ssh -4'; cp .git/config ../config",
+        "git config core.sshCommand 'ssh -4'; cp .git/config ~/config",
     );
     work(&lab, "x", EDIT);
     lab.ams("push").run().ok();
@@ -215,7 +215,7 @@ fn settings_that_steer_a_push_count_only_as_they_were_at_first_sight_or_were_app
             .run()
             .ok();
         lab.ams("push x").run().exits(1).says(named);
-        sh(&lab, "cp ../config .git/config");
+        sh(&lab, "cp ~/config .git/config");
     }
     assert!(!lab.path("home/ran").exists());
     sh(&lab, "git config core.sshCommand 'touch ~/ran; ssh'");
