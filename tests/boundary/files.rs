@@ -56,7 +56,8 @@ fn a_directory_that_holds_something_protected_is_never_writable() {
             format!("{CHECKS} can 'cat file'; cannot 'echo x > file'; cannot 'touch new'");
         lab.write("work/file", "");
         lab.write("work/ams.yaml", "version: 1");
-        lab.attempt("--policy ams.yaml", &read_only)
+        lab.attempt("", &read_only)
+            .env("AMS_POLICY", lab.path("work/ams.yaml"))
             .run()
             .ok()
             .says("holds the policy");

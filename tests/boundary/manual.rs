@@ -70,7 +70,7 @@ fn every_command_in_the_manual_is_understood() {
             };
             let own = words[start + 1..]
                 .iter()
-                .take_while(|word| !["--", "|", ">"].contains(&word.as_str()));
+                .take_while(|word| !["--", "|", ">", ">>"].contains(&word.as_str()));
             let own: Vec<_> = own.collect();
             if own
                 .first()

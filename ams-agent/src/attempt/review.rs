@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::catalog::{Catalog, Remarks};
 use crate::store::manifest::Manifest;
-use crate::store::manifest_file;
+use crate::store::{lock, manifest_file};
 use crate::types::record::Record;
 use crate::util::fs::if_present;
 use crate::util::progress::with_progress;
@@ -59,7 +59,7 @@ impl Review {
     fn look_ahead(&mut self, catalog: &Catalog) -> Result<()> {
         let is_running = !self.record.status.is_final();
         if self.record.branch.is_none()
-            && !(is_running && catalog.state.has(&self.record.attempt_id))
+            && !(is_running && lock::is_live(&catalog.state, &self.record.attempt_id)?)
         {
             return Ok(());
         }

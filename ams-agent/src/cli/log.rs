@@ -111,17 +111,7 @@ fn describe(event: &Event) -> String {
         Verdict::Unlisted => "unlisted",
     };
     let port = event.port.map(|port| format!(" port {port}"));
-    let details = [
-        port,
-        event.request.as_ref().map(|request| format!(" {request}")),
-        event
-            .program
-            .as_ref()
-            .map(|program| format!(" by {program}")),
-        (event.count > 1).then(|| format!(" ({}x)", event.count)),
-        (!event.reason.is_empty()).then(|| format!(": {}", event.reason)),
-    ];
-    let details: String = details.into_iter().flatten().collect();
+    let details = port.unwrap_or_default() + &event.details();
     let protocol = format!("{:?}", event.protocol).to_lowercase();
     format!(
         "{:.0}  {verdict}  {protocol:5}  {}{details}",

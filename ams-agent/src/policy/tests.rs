@@ -126,7 +126,7 @@ fn every_key_of_a_section_reaches_the_digest() {
         database.api_key_file database.api_url database.direct_url_env database.direct_url_file \
         database.expires_after database.name database.ready_timeout database.role \
         database.snapshot_max_age";
-    let samples = json!([true, false, 7, "2h", "2G", "NAME", "go", "none", "deny", "private", "ask", "read-only", "http://a.test", {"binding": "B"}]);
+    let samples = json!([true, false, 7, "2h", "2G", "NAME", "go", "none", "deny", "private", "ask", "read-only", "http://a.test", {"binding": "B"}, {"users.email": "NULL"}]);
     let digest = |policy: &Value| {
         let context = Context {
             remote: Remote::parse("https://git.test/x"),
@@ -140,8 +140,8 @@ fn every_key_of_a_section_reaches_the_digest() {
                 .digest,
         )
     };
-    let bases =
-        ["url_env", "url_file", "project_id"].map(|parent| json!({"database": {parent: "p"}}));
+    let bases = ["url_env", "url_file", "project_id", "path"]
+        .map(|parent| json!({"database": {parent: "p"}}));
     let counts = |section: &str, key: &str| {
         bases.iter().any(|base| {
             samples.as_array().unwrap().iter().any(|sample| {

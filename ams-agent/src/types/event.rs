@@ -81,6 +81,17 @@ pub fn place(host: &str, port: Option<u16>, protocol: Protocol) -> String {
 }
 
 impl Event {
+    /// What follows its destination in a line.
+    pub fn details(&self) -> String {
+        let parts = [
+            self.request.as_ref().map(|request| format!(" {request}")),
+            self.program.as_ref().map(|name| format!(" by {name}")),
+            (self.count > 1).then(|| format!(" ({}x)", self.count)),
+            (!self.reason.is_empty()).then(|| format!(": {}", self.reason)),
+        ];
+        parts.into_iter().flatten().collect()
+    }
+
     pub fn now(verdict: Verdict, host: String, port: Option<u16>, protocol: Protocol) -> Self {
         Self {
             time: Timestamp::now(),

@@ -70,13 +70,13 @@ pub fn draw(frame: &mut Frame, board: &Board) {
             Row::new([
                 text(request.id),
                 text(&request.rule),
-                text(&request.risk),
+                text(format_args!("risk: {}", request.risk)),
                 optional(request.asker.attempt_id.as_ref()),
             ])
         };
         let table = Table::new(
             board.requests.iter().map(row),
-            [Length(5), Fill(2), Length(8), Fill(1)],
+            [Length(5), Fill(2), Length(14), Fill(1)],
         )
         .row_highlight_style(Style::new().reversed());
         frame.render_stateful_widget(
@@ -178,15 +178,6 @@ fn draw_attempts(frame: &mut Frame, area: Rect, board: &Board) {
 
 fn connection(event: &Event) -> Line<'static> {
     let verdict = text(format_args!("{:9}", event.verdict.to_string()));
-    let details = [
-        event.request.as_ref().map(|request| format!(" {request}")),
-        event
-            .program
-            .as_ref()
-            .map(|program| format!(" by {program}")),
-        (event.count > 1).then(|| format!(" ({}x)", event.count)),
-        (!event.reason.is_empty()).then(|| format!(": {}", event.reason)),
-    ];
     Line::from_iter([
         match event.verdict {
             Verdict::Allowed => verdict.green(),
@@ -194,7 +185,7 @@ fn connection(event: &Event) -> Line<'static> {
             _ => verdict.yellow(),
         },
         text(place(&event.host, event.port, event.protocol)),
-        text(String::from_iter(details.into_iter().flatten())).dim(),
+        text(event.details()).dim(),
     ])
 }
 
