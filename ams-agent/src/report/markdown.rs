@@ -153,9 +153,10 @@ fn block(patch: &[u8]) -> String {
         }
     }
     let (fence, more) = (fence(&text, 3), lines.count());
-    let more = (more > 0)
-        .then(|| format!("\n{} left out.\n", counted(more as u64, "line")))
-        .unwrap_or_default();
+    let more = match more {
+        0 => String::new(),
+        _ => format!("\n{} left out.\n", counted(more as u64, "line")),
+    };
     if text.is_empty() {
         text
     } else {
