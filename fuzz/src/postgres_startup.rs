@@ -31,7 +31,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
 fn encode(startup: &Startup) -> BytesMut {
     let database = startup.database.as_deref().unwrap_or_default();
-    let own = [("user", startup.user.as_deref().unwrap_or_default()), ("database", database), ("options", &startup.options)];
+    let own = [
+        ("user", startup.user.as_deref().unwrap_or_default()),
+        ("database", database),
+        ("options", &startup.options),
+    ];
     let others = startup.parameters.iter().map(|(k, v)| (&**k, &**v));
     let mut packet = BytesMut::new();
     startup_message(own.into_iter().chain(others), &mut packet).expect("a field holds a NUL");

@@ -87,3 +87,18 @@ fn the_page_tells_what_the_attempt_did_and_its_commands_work() {
         .prints("Succeeded, and was merged")
         .never("ams discard");
 }
+
+#[test]
+fn a_continued_attempt_shows_its_chain_and_artifacts() {
+    let lab = Lab::new();
+    lab.repo();
+    lab.attempt("--run-id x --title 'Add coupons'", "echo one > a; exit 1")
+        .run()
+        .exits(1);
+    lab.ams("continue -- sh -c 'echo two > a; seq 99 > $AMS_ARTIFACTS/coverage.txt'")
+        .run()
+        .ok();
+    let page = Page::open(&lab, "x-a2", "continued");
+    page.shows("chain", &["x-a1", "failed", "Add coupons"]);
+    page.shows("artifacts", &["coverage.txt"]);
+}
