@@ -140,8 +140,14 @@ fn every_key_of_a_section_reaches_the_digest() {
                 .digest,
         )
     };
-    let bases = ["url_env", "url_file", "project_id", "path"]
-        .map(|parent| json!({"database": {parent: "p"}}));
+    let bases = [
+        json!({"url_env": "p"}),
+        json!({"url_file": "p"}),
+        json!({"project_id": "p"}),
+        json!({"path": "p"}),
+        json!({"url_env": "p", "provider": "local"}),
+    ]
+    .map(|parent| json!({"database": parent}));
     let counts = |section: &str, key: &str| {
         bases.iter().any(|base| {
             samples.as_array().unwrap().iter().any(|sample| {
