@@ -10,6 +10,7 @@ use super::table::{Goal, Row, Samples, Unit};
 
 pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
     let attempt = rig.hold(AMS, "true");
+    let without_grants = wakings(rig);
     let mut number = 0;
     let approvals = rig.turns(15, &[()], |()| {
         number += 1;
@@ -20,12 +21,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
         .ok();
         rig.time(1, &format!("ams approve r{number}"))
     });
-    let window = Duration::from_secs(rig.size(16, 1));
-    let wakings = rig.turns(3, &[()], |()| {
-        let (before, start) = (switches(rig), Instant::now());
-        std::thread::sleep(window);
-        switches(rig).saturating_sub(before) as f64 / start.elapsed().as_secs_f64()
-    });
+    let with_grants = wakings(rig);
     attempt.wait().ok();
     let alone = |columns: Vec<Samples>| [vec![Samples::new()], columns].concat();
     Ok(vec![
@@ -39,9 +35,24 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
             "Wake-ups of an idle attempt's processes",
             Unit::PerSecond,
             Goal::Under(1.0),
-            alone(wakings),
+            alone(without_grants),
+        ),
+        Row::new(
+            "The same while it holds grants",
+            Unit::PerSecond,
+            Goal::Under(1.0),
+            alone(with_grants),
         ),
     ])
+}
+
+fn wakings(rig: &Rig) -> Vec<Samples> {
+    let window = Duration::from_secs(rig.size(10, 1));
+    rig.turns(3, &[()], |()| {
+        let (before, start) = (switches(rig), Instant::now());
+        std::thread::sleep(window);
+        switches(rig).saturating_sub(before) as f64 / start.elapsed().as_secs_f64()
+    })
 }
 
 /// How often the threads of all live processes have gone to sleep.
