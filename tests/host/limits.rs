@@ -38,7 +38,9 @@ fn kernel_limits_hold_for_the_apis_attempts() {
     });
     let _neighbour = crowd(&lab);
     let acme = served(&lab);
-    let within = format!("{TAKE_MEMORY}8M; ! {TAKE_MEMORY}128M");
+    // The other commands may stay under half a core by themselves.
+    let spin = "timeout 3 sh -c 'while :; do :; done' || true";
+    let within = format!("{spin}; {TAKE_MEMORY}8M; ! {TAKE_MEMORY}128M");
     let attempt = acme.hold_between(&within, FORK_30);
     let cgroup = limited_cgroup(&lab);
     let read = |file| fs::read_to_string(cgroup.join(file)).unwrap();
