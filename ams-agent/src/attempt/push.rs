@@ -17,7 +17,7 @@ use crate::types::id::AttemptId;
 use crate::types::record::Record;
 use crate::util::progress::with_progress;
 use crate::util::text::{counted, some_of};
-use crate::workspace::{At, Landing, Lands, MergeTarget, Repository, Style};
+use crate::workspace::{At, Landing, Lands, MergeTarget, Repository, Style, shown};
 
 pub struct Pushed {
     pub branch: String,
@@ -118,28 +118,7 @@ fn send(
     let unpushed = shared.map_or(Ok(0), |shared| repository.unpushed_commits(&shared))?;
     repository.push(&commit, name)?;
     gates.warn_of_unsigned(&commit, &landing.before);
-    let edits = chain.iter().flat_map(Manifest::saved_edits);
-    if let edits @ [_, ..] =
-        &Vec::from_iter(edits.map(|name| String::from_utf8_lossy(name).into_owned()))[..]
-    {
-        log::info!(
-            "your edits that --dirty took went along: {}",
-            some_of(edits.to_vec())
-        );
-    }
-    if unpushed > 0 {
-        log::info!(
-            "the work is built on {} of yours that the origin did not have",
-            counted(unpushed, "commit")
-        );
-    }
-    if chain
-        .iter()
-        .filter_map(|manifest| manifest.saved.as_ref())
-        .any(|saved| saved.has_work_in_submodules())
-    {
-        log::warn!("warning: its work in submodules is not pushed: push {branch} in each of them");
-    }
+    tell_what_went(&chain, unpushed, branch);
     attempt.file(|manifest| {
         manifest.pushed = Some(Push {
             branch: name.to_owned(),
@@ -151,6 +130,27 @@ fn send(
         target: Some(target.name.clone()).filter(|name| name != "HEAD"),
         origin,
     })
+}
+
+fn tell_what_went(chain: &[Manifest], unpushed: u64, branch: &str) {
+    let names = chain.iter().flat_map(Manifest::saved_edits);
+    let edits = Vec::from_iter(names.map(|name| shown(name)));
+    if !edits.is_empty() {
+        log::info!(
+            "your edits that --dirty took went along: {}",
+            some_of(edits)
+        );
+    }
+    if unpushed > 0 {
+        log::info!(
+            "the work is built on {} of yours that the origin did not have",
+            counted(unpushed, "commit")
+        );
+    }
+    let mut saved = chain.iter().filter_map(|manifest| manifest.saved.as_ref());
+    if saved.any(|saved| saved.has_work_in_submodules()) {
+        log::warn!("warning: its work in submodules is not pushed: push {branch} in each of them");
+    }
 }
 
 /// Reads the repository's settings anew, and refuses any way that the operator has not accepted.

@@ -58,7 +58,7 @@ pub use extras::Extras;
 pub use files::{is_plain_path, read_plain, remove_tree, set_mode};
 pub use git_dir::is_hook;
 pub use landing::{Landing, Lands};
-pub use listing::plain_files;
+pub use listing::{plain_files, shown};
 pub use look::Seen;
 pub use merge::{Merge, MergeTarget, Style};
 pub use patch::{PATCH_BYTES, Patch, statistics};

@@ -95,14 +95,12 @@ impl Repository {
 
     /// Never by force, and nothing but this branch.
     pub fn push(&self, commit: &str, branch: &str) -> Result<()> {
+        let mut relative = self.push_urls()?;
+        relative.retain(|url| !url.contains(':') && !url.starts_with(['/', '~']));
         let git = || {
             let mut git = self.pusher()?.set("remote.origin.mirror", "false");
             // Git takes such a path to start at the work tree.
-            for url in self
-                .push_urls()?
-                .iter()
-                .filter(|url| !url.contains(':') && !url.starts_with(['/', '~']))
-            {
+            for url in &relative {
                 git = git.set(
                     format!("url.{}.insteadOf", self.root().join(url).display()),
                     url,
