@@ -1,4 +1,4 @@
-# Several API servers behind one address: docs/api.md. Apply daemonset.yaml first, and make the Secret
+# Several API servers behind one address: docs/reference/api.md. Apply daemonset.yaml first, and make the Secret
 # `api`, with `ledger-url` and `acme-token`. The image needs git.
 apiVersion: v1
 kind: ConfigMap

@@ -1,4 +1,4 @@
-# Most keys of a policy, each explained in docs/policy.md. `ams init` writes a smaller start.
+# Most keys of a policy, each explained in docs/reference/policy.md. `ams init` writes a smaller start.
 # yaml-language-server: $schema=policy.schema.json
 version: 1
 network:

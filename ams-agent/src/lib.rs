@@ -1,6 +1,6 @@
 //! The `ams` binary. This library exists for its tests and fuzz targets; its API is not stable.
 //!
-//! docs/architecture.md has a map of the modules.
+//! docs/internals/architecture.md has a map of the modules.
 #![doc(hidden)]
 
 pub mod api;

@@ -173,7 +173,7 @@ fn actionlint_accepts_the_action_its_steps_and_the_manuals_workflow() {
     lab.repo();
     let action = action(&lab);
     lab.tool(&ACTIONLINT);
-    let manual = std::fs::read_to_string(project().join("docs/ci.md")).unwrap();
+    let manual = std::fs::read_to_string(project().join("docs/reference/ci.md")).unwrap();
     let (workflow, _) = manual
         .split_once("```yml\n")
         .unwrap()

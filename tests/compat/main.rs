@@ -1,4 +1,4 @@
-//! End-to-end tests: today's binary against every frozen release. See docs/compatibility.md.
+//! End-to-end tests: today's binary against every frozen release. See docs/internals/compatibility.md.
 
 mod damaged;
 mod interface;

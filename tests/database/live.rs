@@ -1,4 +1,4 @@
-//! Against real accounts. `docs/databases.md` says how to run it.
+//! Against real accounts. `docs/reference/databases.md` says how to run it.
 
 use std::process::Command;
 use std::{env, fs};

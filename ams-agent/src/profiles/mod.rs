@@ -1,4 +1,4 @@
-//! What each tool keeps in the home: `policies/profiles.toml`, whose keys docs/tools.md explains.
+//! What each tool keeps in the home: `policies/profiles.toml`, whose keys docs/reference/tools.md explains.
 
 mod formats;
 mod pattern;

@@ -1,4 +1,4 @@
-//! `cargo xtask bench`: prints the table of docs/benchmark.md. Each group is one file, and gets
+//! `cargo xtask bench`: prints the table of docs/internals/benchmark.md. Each group is one file, and gets
 //! a lab of its own.
 
 mod agent;

@@ -1,4 +1,4 @@
-//! `cargo xtask lint`: the rules of docs/architecture.md, then rustfmt and clippy on all three
+//! `cargo xtask lint`: the rules of docs/internals/architecture.md, then rustfmt and clippy on all three
 //! workspaces, with warnings denied.
 
 mod cycles;

@@ -15,7 +15,7 @@ const ROOT: &str = "enforcer::root";
 const MAY_IMPORT: &[&str] = &["enforcer::protocol", "util", "types"];
 const COUNTED: &[&str] = &[ROOT, "enforcer::protocol", "util::sys"];
 const LIMIT: usize = 2000;
-const PAGE: &str = "docs/architecture.md";
+const PAGE: &str = "docs/internals/architecture.md";
 
 pub fn check_imports(references: &[Reference]) -> Vec<String> {
     let mut violations = Vec::new();
@@ -131,7 +131,7 @@ mod tests {
         assert_eq!(size_violations(1849, "About 1,800\nlines"), [""; 0]);
         assert_eq!(
             size_violations(1850, "About 1,800 lines"),
-            ["docs/architecture.md: 1850 lines run as root, so say \"About 1,900 lines\""]
+            ["docs/internals/architecture.md: 1850 lines run as root, so say \"About 1,900 lines\""]
         );
     }
 
