@@ -1,4 +1,4 @@
-//! Programs from npm, pip and conda-forge that tests use. Each is installed once, into a cache.
+//! Programs from npm, pip, conda-forge and cargo that tests use. Each is installed once, into a cache.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -23,6 +23,8 @@ pub enum Source {
     Wheels,
     /// Installed from conda-forge into `prefix`.
     Conda,
+    /// Compiled into `bin`, with these arguments of `cargo install`.
+    Cargo,
 }
 
 const fn tool(name: &'static str, source: Source, packages: &'static [&'static str]) -> Tool {
@@ -47,6 +49,19 @@ pub const SRT: Tool = tool(
     Source::Npm,
     &["@anthropic-ai/sandbox-runtime@0.0.84"],
 );
+pub const SANDLOCK: Tool = tool(
+    "sandlock",
+    Source::Cargo,
+    &["sandlock-cli@0.9.0", "--locked"],
+);
+pub const NONO: Tool = tool("nono", Source::Cargo, &["nono-cli@0.81.0"]);
+/// The source of a real project with its tests, and what installs and runs them.
+pub const CLICK_SOURCE: Tool = tool(
+    "click-source",
+    Source::Wheels,
+    &["click==8.3.1", "--no-binary=click", "flit_core<4", "pytest"],
+);
+pub const CARGO_DENY: Tool = tool("cargo-deny", Source::Conda, &["cargo-deny=0.19.0"]);
 pub const DRIZZLE: Tool = tool(
     "drizzle",
     Source::Npm,
@@ -160,6 +175,7 @@ impl Tool {
                 self.packages,
             )?,
             Source::Wheels => run(python, "-m pip download --only-binary :all:", self.packages)?,
+            Source::Cargo => run("cargo".as_ref(), "install --root .", self.packages)?,
             Source::Conda => run(
                 "micromamba".as_ref(),
                 &format!(
@@ -204,7 +220,7 @@ impl Lab {
         let directory = self.expose(tool.install().unwrap(), tool.name);
         match tool.source {
             Source::Npm => self.add_to_path(directory.join("node_modules/.bin")),
-            Source::Pip => self.add_to_path(directory.join("bin")),
+            Source::Pip | Source::Cargo => self.add_to_path(directory.join("bin")),
             Source::Conda => {
                 let prefix = tool.conda_prefix();
                 self.on(Side::Client, || {

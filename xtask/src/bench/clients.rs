@@ -42,7 +42,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
         ),
     ];
     let row = |(measure, command): (String, String)| {
-        let times = rig.turns(5, &rig.everyone(), |under| {
+        let times = rig.contest(21, |under| {
             rig.sh("rm -rf out node_modules").run().ok();
             rig.time(1, &format!("{under} {command}"))
         });

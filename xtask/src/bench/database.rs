@@ -37,7 +37,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
         // Both sides start each round from a fresh copy, since pgbench slows as its tables age.
         let direct = postgres::url("app", "db.test").replace("/shop", "/copy");
         let load = format!("pgbench -n -T {} \"$DATABASE_URL\"", rig.size(2, 1));
-        let rates = rig.turns(5, &[BARE, AMS], |under| {
+        let rates = rig.turns(9, &[BARE, AMS], |under| {
         if *under == BARE {
             server.sql("postgres", "DROP DATABASE IF EXISTS copy; CREATE DATABASE copy TEMPLATE original STRATEGY FILE_COPY;");
         }

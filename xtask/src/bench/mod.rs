@@ -1,4 +1,4 @@
-//! `cargo xtask bench`: prints the table of docs/internals/benchmark.md. Each group is one file, and gets
+//! `cargo xtask bench`: prints the tables of docs/internals/benchmark.md. Each group is one file, and gets
 //! a lab of its own.
 
 mod agent;
@@ -7,14 +7,17 @@ mod control;
 mod crowd;
 mod database;
 mod dependencies;
+mod everyday;
 mod inspection;
 mod ledger;
 mod network;
+mod peers;
 mod probe;
 mod rig;
 mod rules;
 mod saving;
 mod start;
+mod statistics;
 mod table;
 mod workspace;
 
@@ -23,19 +26,11 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use lab::tools::{CODEX, SRT};
+use lab::tools::CLICK_SOURCE;
 
 pub use self::probe::Probe;
 use self::rig::Rig;
-use crate::needs::{self, Need, need};
-use crate::{apt, shell};
-
-/// What `srt` and `codex sandbox` run.
-const PEERS: &[Need] = &[
-    need("bubblewrap", "bwrap", "bwrap --version"),
-    need("ripgrep", "rg", "rg --version"),
-    need("socat", "socat", "socat -V"),
-];
+use crate::{apt, needs, shell};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -44,7 +39,7 @@ pub struct Options {
     /// Fewer rounds on smaller inputs: shows that it works, not how fast
     #[arg(long)]
     quick: bool,
-    /// Leave out srt and codex
+    /// Leave out the other sandboxes
     #[arg(long)]
     no_peers: bool,
     /// Measure this binary instead of a fresh release build
@@ -57,6 +52,7 @@ enum Group {
     Start,
     Network,
     Clients,
+    Everyday,
     Inspection,
     Rules,
     Crowd,
@@ -76,12 +72,13 @@ pub fn run(options: &Options) -> Result<()> {
     } else {
         &options.groups
     };
-    println!("{}\n\n{}", machine()?, table::HEADER);
+    let mut rows = Vec::new();
     for group in groups {
         let measure = match group {
             Group::Start => start::measure,
             Group::Network => network::measure,
             Group::Clients => clients::measure,
+            Group::Everyday => everyday::measure,
             Group::Inspection => inspection::measure,
             Group::Rules => rules::measure,
             Group::Crowd => crowd::measure,
@@ -95,19 +92,20 @@ pub fn run(options: &Options) -> Result<()> {
         };
         let started = Instant::now();
         for row in measure(&Rig::new(options)?)? {
-            println!("{row}");
+            eprintln!("{row}");
+            rows.push(row);
         }
         eprintln!("xtask: {group:?} took {:.0?}", started.elapsed());
     }
+    println!("{}\n{}", machine()?, table::render(&rows));
     Ok(())
 }
 
 fn prepare(options: &Options) -> Result<PathBuf> {
-    apt::install(&[needs::LAB, needs::NODE, needs::POSTGRES])?;
+    apt::install(&[needs::LAB, needs::NODE, needs::POSTGRES, needs::PYTHON])?;
+    CLICK_SOURCE.install()?;
     if !options.no_peers {
-        apt::install(&[PEERS])?;
-        SRT.install()?;
-        CODEX.install()?;
+        peers::install()?;
     }
     match &options.binary {
         Some(binary) => Ok(binary.canonicalize()?),
@@ -121,11 +119,10 @@ fn machine() -> Result<String> {
         .lines()
         .find_map(|line| line.strip_prefix("model name")?.split_once(": "));
     Ok(format!(
-        "{} cores of {}, {}; peers {} and {}.",
+        "{} cores of {}, {}; peers: {}.",
         std::thread::available_parallelism()?,
         model.map_or("an unnamed processor", |(_, name)| name),
         shell::read(&mut shell::command("uname", "-sr"))?,
-        SRT.packages[0],
-        CODEX.packages[0],
+        peers::PEERS.map(|peer| peer.tool.packages[0]).join(", "),
     ))
 }

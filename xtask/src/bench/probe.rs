@@ -9,7 +9,10 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
 
-use super::table::median;
+use super::statistics::median;
+
+/// Before each run, so that none pays for what the kernel or the host agent does after the last.
+const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(clap::Subcommand)]
 pub enum Probe {
@@ -66,6 +69,7 @@ impl Timed {
             .args(&self.command[1..])
             .stdin(Stdio::null())
             .stdout(Stdio::piped());
+        std::thread::sleep(PAUSE);
         let start = Instant::now();
         let mut child = command.spawn()?;
         let mut output = io::BufReader::new(child.stdout.take().context("no pipe")?);

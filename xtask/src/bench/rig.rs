@@ -1,15 +1,15 @@
-//! A lab set up for measuring, the four ways to run a command in it, and the taking of turns.
+//! A lab set up for measuring, the ways to run a command in it, and the taking of turns.
 
 use std::cell::OnceCell;
 use std::fs::File;
 
 use anyhow::Result;
-use lab::tools::{CODEX, SRT};
 use lab::{Cmd, Lab, Running};
-use serde_json::json;
 
 use super::Options;
-use super::table::{Goal, Row, Samples, Unit, median};
+use super::peers::{self, PEERS};
+use super::statistics::median;
+use super::table::{Goal, Row, Samples, Unit};
 
 /// Where measured commands run. It is no repository, so an attempt works in place.
 pub const JOB: &str = "job";
@@ -22,8 +22,6 @@ const ALLOWED: [&str; 3] = [SITE, "npm.test", "git.test"];
 /// The words that put a command under each contender.
 pub const BARE: &str = "";
 pub const AMS: &str = "ams run --quiet --";
-pub const UNDER_SRT: &str = "srt --";
-pub const UNDER_CODEX: &str = "codex sandbox -P lab --";
 
 pub struct Rig {
     pub lab: Lab,
@@ -67,32 +65,23 @@ impl Rig {
 
     /// Bare, ams, and the peers unless they are left out: the table's columns, in order.
     pub fn everyone(&self) -> Vec<&'static str> {
-        if !self.with_peers {
-            return vec![BARE, AMS];
+        let mut everyone = vec![BARE, AMS];
+        if self.with_peers {
+            self.peers_ready
+                .get_or_init(|| peers::configure(&self.lab, &ALLOWED));
+            everyone.extend(PEERS.map(|peer| peer.under));
         }
-        self.peers_ready.get_or_init(|| self.configure_peers());
-        vec![BARE, AMS, UNDER_SRT, UNDER_CODEX]
+        everyone
     }
 
-    /// Each gets the same hosts and may write the same directory as ams.
-    fn configure_peers(&self) {
-        self.lab.tool(&SRT);
-        self.lab.tool(&CODEX);
-        let srt = json!({
-            "network": {"allowedDomains": ALLOWED, "deniedDomains": []},
-            "filesystem": {"denyRead": [], "allowWrite": [".", "/tmp"], "denyWrite": []},
-        });
-        self.lab.write("home/.srt-settings.json", srt.to_string());
-        // Its proxy takes the lab's addresses for local ones.
-        let codex = format!(
-            "default_permissions = 'lab'
-             features.network_proxy = true
-             [permissions.lab]
-             extends = ':workspace'
-             network = {{enabled = true, allow_local_binding = true, domains = {{{}}}}}",
-            ALLOWED.map(|host| format!("'{host}' = 'allow'")).join(", ")
-        );
-        self.lab.write("home/.codex/config.toml", codex);
+    /// [`Self::turns`] for everyone. Goals rest on the first three columns, and the other peers are
+    /// slow, so those get fewer rounds.
+    pub fn contest(&self, rounds: usize, mut sample: impl FnMut(&str) -> f64) -> Vec<Samples> {
+        let everyone = self.everyone();
+        let (judged, others) = everyone.split_at(everyone.len().min(3));
+        let mut columns = self.turns(rounds, judged, |under| sample(under));
+        columns.extend(self.turns(rounds.min(5), others, |under| sample(under)));
+        columns
     }
 
     /// Samples each contender in every round, after one round that only warms caches. Each round

@@ -16,7 +16,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
         let file = rig.lab.write(format!("home/{count}.yaml"), policy);
         format!("ams run --quiet --policy {} --", file.display())
     });
-    let connects = rig.turns(25, &[&few, &many], |under| rig.connect(under));
+    let connects = rig.turns(61, &[&few, &many], |under| rig.connect(under));
     // With a linear cost, twice the rules take at most twice the time.
     let loads = rig.turns(7, &[&some, &many], |under| {
         rig.time(3, &format!("{under} true"))

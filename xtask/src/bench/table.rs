@@ -2,7 +2,13 @@
 
 use std::fmt;
 
-pub const HEADER: &str = "| Measure | Baseline | ams | Ratio | Goal | Met | srt | codex sandbox |\n|---|---|---|---|---|---|---|---|";
+use super::peers::PEERS;
+use super::statistics::{confidence, median};
+
+const COLUMNS: [&str; 6] = ["Measure", "Baseline", "ams", "Ratio", "Goal", "Met"];
+const BASELINE: usize = 0;
+const AMS: usize = 1;
+const SANDLOCK: usize = 2;
 
 pub type Samples = Vec<f64>;
 
@@ -24,15 +30,14 @@ pub enum Goal {
     /// In the row's unit.
     Under(f64),
     AddsUnder(f64),
-    /// Times the lower of the two peers.
-    OfFasterPeer(f64),
+    NoMoreThanSandlock,
 }
 
 pub struct Row {
     measure: String,
     unit: Unit,
     goal: Goal,
-    /// The baseline, ams, srt and codex. One that was not run is empty or missing.
+    /// The baseline, ams and the peers. One that was not run is empty or missing.
     columns: Vec<Samples>,
 }
 
@@ -46,51 +51,63 @@ impl Row {
         }
     }
 
-    fn median(&self, column: usize) -> Option<f64> {
-        self.columns
-            .get(column)
-            .filter(|samples| !samples.is_empty())
-            .map(|samples| median(samples))
+    fn samples(&self, column: usize) -> Option<&Samples> {
+        self.columns.get(column).filter(|all| !all.is_empty())
     }
 
-    fn ratio(&self, column: usize) -> Option<f64> {
-        Some(self.median(column)? / self.median(0)?)
+    fn has_peers(&self) -> bool {
+        (SANDLOCK..self.columns.len()).any(|column| self.samples(column).is_some())
+    }
+
+    /// Compares within each round, which cancels the machine's slow drifts. A column that took no
+    /// turns with the other counts by its median.
+    fn against(&self, column: usize, other: usize, by: fn(f64, f64) -> f64) -> Option<Samples> {
+        let (own, other) = (self.samples(column)?, self.samples(other)?);
+        let partners = match own.len() == other.len() {
+            true => other.clone(),
+            false => vec![median(other); own.len()],
+        };
+        Some(own.iter().zip(partners).map(|(a, b)| by(*a, b)).collect())
+    }
+
+    fn ratios(&self, column: usize, other: usize) -> Option<Samples> {
+        self.against(column, other, |own, other| own / other)
     }
 
     fn cell(&self, column: usize) -> String {
-        let Some(middle) = self.median(column) else {
-            return "-".into();
-        };
-        let (scale, name) = self.unit.scale(middle);
-        let samples = self.columns[column].iter().copied();
-        let (low, high) = (
-            samples.clone().fold(middle, f64::min),
-            samples.fold(middle, f64::max),
-        );
-        let spread = if low < high {
-            format!(" ({}-{})", digits(low * scale), digits(high * scale))
-        } else {
-            String::new()
-        };
-        format!("{}{name}{spread}", digits(middle * scale))
+        self.samples(column).map_or("-".into(), |samples| {
+            let (scale, name) = self.unit.scale(median(samples));
+            format!("{}{name}", digits(median(samples) * scale))
+        })
     }
 
-    fn peer(&self, column: usize) -> String {
-        let ratio = self
-            .ratio(column)
-            .map(|ratio| format!(", {}x", digits(ratio)));
-        self.cell(column) + &ratio.unwrap_or_default()
+    fn ratio(&self) -> String {
+        self.ratios(AMS, BASELINE).map_or("-".into(), |ratios| {
+            let (middle, (low, high)) = (digits(median(&ratios)), confidence(&ratios));
+            match low < high {
+                true => format!("{middle}x ({}-{})", digits(low), digits(high)),
+                false => format!("{middle}x"),
+            }
+        })
     }
 
-    fn is_met(&self) -> Option<bool> {
-        let ams = self.median(1)?;
-        Some(match self.goal {
+    fn verdict(&self) -> Option<&'static str> {
+        let (figures, limit) = match self.goal {
             Goal::None => return None,
-            Goal::AtMost(limit) => self.ratio(1)? <= limit,
-            Goal::AtLeast(limit) => self.ratio(1)? >= limit,
-            Goal::Under(limit) => ams < limit,
-            Goal::AddsUnder(limit) => ams - self.median(0)? < limit,
-            Goal::OfFasterPeer(share) => ams <= share * self.median(2)?.min(self.median(3)?),
+            Goal::AtMost(limit) | Goal::AtLeast(limit) => (self.ratios(AMS, BASELINE)?, limit),
+            Goal::Under(limit) => (self.samples(AMS)?.clone(), limit),
+            Goal::AddsUnder(limit) => (self.against(AMS, BASELINE, |a, b| a - b)?, limit),
+            Goal::NoMoreThanSandlock => (self.ratios(AMS, SANDLOCK)?, 1.0),
+        };
+        let meets = |figure: f64| match self.goal {
+            Goal::AtLeast(_) => figure >= limit,
+            _ => figure <= limit,
+        };
+        let (low, high) = confidence(&figures);
+        Some(match (meets(low), meets(high)) {
+            (true, true) => "yes",
+            (false, false) => "**no**",
+            _ => "too close",
         })
     }
 
@@ -105,28 +122,41 @@ impl Row {
             Goal::AtLeast(limit) => format!("at least {limit}x"),
             Goal::Under(limit) => format!("under {}", amount(limit)),
             Goal::AddsUnder(limit) => format!("adds under {}", amount(limit)),
-            Goal::OfFasterPeer(share) => format!("{share}x the faster peer"),
+            Goal::NoMoreThanSandlock => "at most sandlock".into(),
         }
     }
 }
 
 impl fmt::Display for Row {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cells = [
+        let mut cells = vec![
             self.measure.clone(),
-            self.cell(0),
-            self.cell(1),
-            self.ratio(1)
-                .map_or("-".into(), |ratio| format!("{}x", digits(ratio))),
+            self.cell(BASELINE),
+            self.cell(AMS),
+            self.ratio(),
             self.goal(),
-            self.is_met()
-                .map_or("-", |met| if met { "yes" } else { "**no**" })
-                .into(),
-            self.peer(2),
-            self.peer(3),
+            self.verdict().unwrap_or("-").into(),
         ];
+        if self.has_peers() {
+            cells.extend((SANDLOCK..SANDLOCK + PEERS.len()).map(|column| self.cell(column)));
+        }
         write!(out, "| {} |", cells.join(" | "))
     }
+}
+
+/// One table for the rows that peers took part in, and one for the rest.
+pub fn render(rows: &[Row]) -> String {
+    let (beside, alone): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.has_peers());
+    let with_peers = [&COLUMNS[..], &PEERS.map(|peer| peer.name)].concat();
+    let mut text = String::new();
+    for (columns, rows) in [(&with_peers[..], beside), (&COLUMNS, alone)] {
+        if !rows.is_empty() {
+            let rule = "---|".repeat(columns.len());
+            text += &format!("\n| {} |\n|{rule}\n", columns.join(" | "));
+            text.extend(rows.iter().map(|row| format!("{row}\n")));
+        }
+    }
+    text
 }
 
 impl Unit {
@@ -154,25 +184,21 @@ fn digits(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-pub fn median(samples: &[f64]) -> f64 {
-    let mut sorted = samples.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_missed_goal_stands_out_and_an_unmeasured_one_is_not_met() {
+    fn a_goal_is_met_or_missed_only_beyond_the_noise() {
         let columns = vec![vec![0.002], vec![0.004, 0.003, 0.0025], vec![], vec![1.5]];
         let row = |goal| Row::new("x", Unit::Seconds, goal, columns.clone());
         assert_eq!(
             row(Goal::AtMost(1.1)).to_string(),
-            "| x | 2 ms | 3 ms (2.50-4) | 1.50x | at most 1.1x | **no** | - | 1.50 s, 750x |"
+            "| x | 2 ms | 3 ms | 1.50x (1.25-2) | at most 1.1x | **no** | - | 1.50 s | - | - |"
         );
-        assert_eq!(row(Goal::AddsUnder(0.002)).is_met(), Some(true));
-        assert_eq!(row(Goal::OfFasterPeer(0.1)).is_met(), None);
+        assert_eq!(row(Goal::AtMost(1.6)).verdict(), Some("too close"));
+        assert_eq!(row(Goal::AtLeast(1.2)).verdict(), Some("yes"));
+        assert_eq!(row(Goal::AddsUnder(0.003)).verdict(), Some("yes"));
+        assert_eq!(row(Goal::NoMoreThanSandlock).verdict(), None);
     }
 }
