@@ -6,6 +6,7 @@
 //! that is taken.
 #![no_std]
 #![no_main]
+#![cfg_attr(target_arch = "bpf", feature(asm_experimental_arch))]
 
 mod address;
 mod judge;

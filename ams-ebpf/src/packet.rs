@@ -16,8 +16,6 @@ use crate::maps::{self, FLOWS};
 const ETH_P_IP: u16 = 0x0800;
 const SYN_BIT: u8 = 1;
 const ACK_BIT: u8 = 4;
-/// Drops a packet as a full queue would, which the sender does not hear of.
-const LOSE: i32 = 2;
 
 struct Packet {
     from: Endpoint,
@@ -176,7 +174,7 @@ fn leave(skb: *mut __sk_buff) -> Option<i32> {
             maps::report(&mut socket.event, allowed);
         }
         if !allowed {
-            return opaque(&mut closed).then_some(LOSE);
+            return opaque(&mut closed).then(|| lose());
         }
     }
     // Not on a SYN-ACK: that is sent from the listener, which other peers share.
@@ -184,6 +182,14 @@ fn leave(skb: *mut __sk_buff) -> Option<i32> {
         socket.cleared = generation;
     }
     Some(ALLOW)
+}
+
+/// Drops the packet as a full queue would, which the sender does not hear of. If this value shared
+/// its exit with 0 and 1, newer kernels would walk the whole program four times.
+#[inline(always)]
+fn lose() -> ! {
+    // SAFETY: everything is inlined, so this ends the program, which holds no reference here.
+    unsafe { core::arch::asm!("r0 = 2", "exit", options(noreturn)) }
 }
 
 /// A stream of allowed datagrams is reported once.

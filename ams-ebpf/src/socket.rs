@@ -4,9 +4,8 @@ use ams_ebpf_common::{Event, TCP, UDP};
 use aya_ebpf::helpers::generated::bpf_set_retval;
 use aya_ebpf::macros::cgroup_sock;
 use aya_ebpf::programs::SockContext;
-use bytemuck::Zeroable;
 
-use crate::judge::{ALLOW, REFUSE, note_current};
+use crate::judge::{ALLOW, REFUSE, note_current, opaque};
 use crate::maps;
 
 const SOCK_RAW: u32 = 3;
@@ -30,7 +29,8 @@ pub fn sock_create(context: SockContext) -> i32 {
         unsafe { bpf_set_retval(-EPROTONOSUPPORT) };
         return REFUSE;
     }
-    let mut event = Event::zeroed();
+    // A plain zero would become `memset`, which on this target is a loop over bytes.
+    let mut event: Event = bytemuck::cast([*opaque(&mut 0_u32); size_of::<Event>() / 4]);
     note_current(&mut event.origin.process);
     maps::report(&mut event, false);
     REFUSE

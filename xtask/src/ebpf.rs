@@ -103,6 +103,8 @@ fn compile() -> Result<PathBuf> {
         r#"--cfg=bpf_target_arch="x86_64""#.to_owned(),
         "-Cdebuginfo=2".into(),
         "-Clink-arg=--btf".into(),
+        // 32-bit instructions, which Linux has had since 5.1, leave less to verify.
+        "-Ctarget-cpu=v3".into(),
         format!("-Clinker={}", linker.display()),
     ];
     // The object keeps file names for the verifier's log; they must not be this machine's.

@@ -52,7 +52,8 @@ fn exchange(rig: &Rig) -> Row {
     columns.extend(proxied.into_iter().map(|under| match under {
         UNDER_CODEX => {
             let transparent = under.replace(" --", " --transparent-tcp --");
-            rig.turns(5, &[transparent], |under| time(under, 20)).concat()
+            rig.turns(5, &[transparent], |under| time(under, 20))
+                .concat()
         }
         _ => Vec::new(),
     }));

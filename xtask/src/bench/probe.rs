@@ -12,7 +12,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use super::statistics::median;
 
 /// Before each run, so that none pays for what the kernel or the host agent does after the last.
-const PAUSE: Duration = Duration::from_millis(50);
+const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(clap::Subcommand)]
 pub enum Probe {

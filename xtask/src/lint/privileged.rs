@@ -131,7 +131,9 @@ mod tests {
         assert_eq!(size_violations(1849, "About 1,800\nlines"), [""; 0]);
         assert_eq!(
             size_violations(1850, "About 1,800 lines"),
-            ["docs/internals/architecture.md: 1850 lines run as root, so say \"About 1,900 lines\""]
+            [
+                "docs/internals/architecture.md: 1850 lines run as root, so say \"About 1,900 lines\""
+            ]
         );
     }
 
