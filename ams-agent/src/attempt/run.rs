@@ -41,6 +41,9 @@ use crate::workspace::At;
 /// How long the saving of the work waits for a slow reader to take the last of the output.
 const DRAIN_BEFORE_SAVING: Duration = Duration::from_millis(500);
 
+/// By then the start, and the upkeep beside it, are usually over.
+const SETTLED_AFTER: Duration = Duration::from_secs(1);
+
 /// The exit code under `--fail-on-refusal`.
 const REFUSED: u8 = 123;
 
@@ -243,6 +246,10 @@ async fn live(
             // A tenant is not the operator.
             (Some(asked), Some(most)) if policy.tenant.is_some() => Some(asked.min(most)),
             (asked, usual) => asked.or(usual),
+        });
+        tokio::spawn(async {
+            tokio::time::sleep(SETTLED_AFTER).await;
+            sys::release_unused_memory();
         });
         parts.failure = "workspace.setup failed";
         if let Some(exit) = set_up(begun, &mut sandbox, watcher).await? {

@@ -1,6 +1,7 @@
 //! Work that is shared among threads.
 
 use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 /// How many threads are worth keeping busy.
@@ -27,6 +28,21 @@ pub fn map<S: Sync, T: Send>(shares: &[S], work: impl Fn(&S) -> T + Sync) -> Vec
         }
         results
     })
+}
+
+/// For items of unequal cost: each thread takes the next when it is free. The results are in no order.
+pub fn map_each<I: Sync, T: Send>(
+    items: &[I],
+    threads: usize,
+    work: impl Fn(&I) -> T + Sync,
+) -> Vec<T> {
+    let next = AtomicUsize::new(0);
+    let take = || items.get(next.fetch_add(1, Ordering::Relaxed));
+    let shares = vec![(); threads.min(items.len())];
+    let results = map(&shares, |()| {
+        Vec::from_iter(std::iter::from_fn(take).map(&work))
+    });
+    results.into_iter().flatten().collect()
 }
 
 /// Does `other` on a new thread meanwhile.

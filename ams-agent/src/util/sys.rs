@@ -74,13 +74,23 @@ pub fn default_action(signal: libc::c_int) {
     unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
-/// Returns freed memory to the kernel. glibc otherwise keeps it for reuse.
-pub fn trim_heap() {
-    // SAFETY: `malloc_trim` has no preconditions.
-    #[cfg(target_env = "gnu")]
+/// For a process that has started and will now mostly wait. glibc would keep freed memory for reuse,
+/// and the code that ran once would stay mapped. That remains in the page cache until room is needed.
+pub fn release_unused_memory() {
+    unsafe extern "C" {
+        // The linker puts these at the start of the program, and at the end of its code.
+        static __executable_start: u8;
+        static etext: u8;
+    }
+    let (start, page) = (&raw const __executable_start, rustix::param::page_size());
+    let length = ((&raw const etext).addr() - start.addr()) / page * page;
+    // SAFETY: nothing in that range is ever written, so the file gives the same bytes again.
+    // `malloc_trim` has no preconditions.
     unsafe {
-        libc::malloc_trim(0)
-    };
+        #[cfg(target_env = "gnu")]
+        libc::malloc_trim(0);
+        libc::madvise(start.cast_mut().cast(), length, libc::MADV_DONTNEED);
+    }
 }
 
 /// Hands a descriptor to the runtime that is current.

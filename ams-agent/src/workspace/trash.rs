@@ -6,10 +6,14 @@ use std::path::{Path, PathBuf};
 use super::files::{hold_more_than, is_real_directory, remove_tree};
 use super::{At, Result};
 use crate::util::fs::{create_private, entries, if_present};
+use crate::util::parallel;
 use crate::util::random::random_hex;
 
 /// A tree of so many entries goes in some 30 ms.
 const SMALL: usize = 2000;
+
+/// Removing a directory can wait for the disk, so more threads than cores still help.
+const THREADS: usize = 4;
 
 #[derive(Clone)]
 pub struct Trash(pub(super) PathBuf);
@@ -23,10 +27,9 @@ impl Trash {
     pub fn put_all(&self, paths: &[PathBuf]) -> Result<()> {
         let are_large = hold_more_than(paths, SMALL);
         // One may lie on another file system, or the disk may be full.
-        let mut left = paths
-            .iter()
-            .filter(|path| !(are_large && is_real_directory(path) && self.take(path).is_ok()));
-        left.try_for_each(|path| remove_tree(path))
+        let mut left = paths.to_vec();
+        left.retain(|path| !(are_large && is_real_directory(path) && self.take(path).is_ok()));
+        remove_side_by_side(&left)
     }
 
     /// In one step, whatever its size.
@@ -49,4 +52,12 @@ impl Trash {
         }
         Ok(())
     }
+}
+
+fn remove_side_by_side(trees: &[PathBuf]) -> Result<()> {
+    let directories = trees.iter().filter(|tree| is_real_directory(tree));
+    let parts = Vec::from_iter(directories.flat_map(|tree| entries(tree)).flatten());
+    // What cannot be listed or removed here, the last pass repairs or reports.
+    parallel::map_each(&parts, THREADS, |part| drop(remove_tree(part)));
+    trees.iter().try_for_each(|tree| remove_tree(tree))
 }

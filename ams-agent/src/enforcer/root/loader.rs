@@ -5,9 +5,8 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{io, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
 use aya::maps::MapData;
@@ -16,6 +15,7 @@ use aya_obj::generated::{bpf_attach_type, bpf_insn, bpf_prog_type};
 use aya_obj::{EbpfSectionKind, Object, ProgramSection};
 
 use super::bpf;
+use crate::util::parallel;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.bpf.o");
 
@@ -51,29 +51,14 @@ pub fn load(debug: bool) -> Result<Loaded> {
     object.relocate_maps(placed, &text)?;
     object.relocate_calls(&text)?;
 
-    // Verifying is most of a run's start, so two threads share it, taking the longest first.
+    // Verifying is most of a run's start, so threads share it, taking the longest first.
     let mut names: Vec<_> = object.programs.keys().collect();
     names.retain(|name| debug || !name.starts_with("debug_"));
     names.sort_by_key(|name| Reverse(instructions(&object, name).len()));
-    let next = AtomicUsize::new(0);
-    let work = || -> Result<Vec<_>> {
-        let taken = std::iter::from_fn(|| names.get(next.fetch_add(1, Ordering::Relaxed)));
-        taken
-            .map(|name| Ok((*name, verify(&object, name)?)))
-            .collect()
-    };
-    let mut programs = thread::scope(|scope| {
-        let helper = thread::Builder::new().spawn_scoped(scope, work);
-        let mut programs = work()?;
-        if let Ok(helper) = helper {
-            programs.extend(
-                helper
-                    .join()
-                    .map_err(|_| anyhow!("a thread has panicked"))??,
-            );
-        }
-        anyhow::Ok(programs)
-    })?;
+    let verified = parallel::map_each(&names, parallel::cores(), |name| {
+        Ok((*name, verify(&object, name)?))
+    });
+    let mut programs = verified.into_iter().collect::<Result<Vec<_>>>()?;
     // Programs on one hook run in the order of attaching, and `debug_` sorts after `connect`.
     programs.sort_by_key(|(name, _)| *name);
     let programs = programs.into_iter().map(|(_, program)| program).collect();

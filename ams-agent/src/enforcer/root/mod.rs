@@ -13,6 +13,7 @@ mod loader;
 mod programs;
 pub mod serve;
 mod session;
+mod spare;
 pub mod spawn;
 
 pub use cgroup::{is_inside_attempt, is_surely_gone};

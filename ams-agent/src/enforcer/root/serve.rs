@@ -17,10 +17,9 @@ use rustix::fs::Mode;
 use rustix::net::{self, SocketAddrUnix, SocketFlags, sockopt};
 use rustix::process::{Pid, WaitOptions, geteuid, umask, waitpid};
 
-use super::session::{self, Peer};
-use super::{programs, spawn};
+use super::programs;
+use super::spare::Spare;
 use crate::enforcer::protocol::{self, EnforcerError, Reply};
-use crate::util::sys;
 
 pub const MAX_PER_USER: usize = 256;
 pub const MAX_IN_ALL: usize = 2048;
@@ -32,6 +31,7 @@ pub struct Agent {
     _lock: File,
     /// The user behind each live session.
     sessions: HashMap<Pid, u32>,
+    spare: Option<Spare>,
 }
 
 impl Agent {
@@ -57,6 +57,7 @@ impl Agent {
             )?,
             _lock: lock,
             sessions: HashMap::new(),
+            spare: Spare::fork().ok(),
         })
     }
 
@@ -71,6 +72,7 @@ impl Agent {
                 let running =
                     |pid: &Pid| matches!(waitpid(Some(*pid), WaitOptions::NOHANG), Ok(None));
                 self.sessions.retain(|pid, _| running(pid));
+                self.spare.take_if(|spare| !running(&spare.pid));
                 if signal.ssi_signo == Signal::SIGHUP as u32 {
                     reload();
                 } else if signal.ssi_signo != Signal::SIGCHLD as u32 || !keep_going() {
@@ -97,19 +99,14 @@ impl Agent {
         if self.sessions.len() >= MAX_IN_ALL {
             return Err(EnforcerError::Busy(MAX_IN_ALL));
         }
-        let Some(pid) = sys::fork().context("the host agent cannot fork")? else {
-            sys::live_on_with(socket.as_fd(), || {
-                if spawn::detach().is_ok() {
-                    let peer = if user == 0 {
-                        Peer::Trusted
-                    } else {
-                        Peer::Stranger
-                    };
-                    session::serve(socket.as_fd(), peer);
-                }
-            })
-        };
+        let hand_over = |spare: Spare| spare.hand_over(socket.as_fd(), user == 0);
+        // The spare may have been killed a moment ago.
+        let pid = self.spare.take().and_then(|spare| hand_over(spare).ok());
+        let pid = pid.map_or_else(|| hand_over(Spare::fork()?), Ok);
+        let pid = pid.context("the host agent cannot start an enforcer")?;
         self.sessions.insert(pid, user);
+        // If this fails, the next caller waits for a fork, or hears why there is none.
+        self.spare = Spare::fork().ok();
         Ok(())
     }
 }

@@ -17,6 +17,7 @@ use super::{cut, limits};
 use crate::enforcer::protocol::{
     self, Call, EnforcerError, MAX_MESSAGE, Open, Received, Reply, VERSION,
 };
+use crate::util::sys;
 
 /// How long a stranger may take over its first message, and stay without an attempt.
 const GREET_WITHIN: Duration = Duration::from_secs(5);
@@ -53,12 +54,12 @@ struct Session<'a> {
 }
 
 /// Returns when the caller has gone, and its attempt with it.
-pub fn serve(socket: BorrowedFd, peer: Peer) {
+pub fn serve(socket: BorrowedFd, peer: Peer, loaded: Option<Result<Programs>>) {
     let mut session = Session {
         socket,
         peer,
         greeted: false,
-        loaded: None,
+        loaded,
         attempt: None,
     };
     if let Some(refusal) = session.converse() {
@@ -85,6 +86,7 @@ impl Session<'_> {
                 }
             };
             let load = matches!(received.message, Call::Hello { load: true, .. });
+            let starts = matches!(received.message, Call::Admit { .. });
             let (reply, fds) = match self.answer(received) {
                 Ok(answer) => answer,
                 Err(refusal @ (EnforcerError::Malformed | EnforcerError::Version(_))) => {
@@ -96,6 +98,8 @@ impl Session<'_> {
             protocol::send(self.socket, &reply, &fds).ok()?;
             if load {
                 self.loaded.get_or_insert_with(Programs::load);
+            } else if starts {
+                sys::release_unused_memory();
             }
         }
     }
@@ -272,7 +276,7 @@ impl Attempt {
 }
 
 /// False if the time ran out.
-fn wait_for(fds: &mut [PollFd], limit: Option<Duration>) -> bool {
+pub fn wait_for(fds: &mut [PollFd], limit: Option<Duration>) -> bool {
     let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
     poll(fds, limit.as_ref()) != Ok(0)
 }

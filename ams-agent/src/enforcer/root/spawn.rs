@@ -1,5 +1,6 @@
 //! The start of an enforcer that serves one caller alone: forked by root, or run through sudo.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -13,13 +14,15 @@ use super::session::{self, Peer};
 use crate::enforcer::protocol::{CONNECT_WITHIN, new_socket, socket_pair};
 use crate::util::sys;
 
+pub(super) const NAME: &CStr = c"ams-enforcer";
+
 pub fn fork_own() -> Result<(OwnedFd, Pid)> {
     let (ours, theirs) = socket_pair()?;
     sockopt::set_socket_passcred(&theirs, true)?;
     let Some(pid) = sys::fork()? else {
         sys::live_on_with(theirs.as_fd(), || {
-            if detach().is_ok() {
-                session::serve(theirs.as_fd(), Peer::Parent);
+            if detach(NAME).is_ok() {
+                session::serve(theirs.as_fd(), Peer::Parent, None);
             }
         })
     };
@@ -27,10 +30,10 @@ pub fn fork_own() -> Result<(OwnedFd, Pid)> {
 }
 
 /// Leaves the terminal and the caller's pipes. Only the end of its caller should end an enforcer.
-pub(super) fn detach() -> io::Result<()> {
+pub(super) fn detach(name: &CStr) -> io::Result<()> {
     setsid()?;
     SigSet::all().thread_block()?;
-    rustix::thread::set_name(c"ams-enforcer")?;
+    rustix::thread::set_name(name)?;
     let null = File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&null)?;
     rustix::stdio::dup2_stdout(&null)?;
@@ -58,7 +61,7 @@ pub fn answer_sudo(name: &str) -> Result<()> {
     if sys::fork()?.is_some() {
         return Ok(());
     }
-    detach()?;
+    detach(NAME)?;
     let accepted = std::iter::from_fn(|| net::accept_with(&listener, SocketFlags::CLOEXEC).ok());
     let from_starter = |socket: &OwnedFd| {
         sockopt::socket_peercred(socket).is_ok_and(|peer| peer.uid.as_raw() == starter)
@@ -68,6 +71,6 @@ pub fn answer_sudo(name: &str) -> Result<()> {
         .find(from_starter)
         .context("nobody called")?;
     drop(listener);
-    session::serve(socket.as_fd(), Peer::Trusted);
+    session::serve(socket.as_fd(), Peer::Trusted, None);
     Ok(())
 }

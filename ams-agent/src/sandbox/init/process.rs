@@ -121,6 +121,7 @@ fn serve() -> Result<()> {
             entered => entered.with_context(cannot_enter)?,
         }
         answer(&spawn(&command, &variables, streams, has_own_session).or_else(not_run)?)?;
+        sys::release_unused_memory();
     }
 }
 

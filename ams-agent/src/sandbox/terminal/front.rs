@@ -147,7 +147,7 @@ impl Relay {
     /// Returns the supervisor's exit code.
     pub fn wait(self) -> Result<u8> {
         // Parsing the command line filled the heap, and this process lives as long as the attempt.
-        sys::trim_heap();
+        sys::release_unused_memory();
         relay(&self.socket, &self.relayed, self.in_foreground)?;
         let ended = waitpid(Some(self.supervisor), WaitOptions::empty())?;
         if let Some(code) = ended.and_then(|(_, status)| status.exit_status()) {
