@@ -7,6 +7,7 @@ use std::time::Duration;
 use humantime::format_duration;
 
 use crate::postgres;
+use crate::rules::RuleError;
 use crate::types::secret::SecretError;
 use crate::workspace::WorkspaceError;
 
@@ -20,6 +21,8 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error(transparent)]
     Files(#[from] WorkspaceError),
+    #[error("database.aliases: {0}")]
+    Alias(RuleError),
     #[error("the fork could not be noted in the ledger: {0:#}")]
     Ledger(anyhow::Error),
     #[error(

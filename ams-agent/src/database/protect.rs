@@ -12,7 +12,7 @@ use super::Error;
 use super::neon::{Choice, Project};
 use crate::postgres::Url;
 use crate::postgres::pooler_counterpart;
-use crate::rules::{Host, Rules};
+use crate::rules::{Alias, Host, Rules};
 use crate::types::settings::{DATABASE_PORTS, Database, Provider};
 
 const REASON: &str =
@@ -37,9 +37,10 @@ impl Protection {
     /// adds nothing, and its fault comes second.
     pub fn configured(settings: &Database) -> (Self, Result<(), Error>) {
         let mut protection = Self::default();
-        let aliases = settings.aliases.iter().map(|alias| parse_alias(alias));
-        protection.hosts.extend(aliases);
         let mut complete = Ok(());
+        for alias in &settings.aliases {
+            complete = complete.and(protection.add_alias(alias));
+        }
         if let Provider::Neon(_) = settings.provider {
             protection.domains.extend(NEON_DOMAINS.map(String::from));
         }
@@ -86,6 +87,13 @@ impl Protection {
         self.add(host, ports);
     }
 
+    fn add_alias(&mut self, text: &str) -> Result<(), Error> {
+        let Alias { host, port } = text.parse().map_err(Error::Alias)?;
+        self.hosts
+            .push((host.to_string(), port.map(|port| vec![port])));
+        Ok(())
+    }
+
     fn add(&mut self, host: &str, ports: Option<Vec<u16>>) {
         let mut names = vec![host.to_owned()];
         names.extend(pooler_counterpart(host));
@@ -106,13 +114,13 @@ impl Protection {
             rules.protect_beneath(&domain, REASON.to_owned());
         }
         for (host, ports) in &self.hosts {
-            let named = host.parse().map(Host::Address).ok();
             let mut hosts = Vec::new();
             if is_local(host) {
                 hosts.push(Host::Address(Ipv4Addr::LOCALHOST.into()));
                 hosts.push(Host::Address(Ipv6Addr::LOCALHOST.into()));
             }
-            hosts.extend(named.or_else(|| host.parse().map(Host::Name).ok()));
+            // A URL's host that no rule can name, such as `10.1`, is closed by its addresses.
+            hosts.extend(host.parse::<Host>().ok());
             let ports = match ports {
                 Some(ports) => ports.iter().copied().map(Some).collect(),
                 None => vec![None],
@@ -145,17 +153,6 @@ fn neon_proxy(host: &str) -> Option<String> {
     domain.contains('.').then(|| domain.to_owned())
 }
 
-fn parse_alias(alias: &str) -> HostPorts {
-    let bare = |host: &str| host.trim_matches(['[', ']']).to_owned();
-    let split = alias
-        .rsplit_once(':')
-        .filter(|_| alias.parse::<IpAddr>().is_err());
-    match split.map(|(host, port)| (host, port.parse())) {
-        Some((host, Ok(port))) => (bare(host), Some(vec![port])),
-        _ => (bare(alias), None),
-    }
-}
-
 /// A name that does not resolve is still protected as a name.
 async fn resolve(host: &str) -> Vec<IpAddr> {
     let found = timeout(LOOKUP_TIMEOUT, lookup_host((host, 0))).await;
@@ -168,15 +165,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn counterparts_are_found_both_ways_and_only_for_names() {
-        assert_eq!(pooler_counterpart("db.test").unwrap(), "db-pooler.test");
-        assert_eq!(pooler_counterpart("db-pooler.a.test").unwrap(), "db.a.test");
-        for host in ["localhost", "198.51.100.40", "/run/pg.d"] {
-            assert_eq!(pooler_counterpart(host), None);
-        }
-    }
-
-    #[test]
     fn a_local_server_on_an_odd_port_leaves_the_usual_one_alone() {
         assert_eq!(ports("localhost", 5544), [5544]);
         assert_eq!(ports("127.0.0.1", 6432), [5432, 6543, 6432]);
@@ -184,13 +172,20 @@ mod tests {
     }
 
     #[test]
-    fn an_alias_may_have_a_port() {
-        let entry = |host: &str, ports| (host.to_owned(), ports);
-        assert_eq!(parse_alias("a.test:1"), entry("a.test", Some(vec![1])));
-        assert_eq!(parse_alias("2001:db8::1"), entry("2001:db8::1", None));
-        assert_eq!(
-            parse_alias("[2001:db8::1]:2"),
-            entry("2001:db8::1", Some(vec![2]))
-        );
+    fn an_alias_is_closed_however_it_is_written() {
+        for (alias, host, port) in [
+            ("a.test", "a.test", None),
+            ("a.test:1", "a.test", Some(1)),
+            ("tcp://a.test:1", "a.test", Some(1)),
+            ("postgres://app@a.test/shop", "a.test", Some(5432)),
+            ("https://a.test", "a.test", None),
+            ("2001:db8::1", "2001:db8::1", None),
+            ("[2001:db8::1]:2", "2001:db8::1", Some(2)),
+        ] {
+            let mut protection = Protection::default();
+            protection.add_alias(alias).unwrap();
+            let ports = port.map(|port| vec![port]);
+            assert_eq!(protection.hosts, [(host.to_owned(), ports)], "{alias}");
+        }
     }
 }

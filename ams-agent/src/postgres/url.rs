@@ -289,6 +289,15 @@ mod tests {
     }
 
     #[test]
+    fn counterparts_are_found_both_ways_and_only_for_names() {
+        assert_eq!(pooler_counterpart("db.test").unwrap(), "db-pooler.test");
+        assert_eq!(pooler_counterpart("db-pooler.a.test").unwrap(), "db.a.test");
+        for host in ["localhost", "198.51.100.40", "/run/pg.d"] {
+            assert_eq!(pooler_counterpart(host), None);
+        }
+    }
+
+    #[test]
     fn errors_do_not_quote_the_url() {
         for text in [
             "mysql://u:hunter2@db.test/shop",

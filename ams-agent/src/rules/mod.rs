@@ -21,7 +21,7 @@ pub use decision::Decision;
 pub use error::RuleError;
 pub use host::{Host, HostName};
 pub use list::split;
-pub use parse::Destination;
+pub use parse::{Alias, Destination};
 pub use reach::Reach;
 pub use request::Requests;
 pub use rule::{Ports, Rule, Target, WEB_PORTS};

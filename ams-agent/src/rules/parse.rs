@@ -244,6 +244,25 @@ impl FromStr for Destination {
     }
 }
 
+/// Another name of a server.
+#[derive(Debug, PartialEq)]
+pub struct Alias {
+    pub host: Host,
+    /// `None` unless the text states one, or its scheme has one of its own.
+    pub port: Option<u16>,
+}
+
+impl FromStr for Alias {
+    type Err = RuleError;
+
+    fn from_str(text: &str) -> Result<Self, RuleError> {
+        let Destination { host, port, .. } = text.parse()?;
+        let is_stated = Parts::split(text)?.ports()? != Ports::Unstated;
+        let port = is_stated.then_some(port);
+        Ok(Self { host, port })
+    }
+}
+
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(method) = self.method {

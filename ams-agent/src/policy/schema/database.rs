@@ -12,7 +12,7 @@ use super::secret_ref::SecretRef;
 use super::values::{BaseDir, HttpUrl, Identifier, PathText, Text, VariableName};
 use crate::policy::error::{Fault, Faults};
 use crate::policy::layers::Located;
-use crate::rules::Destination;
+use crate::rules::Alias;
 use crate::types::secret::SecretSource;
 use crate::types::settings::{self, Masking, Mode, SchemaGate, VARIABLE_PARTS};
 
@@ -153,7 +153,7 @@ impl Database {
         let hyperdrive = faults.keep(hyperdrive.transpose());
         let mut aliases = Vec::new();
         for alias in &self.aliases {
-            let checked = Destination::from_str(&alias.0).map_err(|error| alias.fault(error));
+            let checked = Alias::from_str(&alias.0).map_err(|error| alias.fault(error));
             aliases.push(faults.keep(checked).map(|_| alias.trimmed()));
         }
         let mut variables = BTreeMap::new();
