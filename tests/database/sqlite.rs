@@ -84,6 +84,23 @@ fn a_database_that_is_open_in_wal_mode_is_copied_whole_and_reviewed() {
 }
 
 #[test]
+fn an_attempt_is_reviewed_after_ams_was_upgraded() {
+    let lab = Lab::new();
+    lab.repo();
+    let _app = app(&lab, "app.db");
+    let script = "sqlite3 app.db 'CREATE TABLE t (n)'; echo ready; cat";
+    let upgrade = r#"ams=$(command -v ams); cp "$ams" "$ams.new"; mv "$ams.new" "$ams""#;
+    let attempt = lab.attempt("", script).spawn();
+    attempt.wait_for_stdout("ready");
+    lab.sh(upgrade).run().ok();
+    let record = attempt.wait().ok().record();
+    assert!(
+        changes(&record).contains(&"table t: created".to_owned()),
+        "{record}"
+    );
+}
+
+#[test]
 fn in_place_the_real_file_stays_out_of_reach_while_its_app_closes_and_reopens_it() {
     let lab = Lab::as_user();
     lab.repo();

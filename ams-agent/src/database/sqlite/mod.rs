@@ -41,6 +41,8 @@ pub struct SqliteFork {
     pub is_masked: bool,
     inside: PathBuf,
     is_fresh: bool,
+    /// Noted at the start: after an upgrade, the kernel names this process's file as deleted.
+    ams: PathBuf,
 }
 
 impl SqliteFork {
@@ -60,6 +62,7 @@ impl SqliteFork {
             inside: real.clone(),
             is_masked: !database.masking.is_none(),
             is_fresh: true,
+            ams: std::env::current_exe()?,
             files,
             named,
             real,
@@ -138,7 +141,10 @@ impl SqliteFork {
                 || has_contents(&journal) =>
             {
                 Deadline::new(timeout)
-                    .bound("comparing", review::confined(&before, &after, launcher))
+                    .bound(
+                        "comparing",
+                        review::confined(&self.ams, &before, &after, launcher),
+                    )
                     .await
             }
             true if strays.is_empty() => {

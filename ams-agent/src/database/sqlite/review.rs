@@ -20,11 +20,12 @@ const MAX_REVIEW: u64 = 16 << 20;
 const SCHEMAS: [&str; 2] = ["earlier", "main"];
 
 pub(super) async fn confined(
+    ams: &Path,
     before: &Path,
     after: &Path,
     launcher: &dyn Launcher,
 ) -> Result<Review, Error> {
-    let (ams, mut output) = (std::env::current_exe()?, new_output()?);
+    let mut output = new_output()?;
     let launch = Launch {
         command: Vec::from(
             [
@@ -36,7 +37,7 @@ pub(super) async fn confined(
             .map(OsString::from),
         ),
         directory: after.parent().unwrap_or(after),
-        readable: &[ams.clone(), before.to_owned()],
+        readable: &[ams.to_owned(), before.to_owned()],
         user: None,
         output: &output,
     };
