@@ -1,7 +1,7 @@
 //! Making forks on an ordinary server.
 
 use lab::postgres::{ADDRESS, PASSWORD, url};
-use lab::{Running, Side};
+use lab::{Running, Side, wait_until};
 
 use crate::shop::{Shop, changes};
 
@@ -190,6 +190,27 @@ fn the_snapshot_has_an_age_and_can_be_refreshed_and_cleared() {
     assert_eq!(shop.snapshots(), "f");
 
     shop.ams("db clear").run().ok();
+    assert_eq!(shop.snapshots(), "");
+}
+
+#[test]
+fn clearing_waits_for_whoever_is_taking_a_snapshot() {
+    let shop = Shop::new();
+    shop.ams("db refresh").run().ok();
+    let mut taker = shop
+        .cmd("psql")
+        .args(["-XAt", &url("app", "db.test").replace("/shop", "/postgres")])
+        .spawn();
+    taker.send(
+        "SELECT 'held', pg_advisory_lock(('x' || encode(sha256(left(datname, -8)::bytea), 'hex'))::bit(64)::int8)
+         FROM pg_database WHERE datname LIKE 'ams_snapshot%';\n",
+    );
+    taker.wait_for_stdout("held");
+    let clear = shop.ams("db clear").spawn();
+    let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted";
+    wait_until("it waits", || shop.server.sql("postgres", waiting) == "1");
+    taker.wait().ok();
+    clear.wait().ok();
     assert_eq!(shop.snapshots(), "");
 }
 

@@ -69,7 +69,7 @@ impl<'a> Cache<'a> {
     /// Returns the names of what it dropped.
     pub async fn clear(&self) -> Result<Vec<String>> {
         Ok(match &self.0 {
-            Place::Server(server, _) => server.drop_snapshots(None).await?,
+            Place::Server(server, _) => server.clear_snapshots().await?,
             Place::Disk(snapshots) => snapshots.clear().await?,
         })
     }

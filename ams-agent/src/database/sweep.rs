@@ -57,7 +57,7 @@ pub fn sweep(
                         removed.push(format!("the expired database fork {}", label.name()));
                     }
                 }
-                for name in server.drop_snapshots(Some(masking)).await? {
+                for name in server.prune_snapshots(masking).await? {
                     removed.push(format!("the unused snapshot {name}"));
                 }
             }

@@ -29,7 +29,7 @@ impl Server {
         life: Duration,
     ) -> Result<ForkAccess, Error> {
         let name = label.name();
-        self.lock("pg_advisory_lock", &name).await?;
+        self.lock(&name).await?;
         // Membership is what lets the operator's role give objects to this one, and drop them.
         let (role, mark) = (ident(&name), literal(&label.to_string()));
         let create = format!(
@@ -141,7 +141,7 @@ impl Server {
     /// Drops the fork's roles and every database that they own. Says whether there were any.
     pub async fn discard(&self, label: &Label) -> Result<bool, Error> {
         let name = label.name();
-        self.lock("pg_advisory_lock", &name).await?;
+        self.lock(&name).await?;
         let exists = "SELECT rolname::text FROM pg_roles WHERE rolname = $1";
         if sql::texts(&self.client, exists, &[&name]).await?.is_empty() {
             return Ok(false);

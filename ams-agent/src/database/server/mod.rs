@@ -9,7 +9,6 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::Type;
 
 use super::deadline::Deadline;
 use super::{Error, sql};
@@ -107,16 +106,21 @@ impl Server {
         Ok(self.client.batch_execute(statements).await?)
     }
 
-    /// Calls one of the advisory lock functions, and returns what it says.
-    ///
     /// A server finishes a statement even after its client is killed. It frees these locks only
     /// then, so whoever holds one next sees all that the last holder made.
-    async fn lock(&self, function: &str, name: &str) -> Result<bool, Error> {
-        let digest = Sha256::digest(name);
-        let key = i64::from_be_bytes(digest.first_chunk().copied().unwrap_or_default());
-        let query = format!("SELECT {function}($1)::text <> 'false'");
-        let row = (self.client.query_typed_one(&query, &[(&key, Type::INT8)])).await?;
-        Ok(row.try_get(0)?)
+    async fn lock(&self, name: &str) -> Result<(), Error> {
+        self.run(&format!("SELECT pg_advisory_lock({})", lock_key(name)))
+            .await
+    }
+
+    async fn try_lock(&self, name: &str) -> Result<bool, Error> {
+        let query = format!("SELECT pg_try_advisory_lock({})", lock_key(name));
+        Ok(self.client.query_typed_one(&query, &[]).await?.try_get(0)?)
+    }
+
+    async fn unlock(&self, name: &str) -> Result<(), Error> {
+        self.run(&format!("SELECT pg_advisory_unlock({})", lock_key(name)))
+            .await
     }
 
     /// Drops a database that ams made, whatever an attempt did to it.
@@ -129,4 +133,13 @@ impl Server {
         self.run(&plain).await?;
         self.run(&drop).await
     }
+}
+
+fn lock_key(name: &str) -> i64 {
+    i64::from_be_bytes(
+        Sha256::digest(name)
+            .first_chunk()
+            .copied()
+            .unwrap_or_default(),
+    )
 }

@@ -90,47 +90,56 @@ impl Server {
             return Ok(snapshot);
         }
         let take = async {
-            self.lock("pg_advisory_lock", &self.family()).await?;
+            self.lock(&self.family()).await?;
             let taken = match fresh().await? {
                 Some(snapshot) => Ok(snapshot),
                 None => self.take_snapshot(masking).await,
             };
             // This drops what was replaced, or what failed. `ams gc` tries again.
-            let _ = self.prune(Some(masking)).await;
-            self.lock("pg_advisory_unlock", &self.family()).await?;
+            let _ = self.prune(masking).await;
+            self.unlock(&self.family()).await?;
             taken
         };
         let deadline = Deadline::new(SNAPSHOT_TIMEOUT.max(self.timeout));
         deadline.bound("taking a snapshot", take).await
     }
 
-    /// Drops replaced and half-made snapshots, or all unless some masks are `in_use`. Returns their names.
-    pub async fn drop_snapshots(&self, in_use: Option<&Masking>) -> Result<Vec<String>, Error> {
+    /// Drops replaced and half-made snapshots, and returns their names.
+    pub async fn prune_snapshots(&self, in_use: &Masking) -> Result<Vec<String>, Error> {
         let mut deadline = Deadline::new(IDLE_WAIT);
-        while !self.lock("pg_try_advisory_lock", &self.family()).await? {
+        while !self.try_lock(&self.family()).await? {
             if deadline.pause(Duration::ZERO, "").await.is_err() {
                 // Whoever is taking a snapshot prunes when it is done.
                 return Ok(Vec::new());
             }
         }
         let dropped = self.prune(in_use).await;
-        self.lock("pg_advisory_unlock", &self.family()).await?;
+        self.unlock(&self.family()).await?;
         dropped
     }
 
-    async fn prune(&self, in_use: Option<&Masking>) -> Result<Vec<String>, Error> {
+    /// Drops them all, also one that is just being taken, and returns their names.
+    pub async fn clear_snapshots(&self) -> Result<Vec<String>, Error> {
+        self.lock(&self.family()).await?;
+        let dropped = self.drop_snapshots_but(&[]).await;
+        self.unlock(&self.family()).await?;
+        dropped
+    }
+
+    async fn prune(&self, in_use: &Masking) -> Result<Vec<String>, Error> {
+        let mut kept = self.templates().await?;
+        kept.retain(|one| {
+            one.masks == key_of(in_use) || one.snapshot.taken_at >= younger_than(OTHER_MASKS_STAY)
+        });
+        self.drop_snapshots_but(&kept).await
+    }
+
+    async fn drop_snapshots_but(&self, kept: &[Template]) -> Result<Vec<String>, Error> {
         let query = "
             SELECT datname::text FROM pg_database
             WHERE datname ~ ('^' || $1 || '[0-9a-f]{8}$') AND pg_get_userbyid(datdba) = current_user";
         let mut names = sql::texts(&self.client, query, &[&self.family()]).await?;
-        if let Some(masking) = in_use {
-            let mut kept = self.templates().await?;
-            kept.retain(|one| {
-                one.masks == key_of(masking)
-                    || one.snapshot.taken_at >= younger_than(OTHER_MASKS_STAY)
-            });
-            names.retain(|name| kept.iter().all(|one| one.snapshot.name != *name));
-        }
+        names.retain(|name| kept.iter().all(|one| one.snapshot.name != *name));
         for name in &names {
             self.drop_database(name).await?;
         }
