@@ -68,6 +68,10 @@ pub enum Error {
 
     #[error("a program that copies the parent was killed: try again")]
     Interrupted,
+    #[error(
+        "the new snapshot cannot be read back: check the state directory's disk, and try again"
+    )]
+    SnapshotLost,
 
     #[error(
         "database.mask names {0}, and the parent has no such stored column: write TABLE.COLUMN or SCHEMA.TABLE.COLUMN"

@@ -17,7 +17,7 @@ pub async fn outcome(
     mut child: Child,
     is_dispensable: &dyn Fn(&Failure) -> bool,
 ) -> Result<Vec<Failure>, Error> {
-    let failures = read_errors(
+    let (failures, first_line) = read_errors(
         child.stderr.take().ok_or(Error::Interrupted)?,
         is_dispensable,
     )
@@ -25,18 +25,25 @@ pub async fn outcome(
     match child.wait().await?.code() {
         Some(0) => Ok(failures),
         Some(1) if !failures.is_empty() => Ok(failures),
-        _ => Err(Error::Interrupted),
+        // Such as the loader's or a wrapper's complaint.
+        Some(code) => Err(Error::Dump(format!(
+            "a program that copies the parent ended with {code}: {}",
+            first_line.as_deref().unwrap_or("it gave no reason")
+        ))),
+        None => Err(Error::Interrupted),
     }
 }
 
+/// Also returns the first line, whatever its form.
 async fn read_errors(
     stderr: impl AsyncRead + Unpin,
     is_dispensable: &dyn Fn(&Failure) -> bool,
-) -> Result<Vec<Failure>, Error> {
+) -> Result<(Vec<Failure>, Option<String>), Error> {
     let mut lines = BufReader::new(stderr).split(b'\n');
-    let (mut pending, mut failures) = (None::<String>, Vec::new());
+    let (mut pending, mut failures, mut first_line) = (None::<String>, Vec::new(), None);
     while let Some(line) = lines.next_segment().await? {
         let line = String::from_utf8_lossy(&line);
+        first_line.get_or_insert_with(|| line.to_string());
         if let Some((statement, error)) = line.strip_prefix("Command was: ").zip(pending.as_ref()) {
             let error = error
                 .split_once(": error: ")
@@ -59,16 +66,37 @@ async fn read_errors(
         }
     }
     match pending {
-        Some(error) if !error.contains("Broken pipe") => Err(Error::Dump(error)),
-        _ => Ok(failures),
+        Some(error) if error.contains("Broken pipe") => Err(Error::Interrupted),
+        Some(error) => Err(Error::Dump(error)),
+        None => Ok((failures, first_line)),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::database::dump::program;
 
     const REFUSED: &str = "pg_restore: error: could not execute query: ERROR:  denied\nHINT:  x\n";
+
+    #[tokio::test]
+    async fn only_a_signal_or_a_closed_pipe_is_an_interruption() {
+        for (script, ending) in [
+            (
+                "echo no library >&2; echo a row >&2; exit 127",
+                "with 127: no library",
+            ),
+            ("exit 1", "with 1: it gave no reason"),
+            ("echo pg_dump: error: Broken pipe >&2; exit 1", "try again"),
+            ("kill -9 $$", "try again"),
+        ] {
+            let child = program::command("/bin/sh".as_ref())
+                .args(["-c", script])
+                .spawn();
+            let error = outcome(child.unwrap(), &|_| true).await.unwrap_err();
+            assert!(error.to_string().ends_with(ending), "{error}");
+        }
+    }
 
     #[tokio::test]
     async fn only_errors_of_dispensable_statements_are_excused() {
@@ -79,7 +107,7 @@ mod tests {
             error: "denied".into(),
         };
         assert_eq!(
-            read_errors(grant.as_bytes(), &is_grant).await.unwrap(),
+            read_errors(grant.as_bytes(), &is_grant).await.unwrap().0,
             [failure]
         );
         for rest in ["Command was: CREATE TABLE t ();\n", "", &grant] {

@@ -107,7 +107,7 @@ impl<'a> Snapshots<'a> {
             if fresh()?.is_none() {
                 self.take(launcher).await?;
             }
-            self.latest()?.ok_or(Error::Interrupted)
+            self.latest()?.ok_or(Error::SnapshotLost)
         };
         let held = match fresh()? {
             Some(held) => held,
