@@ -154,6 +154,15 @@ fn check_says_what_an_attempt_finds() {
 }
 
 #[test]
+fn no_grant_is_proposed_through_a_link_in_the_repository() {
+    let lab = lab_with_files();
+    lab.sh("ln -s ../lib 'my lib'").run().ok();
+    let remedy = |path| lab.ams("check --json --file").arg(path).run().json()["remedy"].clone();
+    assert_eq!(remedy("../lib/x y.js"), "`--read '../lib/x y.js'` shows it");
+    assert!(remedy("my lib/x y.js").is_null());
+}
+
+#[test]
 fn uncommitted_edits_that_were_left_out_are_named() {
     let lab = lab_with_files();
     inside(&lab, "", "true").never("uncommitted");

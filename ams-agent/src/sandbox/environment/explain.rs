@@ -82,10 +82,10 @@ impl Files<'_> {
             || guard.is_hidden(&real)
             || guard.holds_home(&real)
             || holds_key(&real);
+        let can_be_granted = !is_closed && !guard.is_redirected(&cwd.join(path));
         let propose = |option: &str, then: &str| {
-            let path = shell_words::quote(&path.to_string_lossy()).into_owned();
-            (!is_closed && !guard.is_redirected(&cwd.join(path.as_str())))
-                .then(|| format!("`{option} {path}` {then}"))
+            let quoted = shell_words::quote(&path.to_string_lossy()).into_owned();
+            can_be_granted.then(|| format!("`{option} {quoted}` {then}"))
         };
         if right == Right::Write {
             return Ok(FileAnswer::new(
