@@ -59,3 +59,18 @@ fn the_forks_name_leads_nowhere_else_and_nowhere_without_a_fork() {
         .fails()
         .denied("api.ams.internal");
 }
+
+#[test]
+fn a_query_over_http_is_answered_while_other_clients_are_at_their_limit() {
+    let script = r#"python3 -c '
+import os, socket, subprocess, sys
+gate = (os.environ["PGHOST"], os.environ["PGPORT"])
+held = [socket.create_connection(gate) for _ in range(256)]
+for client in held:
+    client.send(bytes.fromhex("0000000804d21630"))  # Asks for GSS, so that the gate answers.
+    client.recv(1)
+subprocess.run(sys.argv[1:], check=True)
+' curl -sS -m 20 https://api.ams.internal/sql -d '{"query": "SELECT 41 + 1"}'
+        q 'SELECT 42 + 1'"#;
+    Shop::new().run(script).prints(r#"[["42"]]"#).prints("43");
+}

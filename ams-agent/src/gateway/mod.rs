@@ -36,7 +36,7 @@ pub use self::error::GatewayError;
 use self::inspect::Inspector;
 use self::network::Network;
 pub use self::network::Operator;
-pub use self::own::{Arrival, OWN_DOMAIN, OwnNames};
+pub use self::own::{OWN_DOMAIN, OwnNames};
 use self::proxy::Proxies;
 pub use self::sockets::Sockets;
 use self::tasks::Tasks;

@@ -1,8 +1,9 @@
 //! Names that lead to the supervisor itself, for clients that will not take an address and a port.
 
+use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use ams_ebpf_common::{Action, RuleKey, TCP, Table};
 use rustls::ServerConfig;
@@ -11,21 +12,19 @@ use tokio::sync::mpsc;
 
 use crate::enforcer::client::Filter;
 use crate::rules::HostName;
+use crate::util::sync::lock;
 
 /// `.internal` is reserved for private use.
 pub const OWN_DOMAIN: &str = "ams.internal";
 /// Nothing listens there: the kernel sends its connections to the relay.
 pub(super) const ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(127, b'a', b'm', b's'));
 
-/// A client, with the port that it asked for.
-pub type Arrival = (TcpStream, u16);
-
 /// Every name directly beneath [`OWN_DOMAIN`].
 pub struct OwnNames {
     /// Has a certificate for them, from the attempt's CA.
     pub tls: Arc<ServerConfig>,
     filter: Arc<dyn Filter>,
-    arrivals: OnceLock<mpsc::Sender<Arrival>>,
+    listeners: Mutex<HashMap<u16, mpsc::Sender<TcpStream>>>,
 }
 
 impl OwnNames {
@@ -33,14 +32,14 @@ impl OwnNames {
         Self {
             tls,
             filter,
-            arrivals: OnceLock::new(),
+            listeners: Mutex::default(),
         }
     }
 
-    /// Opens `ports` ahead of every rule. Call it once.
-    pub async fn listen(&self, ports: &[u16]) -> io::Result<mpsc::Receiver<Arrival>> {
+    /// Opens `ports` ahead of every rule.
+    pub async fn listen(&self, ports: &[u16]) -> io::Result<mpsc::Receiver<TcpStream>> {
         let (sender, arrivals) = mpsc::channel(1);
-        self.arrivals.get_or_init(|| sender);
+        lock(&self.listeners).extend(ports.iter().map(|port| (*port, sender.clone())));
         let entry = |port: &u16| {
             (
                 RuleKey::new(Table::Gateway, TCP, *port, ADDRESS.into(), 128),
@@ -59,10 +58,11 @@ impl OwnNames {
             .is_some_and(|(_, domain)| domain == OWN_DOMAIN)
     }
 
-    pub(super) async fn hand_over(&self, arrival: Arrival) {
-        if let Some(arrivals) = self.arrivals.get() {
+    pub(super) async fn hand_over(&self, (client, port): (TcpStream, u16)) {
+        let listener = lock(&self.listeners).get(&port).cloned();
+        if let Some(listener) = listener {
             // If the listener has gone, the connection closes.
-            let _ = arrivals.send(arrival).await;
+            let _ = listener.send(client).await;
         }
     }
 }

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::ServerConfig;
+use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -26,7 +27,7 @@ use self::serverless::Serverless;
 use self::sessions::Sessions;
 use super::{ForkAccess, Label};
 use crate::enforcer::client::PrivateListener;
-use crate::gateway::{Arrival, OwnNames};
+use crate::gateway::OwnNames;
 
 /// Further clients wait until one leaves.
 const MAX_CONNECTIONS: usize = 256;
@@ -49,13 +50,15 @@ impl Gate {
         label: &Label,
         access: ForkAccess,
     ) -> io::Result<Self> {
-        let arrivals = names
-            .listen(&[listener.address().port(), USUAL_PORT, HTTPS_PORT])
+        let by_name = names
+            .listen(&[listener.address().port(), USUAL_PORT])
             .await?;
+        let over_https = names.listen(&[HTTPS_PORT]).await?;
         let sessions = Arc::new(Sessions::new(label, access));
         let task = tokio::spawn(accept(
             listener,
-            arrivals,
+            by_name,
+            over_https,
             names.tls.clone(),
             sessions.clone(),
         ));
@@ -77,7 +80,8 @@ impl Gate {
 
 async fn accept(
     listener: PrivateListener,
-    mut arrivals: mpsc::Receiver<Arrival>,
+    mut by_name: mpsc::Receiver<TcpStream>,
+    mut over_https: mpsc::Receiver<TcpStream>,
     tls: Arc<ServerConfig>,
     sessions: Arc<Sessions>,
 ) {
@@ -91,23 +95,16 @@ async fn accept(
     // It outlives each turn, since a cancelled one could lose a client.
     let mut direct = Box::pin(listener.accept());
     loop {
-        for (tasks, most) in [
-            (&mut clients, MAX_CONNECTIONS),
-            (&mut drivers, MAX_HTTP_CONNECTIONS),
-        ] {
-            while tasks.try_join_next().is_some() {}
-            if tasks.len() >= most {
-                tasks.join_next().await;
-            }
-        }
+        // Each kind waits for its own limit alone.
+        let has_room = clients.len() < MAX_CONNECTIONS;
         tokio::select! {
             biased;
-            Some(client) = web_sockets.recv() => drop(clients.spawn(wire::serve_driver(sessions.clone(), client))),
-            Some((client, port)) = arrivals.recv() => drop(match port {
-                HTTPS_PORT => drivers.spawn(serverless.clone().serve(client)),
-                _ => clients.spawn(wire::serve(sessions.clone(), postgres_tls.clone(), client)),
-            }),
-            accepted = &mut direct => {
+            Some(_) = clients.join_next() => {}
+            Some(_) = drivers.join_next() => {}
+            Some(client) = web_sockets.recv(), if has_room => drop(clients.spawn(wire::serve_driver(sessions.clone(), client))),
+            Some(client) = by_name.recv(), if has_room => drop(clients.spawn(wire::serve(sessions.clone(), postgres_tls.clone(), client))),
+            Some(client) = over_https.recv(), if drivers.len() < MAX_HTTP_CONNECTIONS => drop(drivers.spawn(serverless.clone().serve(client))),
+            accepted = &mut direct, if has_room => {
                 direct.set(listener.accept());
                 match accepted {
                     Ok((client, _)) => drop(clients.spawn(wire::serve(sessions.clone(), postgres_tls.clone(), client))),
