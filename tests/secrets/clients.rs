@@ -109,6 +109,26 @@ fn a_client_that_pins_certificates_is_told_why_it_failed() {
 }
 
 #[test]
+fn a_client_that_is_killed_in_its_handshake_is_not_said_to_pin_certificates() {
+    let lab = lab_with_secret();
+    let _api = Witness::api(&lab);
+    let script = r#"python3 -c '
+import os, socket, ssl
+hello, server = ssl.MemoryBIO(), socket.create_connection(("api.test", 443))
+tls = ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), hello, server_hostname="api.test")
+try:
+    tls.do_handshake()
+except ssl.SSLWantReadError:
+    server.sendall(hello.read())
+server.recv(1)
+os.kill(os.getpid(), 9)
+'; curl -fsS https://api.test/"#;
+    let out = lab.attempt("", script).run().ok().nothing_denied();
+    out.says("hung up during the TLS handshake")
+        .never("pins certificates");
+}
+
+#[test]
 fn a_streamed_reply_is_not_held_back() {
     let lab = lab_with_secret();
     let (go_on, waiting) = mpsc::channel::<()>();

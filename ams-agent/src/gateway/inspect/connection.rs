@@ -1,7 +1,7 @@
 //! One client connection, served as HTTP/1 or HTTP/2.
 
 use std::collections::HashSet;
-use std::io::{self, Cursor};
+use std::io::Cursor;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -11,6 +11,7 @@ use futures_util::future::BoxFuture;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
+use rustls::Error::{NoApplicationProtocol, PeerIncompatible};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
@@ -22,6 +23,7 @@ use super::pool::Pool;
 use crate::gateway::flow::{Flow, HANDSHAKE_TIME, ResolvedRoute};
 use crate::gateway::parse::http_head::{MAX_HEAD, MAX_HEADERS};
 use crate::rules::HostName;
+use crate::types::event::{Event, Verdict};
 use crate::util::stream::Stream;
 use crate::util::sync::lock;
 
@@ -34,6 +36,9 @@ const PIN_CHECK_TIME: Duration = Duration::from_secs(2);
 const DISTRUST: &str = "the client did not accept the attempt's certificate for this inspected \
     host: it pins certificates or ignores SSL_CERT_FILE; point it at that file, or take the \
     host's secret and method rules out of the policy";
+/// Node hangs up on a certificate without an alert, and so does any client that is killed.
+const HUNG_UP: &str = "the client hung up during the TLS handshake with this inspected host: unless \
+    it was ended or gave up, point it at the certificates in SSL_CERT_FILE";
 
 /// `exchange` answers its requests, and `upstream` sends them on.
 pub struct Connection {
@@ -89,23 +94,30 @@ impl Connection {
             Err(error) => return self.refuse(error),
         };
         let started = Instant::now();
-        match timeout(HANDSHAKE_TIME, acceptor.accept(client)).await {
+        let (verdict, reason) = match timeout(HANDSHAKE_TIME, acceptor.accept(client)).await {
             Err(_) => return self.refuse("its TLS handshake stalled"),
-            Ok(Err(error)) => {
-                if let Some(mismatch) = tls_mismatch(&error) {
+            Ok(Err(error)) => match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+                Some(mismatch @ (PeerIncompatible(_) | NoApplicationProtocol)) => {
                     return self.refuse(format!("its TLS cannot be inspected: {mismatch}"));
                 }
-            }
+                Some(_) => (Verdict::Refused, DISTRUST),
+                None => (Verdict::Allowed, HUNG_UP),
+            },
             Ok(Ok(client)) => {
                 let ended_quietly = self.serve_http(Box::new(client)).await;
                 if !ended_quietly || started.elapsed() > PIN_CHECK_TIME {
                     return;
                 }
+                (Verdict::Refused, DISTRUST)
             }
-        }
+        };
         // Clients also leave spare connections unused, but those have used another.
         if !lock(&self.inspector.trusting).contains(&self.flow.process.pid) {
-            self.refuse(DISTRUST);
+            (self.flow.network.sink)(Event {
+                verdict,
+                reason: reason.to_owned(),
+                ..self.flow.event(Some(name))
+            });
         }
     }
 
@@ -166,11 +178,4 @@ impl Connection {
     fn refuse(&self, reason: impl ToString) {
         self.flow.refuse(self.tls_name.as_ref(), reason);
     }
-}
-
-/// A handshake that failed over versions, ciphers or protocols, and not over the certificate.
-fn tls_mismatch(error: &io::Error) -> Option<&rustls::Error> {
-    use rustls::Error::{NoApplicationProtocol, PeerIncompatible};
-    let error = error.get_ref()?.downcast_ref()?;
-    matches!(error, PeerIncompatible(_) | NoApplicationProtocol).then_some(error)
 }
