@@ -10,6 +10,7 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::Error;
 use crate::util::fs::{create_private, if_present, replace, sync};
@@ -34,6 +35,31 @@ impl ForkFiles {
     /// The tree that the attempt before it left.
     pub(super) fn inherited(&self) -> PathBuf {
         self.0.join("inherited")
+    }
+
+    /// What is known of the inherited tree, if there is one and it was made under `key`. After an
+    /// error, which may pass, the tree waits for the next try.
+    pub(super) fn inherited_about<T: DeserializeOwned>(
+        &self,
+        key: &str,
+    ) -> Result<Option<T>, Error> {
+        if !self.inherited().try_exists()? {
+            return Ok(None);
+        }
+        let bytes = if_present(fs::read(self.inherited().join(ABOUT)))?.unwrap_or_default();
+        // Another provider's has only the key in common.
+        let fitting = |about: Value| {
+            (about["key"] == key)
+                .then(|| T::deserialize(about))
+                .transpose()
+        };
+        let why = match serde_json::from_slice(&bytes).and_then(fitting) {
+            Ok(Some(about)) => return Ok(Some(about)),
+            Ok(None) => "the policy's database or its masks have changed".to_owned(),
+            Err(error) => format!("the earlier one is damaged: {ABOUT}: {error}"),
+        };
+        log::warn!("database: this is a fresh fork, since {why}");
+        Ok(None)
     }
 
     /// The tree that an attempt which has ended hands on.
@@ -174,4 +200,26 @@ pub async fn on_disk<T: Send + 'static>(
     tokio::task::spawn_blocking(work)
         .await
         .map_err(io::Error::from)?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_inherited_tree_that_cannot_be_read_does_not_pass_for_another_policys() {
+        let root = tempfile::tempdir().unwrap();
+        let files = ForkFiles(root.path().to_owned());
+        let fits = |key| {
+            files
+                .inherited_about::<Value>(key)
+                .map(|about| about.is_some())
+        };
+        assert!(!fits("a").unwrap());
+        create_private(&files.inherited().join(ABOUT)).unwrap();
+        assert!(fits("a").is_err());
+        fs::remove_dir(files.inherited().join(ABOUT)).unwrap();
+        write_about(&files.inherited(), &serde_json::json!({"key": "a"})).unwrap();
+        assert!(fits("a").unwrap() && !fits("b").unwrap());
+    }
 }

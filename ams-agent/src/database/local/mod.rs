@@ -14,7 +14,7 @@ pub use self::postmaster::ADMIN;
 use self::postmaster::{Postmaster, server_user};
 pub use self::snapshots::{Snapshots, directory as snapshots_in};
 use super::access::Hosting;
-use super::files::{ForkFiles, on_disk, read_about};
+use super::files::{ForkFiles, on_disk};
 use super::helper::Launcher;
 use super::schema::{self, Catalogue};
 use super::snapshot::younger_than;
@@ -45,32 +45,18 @@ impl LocalFork {
         launcher: &dyn Launcher,
     ) -> Result<Self, Error> {
         let inherited = files.inherited();
-        if inherited.exists() {
-            match read_about::<About>(&inherited)
-                .ok()
-                .filter(|about| about.key == snapshots.key)
-            {
-                None => log::warn!(
-                    "database: this is a fresh fork, since the policy's database or its masks have changed"
-                ),
-                Some(about) => match Self::start_from(
-                    inherited.clone(),
-                    about,
-                    files,
-                    launcher,
-                    snapshots.timeout,
-                )
+        if let Some(about) = files.inherited_about(&snapshots.key)? {
+            match Self::start_from(inherited.clone(), about, files, launcher, snapshots.timeout)
                 .await
-                {
-                    // Anything else may pass, and the checkpoint waits for the next try.
-                    Err(error @ Error::ServerEnded(_)) => log::warn!(
-                        "database: this is a fresh fork, since the earlier one is damaged: {error}"
-                    ),
-                    started => return started,
-                },
+            {
+                // Anything else may pass, and the checkpoint waits for the next try.
+                Err(error @ Error::ServerEnded(_)) => log::warn!(
+                    "database: this is a fresh fork, since the earlier one is damaged: {error}"
+                ),
+                started => return started,
             }
-            remove_tree(&inherited)?;
         }
+        remove_tree(&inherited)?;
         let held = snapshots
             .since(
                 younger_than(snapshots.settings.parent.snapshot_max_age),

@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::placement::{take_back, with_side_files};
 use super::deadline::Deadline;
-use super::files::{ForkFiles, INNER, on_disk, read_about, stamp, write_about};
+use super::files::{ForkFiles, INNER, on_disk, stamp, write_about};
 use super::helper::Launcher;
 use super::snapshot::key;
 use super::{Error, Site, schema};
@@ -26,7 +26,7 @@ use crate::util::fs::{create_private, entries, resolved};
 use crate::util::text::{inert, some_of};
 use crate::workspace::remove_tree;
 
-#[derive(Deserialize, PartialEq, Serialize)]
+#[derive(Deserialize, Serialize)]
 struct About {
     /// Of the file's path and the masks.
     key: String,
@@ -58,27 +58,15 @@ impl SqliteFork {
         let about = About {
             key: key(json!([settings.path.to_string_lossy(), database.masking])),
         };
-        let mut fork = Self {
+        let fork = Self {
             inside: real.clone(),
             is_masked: !database.masking.is_none(),
-            is_fresh: true,
+            is_fresh: files.inherited_about::<About>(&about.key)?.is_none(),
             ams: std::env::current_exe()?,
             files,
             named,
             real,
         };
-        if fork.files.inherited().exists() {
-            fork.is_fresh = read_about(&fork.files.inherited()).ok().as_ref() != Some(&about);
-            match fork.is_fresh {
-                true => log::warn!(
-                    "database: this is a fresh fork, since the policy's database or its masks have changed"
-                ),
-                false => log::info!(
-                    "database: going on with the earlier attempt's fork of {}",
-                    settings.path.display()
-                ),
-            }
-        }
         let (masking, timeout) = (database.masking.clone(), database.ready_timeout);
         let fork = on_disk(move || {
             let start = fork.files.inherited();
@@ -92,8 +80,10 @@ impl SqliteFork {
             fork.files.copy(&start, None).map(|()| fork)
         });
         let fork = fork.await?;
-        if fork.is_fresh {
-            log::info!("database: forked {}", settings.path.display());
+        let path = settings.path.display();
+        match fork.is_fresh {
+            true => log::info!("database: forked {path}"),
+            false => log::info!("database: going on with the earlier attempt's fork of {path}"),
         }
         Ok(fork)
     }
