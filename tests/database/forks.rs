@@ -219,7 +219,8 @@ fn the_fork_is_the_attempts_own_and_has_the_parents_settings() {
     let shop = Shop::new();
     shop.server.sql(
         "shop",
-        r#"ALTER DATABASE shop SET search_path = "Bill'ing", public"#,
+        r#"ALTER DATABASE shop SET search_path = "Bill'ing", public;
+           ALTER DATABASE shop SET log_statement = none"#,
     );
     shop.run(
         r#"q 'SHOW search_path'
@@ -229,7 +230,8 @@ fn the_fork_is_the_attempts_own_and_has_the_parents_settings() {
            q "DROP DATABASE $PGDATABASE" -c "CREATE DATABASE $PGDATABASE" -d postgres
            q 'SELECT count(*) || $$ tables$$ FROM pg_stat_user_tables'"#,
     )
-    .prints("\"Bill'ing\", public\nblob\n0 tables");
+    .prints("\"Bill'ing\", public\nblob\n0 tables")
+    .says("the fork lacks the setting log_statement (permission denied");
     shop.assert_no_forks();
 }
 

@@ -26,13 +26,14 @@ pub async fn hand_over(client: &Client, role: &str) -> Result<Vec<String>, Error
 }
 
 /// Closes the ways by which the server itself would connect elsewhere on the attempt's behalf.
-pub async fn cut_links(client: &Client) -> Result<(), Error> {
+/// Returns one that stays open, if any does.
+pub async fn cut_links(client: &Client) -> Result<Option<String>, Error> {
     for row in client.query_typed(include_str!("links.sql"), &[]).await? {
         // What stays open is found below: a REVOKE without the right to it only warns.
         let _ = client.batch_execute(row.try_get("remedy")?).await;
     }
     let open = sql::texts(client, include_str!("links.sql"), &[]).await?;
-    open.into_iter().next().map(Error::Link).map_or(Ok(()), Err)
+    Ok(open.into_iter().next())
 }
 
 /// Makes a role that can read everything in the client's database and write nothing.

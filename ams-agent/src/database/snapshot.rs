@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::util::text::some_of;
+
 /// The longest that taking a snapshot, or waiting for another process to take one, may last.
 pub const SNAPSHOT_TIMEOUT: Duration = Duration::from_hours(1);
 
@@ -43,9 +45,18 @@ pub fn key(parts: impl std::fmt::Display) -> String {
     hex::encode(&Sha256::digest(parts.to_string())[..8])
 }
 
-/// A part of the parent that a snapshot lacks.
+/// A part of the parent that a snapshot or a fork lacks.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Omitted {
     pub what: String,
     pub why: String,
+}
+
+impl Omitted {
+    pub(super) fn notice(all: &[Self]) -> Option<String> {
+        let each = all
+            .iter()
+            .map(|Self { what, why }| format!("{what} ({why})"));
+        (!all.is_empty()).then(|| format!("database: the fork lacks {}", some_of(each)))
+    }
 }

@@ -9,7 +9,7 @@ use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
-use super::Error;
+use super::{Error, Omitted};
 use crate::postgres::{self, Url};
 use crate::types::secret::Secret;
 use crate::util::random::random_hex;
@@ -29,6 +29,9 @@ pub const LIKE_DATABASE: &str = "
                             coalesce(to_jsonb(d) ->> 'datlocale', to_jsonb(d) ->> 'daticulocale'))
        ELSE '' END";
 
+/// What it stands for, and its text.
+pub type Statement = (String, String);
+
 /// The first column of a query whose parameters are all text.
 pub async fn texts(client: &Client, query: &str, values: &[&str]) -> Result<Vec<String>, Error> {
     let values: Vec<_> = (values.iter().map(|value| (value as _, Type::TEXT))).collect();
@@ -42,6 +45,24 @@ pub async fn run_all(client: &Client, statements: &[String]) -> Result<(), Error
         client.batch_execute(&batch.join(";")).await?;
     }
     Ok(())
+}
+
+/// Those that the server refuses are left out.
+pub async fn run_each(client: &Client, statements: &[Statement]) -> Result<Vec<Omitted>, Error> {
+    let mut omitted = Vec::new();
+    for (what, statement) in statements {
+        if let Err(error) = client.batch_execute(statement).await {
+            let why = error
+                .as_db_error()
+                .map(|refusal| refusal.message().to_owned())
+                .ok_or(error)?;
+            omitted.push(Omitted {
+                what: what.clone(),
+                why,
+            });
+        }
+    }
+    Ok(omitted)
 }
 
 /// Connects for work on the server as a whole. That is done from `postgres` where it is open,

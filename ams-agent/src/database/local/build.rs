@@ -9,24 +9,29 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::Client;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
 use super::installation::Installation;
-use super::parent::{Parent, RoleSettings, Statement};
+use super::parent::{Parent, RoleSettings};
 use super::postmaster::{DATA, Postmaster};
 use crate::database::Error;
 use crate::database::dump::{Failure, Transfer};
 use crate::database::files::INNER;
 use crate::database::helper::Launcher;
 use crate::database::snapshot::{Omitted, Snapshot};
-use crate::database::sql::{self, ident, literal};
+use crate::database::sql::{self, ident, literal, run_each};
 use crate::postgres::{self, Url};
 use crate::types::settings::{Local, Masking};
 use crate::util::literals::seems_secret;
 use crate::util::text::shortened;
 
 const MAX_STATEMENT: usize = 80;
-const UNREAD_SEQUENCE: &str = "the value of the sequence ";
+/// What `CREATE DATABASE` answers for a locale that this machine lacks, or has in another encoding.
+const BAD_LOCALE: [SqlState; 2] = [
+    SqlState::WRONG_OBJECT_TYPE,
+    SqlState::INVALID_PARAMETER_VALUE,
+];
 
 struct Build<'a> {
     recipe: &'a Recipe<'a>,
@@ -161,24 +166,6 @@ fn missing_extensions(parent: &Parent, installation: &Installation) -> Result<Ve
     missing.map(omit).collect()
 }
 
-/// Those that fail are left out.
-async fn run_each(client: &Client, statements: &[Statement]) -> Result<Vec<Omitted>, Error> {
-    let mut omitted = Vec::new();
-    for (what, statement) in statements {
-        if let Err(error) = client.batch_execute(statement).await {
-            let why = error
-                .as_db_error()
-                .map(|refusal| refusal.message().to_owned())
-                .ok_or(error)?;
-            omitted.push(Omitted {
-                what: what.clone(),
-                why,
-            });
-        }
-    }
-    Ok(omitted)
-}
-
 impl Build<'_> {
     async fn create_roles(&mut self, role: &str) -> Result<(), Error> {
         self.omitted
@@ -211,12 +198,16 @@ impl Build<'_> {
         self.admin
             .batch_execute(&format!("DROP DATABASE IF EXISTS {name}"))
             .await?;
-        if self
+        if let Err(error) = self
             .admin
             .batch_execute(&format!("CREATE DATABASE {name} {like}"))
             .await
-            .is_err()
         {
+            let refusal = error
+                .as_db_error()
+                .filter(|refusal| BAD_LOCALE.contains(refusal.code()))
+                .map(|refusal| refusal.message().to_owned())
+                .ok_or(error)?;
             let language = collation
                 .split('.')
                 .next()
@@ -231,7 +222,7 @@ impl Build<'_> {
                 .await?;
             self.omitted.push(Omitted {
                 what: format!("the locale {collation}"),
-                why: format!("it is not installed here, so text is sorted by ICU's {language}"),
+                why: format!("{refusal}, so text is stored as UTF8 and sorted by ICU's {language}"),
             });
         }
         Ok(postgres::connect(&self.server.admin().with_database(database)).await?)
@@ -243,7 +234,7 @@ impl Build<'_> {
             parent
                 .limits
                 .iter()
-                .filter_map(|(_, argument)| argument.clone()),
+                .filter_map(|limit| limit.argument.clone()),
         );
         let is_dispensable = |Failure { error, .. }: &Failure| {
             // A key that no longer matches may be a real value in a column that has no mask.
@@ -265,7 +256,7 @@ impl Build<'_> {
         };
         let failures = transfer.run().await?;
         self.omitted
-            .extend(parent.limits.iter().map(|(omitted, _)| omitted.clone()));
+            .extend(parent.limits.iter().map(|limit| limit.omitted.clone()));
         // Missing extensions are listed already.
         let is_new = |failure: &Failure| {
             !["CREATE EXTENSION ", "COMMENT ON EXTENSION "]
@@ -292,7 +283,7 @@ impl Build<'_> {
             parent
                 .limits
                 .iter()
-                .filter_map(|(omitted, _)| omitted.what.strip_prefix(UNREAD_SEQUENCE)),
+                .filter_map(|limit| limit.sequence.as_deref()),
         );
         Ok(inside
             .batch_execute(&format!(

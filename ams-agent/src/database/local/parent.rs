@@ -3,8 +3,9 @@
 use tokio_postgres::types::FromSqlOwned;
 use tokio_postgres::{Client, Row};
 
+use crate::database::Error;
 use crate::database::snapshot::Omitted;
-use crate::database::{Error, sql};
+use crate::database::sql::{self, Statement};
 use crate::postgres::{self, Url};
 
 /// Server settings that change what an app sees. Others are about the parent's machine.
@@ -20,15 +21,21 @@ const ROLE_SETTINGS: &str = "
     WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
       AND pg_get_userbyid(setrole) !~ '^ams_[0-9a-f]{12}'";
 
-/// What it stands for, and its text.
-pub type Statement = (String, String);
-
 /// Of a role, of the database, or of a role in the database.
 pub struct RoleSettings {
     pub in_database: bool,
     pub role: Option<String>,
     /// Each `NAME=VALUE`.
     pub values: Vec<String>,
+}
+
+/// Something that the role cannot copy.
+pub struct Limit {
+    pub omitted: Omitted,
+    /// Has `pg_dump` pass over it.
+    pub argument: Option<String>,
+    /// The sequence's name, if it is the value of one.
+    pub sequence: Option<String>,
 }
 
 pub struct Parent {
@@ -45,8 +52,7 @@ pub struct Parent {
     pub extensions: Vec<(String, Option<String>)>,
     pub server_settings: Vec<(String, String)>,
     pub role_settings: Vec<RoleSettings>,
-    /// Each with the argument by which `pg_dump` passes over it.
-    pub limits: Vec<(Omitted, Option<String>)>,
+    pub limits: Vec<Limit>,
 }
 
 impl Parent {
@@ -78,13 +84,14 @@ impl Parent {
             })
         };
         let limit = |row: &Row| {
-            Ok((
-                Omitted {
+            Ok(Limit {
+                omitted: Omitted {
                     what: row.try_get(0)?,
                     why: row.try_get(1)?,
                 },
-                row.try_get(2)?,
-            ))
+                argument: row.try_get(2)?,
+                sequence: row.try_get(3)?,
+            })
         };
         Ok(Self {
             version,

@@ -10,7 +10,7 @@ use super::deadline::Deadline;
 use super::resource::Presence;
 use super::server::Server;
 use super::snapshot::SNAPSHOT_TIMEOUT;
-use super::{Error, ForkAccess, Label, privileges, sql};
+use super::{Error, ForkAccess, Label, Omitted, privileges, sql};
 use crate::postgres::{self, SslMode, Url};
 use crate::types::settings;
 use crate::util::failpoint;
@@ -98,9 +98,10 @@ impl Project<'_> {
         let timeout = database.ready_timeout;
         if !database.masking.is_none() {
             let mask = Server::replace_by_masked(&login, &database.masking, timeout);
-            Deadline::new(SNAPSHOT_TIMEOUT.max(timeout))
+            let omitted = Deadline::new(SNAPSHOT_TIMEOUT.max(timeout))
                 .bound("masking the branch", mask)
                 .await?;
+            notices.extend(Omitted::notice(&omitted));
             client = postgres::connect(&login).await?;
         }
         let (database, name) = (&choice.database, &created.branch.name);
@@ -108,7 +109,7 @@ impl Project<'_> {
             "database: forked {database} as the Neon branch {name}"
         ));
         let inspect = async {
-            if let Err(Error::Link(link)) = privileges::cut_links(&client).await {
+            if let Some(link) = privileges::cut_links(&client).await? {
                 notices.push(format!("database: the fork can reach out through {link}"));
             }
             sql::texts(&client, "SELECT oid::text FROM pg_catalog.pg_database", &[]).await

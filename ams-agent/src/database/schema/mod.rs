@@ -150,9 +150,15 @@ impl Catalogue {
             "SELECT '' FROM ONLY {} WHERE age(xmin) NOT BETWEEN 0 AND age($1::xid) LIMIT 1",
             table.name
         );
-        let old_row = sql::texts(client, &old_row, &[&self.next_transaction]).await;
-        // Forced row security makes the query fail, and then nothing shows that rows survived.
-        Ok(old_row.unwrap_or_default().is_empty())
+        match sql::texts(client, &old_row, &[&self.next_transaction]).await {
+            // Forced row security makes the query fail, and then nothing shows that rows survived.
+            Err(Error::Postgres(error))
+                if error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) =>
+            {
+                Ok(true)
+            }
+            old_row => Ok(old_row?.is_empty()),
+        }
     }
 }
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::Server;
-use crate::database::Error;
 use crate::database::dump::{Failure, Transfer, program};
 use crate::database::sql::{self, ident};
+use crate::database::{Error, Omitted};
 use crate::postgres::{self, Url};
 use crate::types::settings::Masking;
 
@@ -54,19 +54,20 @@ impl Server {
         url: &Url,
         masking: &Masking,
         timeout: Duration,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<Omitted>, Error> {
         const COPY: &str = "ams_masked";
         let server = Self::direct(url, timeout)
             .await?
             .ok_or_else(|| Error::Pooled(url.server()))?;
         server.copy_into(COPY, masking).await?;
-        server.copy_settings(COPY).await?;
+        let omitted = server.copy_settings(COPY).await?;
         postgres::connect(&server.url(COPY))
             .await?
             .batch_execute("ANALYZE")
             .await?;
         server.drop_database(&url.database).await?;
         let name = ident(&url.database);
-        server.run(&format!("ALTER DATABASE {COPY} RENAME TO {name}; GRANT CONNECT, TEMPORARY ON DATABASE {name} TO PUBLIC")).await
+        server.run(&format!("ALTER DATABASE {COPY} RENAME TO {name}; GRANT CONNECT, TEMPORARY ON DATABASE {name} TO PUBLIC")).await?;
+        Ok(omitted)
     }
 }

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
 
 use super::Server;
 use super::snapshot::Template;
 use crate::database::access::Hosting;
 use crate::database::deadline::Deadline;
 use crate::database::sql::{self, ident, literal};
-use crate::database::{Error, ForkAccess, Label, privileges};
+use crate::database::{Error, ForkAccess, Label, Omitted, privileges};
 use crate::postgres::{self, Url};
 use crate::types::secret::Secret;
 use crate::types::settings::Masking;
@@ -43,21 +44,21 @@ impl Server {
         let template = self.clone_snapshot(&name, template, masking).await?;
         failpoint::reached("database-cloned");
         let inside = self.url(&name);
-        let (inside, ()) = tokio::try_join!(
+        let (inside, mut omitted) = tokio::try_join!(
             async { Ok(postgres::connect(&inside).await?) },
             self.copy_settings(&name)
         )?;
         let kept = privileges::hand_over(&inside, &name).await?;
-        for default in &template.default_privileges {
-            // Its role or its schema may be gone by now, and then it has no effect on the parent either.
-            let _ = inside
-                .batch_execute(&format!(
-                    "ALTER DEFAULT PRIVILEGES FOR ROLE {role} {default}"
-                ))
-                .await;
-        }
+        let defaults = template.default_privileges.iter().map(|default| {
+            (
+                format!("the default privilege `{default}`"),
+                format!("ALTER DEFAULT PRIVILEGES FOR ROLE {role} {default}"),
+            )
+        });
+        omitted.extend(sql::run_each(&inside, &Vec::from_iter(defaults)).await?);
 
         let mut notices = vec![template.snapshot.notice()];
+        notices.extend(Omitted::notice(&omitted));
         notices.extend(kept.first().map(|first| {
             let (count, role) = (kept.len(), &self.parent.user);
             format!("database: the attempt does not own {count} objects that {role} does not own either, such as {first}")
@@ -106,20 +107,26 @@ impl Server {
 
     /// Neither a dump nor a clone brings `ALTER DATABASE ... SET` along, and applications depend
     /// on `search_path`. Settings that the role may not make are left out.
-    pub(super) async fn copy_settings(&self, name: &str) -> Result<(), Error> {
+    pub(super) async fn copy_settings(&self, name: &str) -> Result<Vec<Omitted>, Error> {
         // FROM CURRENT spares quoting each kind of value in its own way.
         let query = "
-            SELECT format('SELECT pg_catalog.set_config(%L, %L, true); ALTER DATABASE %I SET %s FROM CURRENT',
+            SELECT 'the setting ' || key,
+                   format('SELECT pg_catalog.set_config(%L, %L, true); ALTER DATABASE %I SET %s FROM CURRENT',
                           key, substr(setting, length(key) + 2), $2, key)
             FROM pg_db_role_setting, unnest(setconfig) setting, split_part(setting, '=', 1) key
             WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = $1))
               AND (setrole = 0 OR pg_get_userbyid(setrole) = current_user)
               AND key NOT IN ('role', 'session_authorization', 'default_transaction_read_only')
             ORDER BY setrole, setdatabase";
-        for statement in sql::texts(&self.client, query, &[&self.parent.database, name]).await? {
-            let _ = self.run(&statement).await;
+        let names = [
+            (&self.parent.database as _, Type::TEXT),
+            (&name as _, Type::TEXT),
+        ];
+        let mut statements = Vec::new();
+        for row in self.client.query_typed(query, &names).await? {
+            statements.push((row.try_get(0)?, row.try_get(1)?));
         }
-        Ok(())
+        sql::run_each(&self.client, &statements).await
     }
 
     fn login(&self, label: &Label, password: Secret) -> Url {

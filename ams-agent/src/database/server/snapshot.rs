@@ -181,7 +181,9 @@ impl Server {
         failpoint::reached("database-copied");
 
         let inside = postgres::connect(&self.url(&name)).await?;
-        privileges::cut_links(&inside).await?;
+        if let Some(link) = privileges::cut_links(&inside).await? {
+            return Err(Error::Link(link));
+        }
         // A restored database has no statistics, and every fork would plan badly without them.
         inside.batch_execute("ANALYZE").await?;
         let size = "SELECT pg_database_size(current_database())";
