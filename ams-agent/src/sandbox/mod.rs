@@ -1,6 +1,5 @@
 //! The one way to build a sandbox: for runs, merge checks and `ams doctor`. Start at `builder`.
 
-mod agents;
 mod builder;
 mod confine;
 pub mod dirs;
@@ -9,10 +8,12 @@ mod environment;
 mod guests;
 mod helpers;
 pub mod init;
+mod logins;
 mod network;
 mod ports;
 mod process;
 mod recorder;
+mod refusals;
 pub mod script;
 pub mod secrets;
 pub mod terminal;

@@ -10,11 +10,12 @@ use anyhow::Result;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 
-use super::agents::{follow_logins, is_expected, naming_presets, warn_of_closed_servers};
 use super::environment::Environment;
+use super::logins::follow_logins;
 use super::ports;
 use super::process::GRACE;
 use super::recorder::Recorder;
+use super::refusals::{is_expected, naming_presets};
 use super::terminal::Bell;
 use crate::approvals::{self, Grants, Questions};
 use crate::database::fork::{self, Fork};
@@ -23,6 +24,7 @@ use crate::gateway::{self, Gateway, Sockets};
 use crate::policy::Effective;
 use crate::rules::{Rules, Secrets};
 use crate::types::event::{Event, Protocol, Verdict};
+use crate::util::text::inert;
 
 pub struct NetworkInputs<'a> {
     pub enforcer: &'a Arc<Client>,
@@ -193,4 +195,23 @@ fn gateway_entries(sockets: &Sockets) -> Vec<(RuleKey, Action)> {
         }
     }
     entries
+}
+
+/// `rules` have the grants too.
+fn warn_of_closed_servers(policy: &Effective, rules: &Rules) {
+    let set_ups = policy.set_ups.values().filter(|set_up| set_up.is_in_use);
+    for (name, rule) in set_ups.flat_map(|set_up| &set_up.remote) {
+        let mut places = rule
+            .target()
+            .host()
+            .into_iter()
+            .zip(rule.open_ports().into_iter().flatten());
+        if !places.any(|(host, port)| rules.decide(&host, port, Protocol::Tcp).passes()) {
+            let (name, rule) = (inert(name), rule.to_string());
+            log::warn!(
+                "the MCP server {name} needs a rule: --allow {}",
+                shell_words::quote(&rule)
+            );
+        }
+    }
 }
