@@ -23,8 +23,10 @@ pub enum Error {
     Files(#[from] WorkspaceError),
     #[error("database.aliases: {0}")]
     Alias(RuleError),
-    #[error("the fork could not be noted in the ledger: {0:#}")]
-    Ledger(anyhow::Error),
+    #[error("the fork could not be noted in the attempt's manifest: {0:#}")]
+    Manifest(anyhow::Error),
+    #[error("the attempt's manifest does not say on which server its fork is")]
+    Unlocated,
     #[error(
         "the fork was not ready within {limit}: {1}; if it only needs longer, raise database.ready_timeout",
         limit = format_duration(*.0)

@@ -251,7 +251,7 @@ impl Lease {
                 self.choice = Some(choice);
                 Ok(access)
             }
-            Provider::Local(_) | Provider::Sqlite(_) => Err(self.missing()),
+            Provider::Local(_) | Provider::Sqlite(_) => Err(Error::Unlocated),
         }
     }
 
@@ -269,16 +269,12 @@ impl Lease {
                 let server = self.server(settings, timeout).await?;
                 server.access(server.reopen(&self.label, self.life(settings)).await?)
             }
-            _ => return Err(self.missing()),
+            _ => return Err(Error::Unlocated),
         };
         access
             .notices
             .push(format!("database: going on with {}", self.describe()));
         Ok(access)
-    }
-
-    fn missing(&self) -> Error {
-        Error::Missing("branch", self.label.to_string(), "project_id")
     }
 
     /// Spares the comparison, for an attempt that never connected.
@@ -331,7 +327,7 @@ impl Lease {
                     .login(branch, choice)
                     .await
             }
-            _ => Err(self.missing()),
+            _ => Err(Error::Unlocated),
         }
     }
 
@@ -394,7 +390,7 @@ impl Lease {
     }
 
     pub(super) fn save(&self, save: Save<'_>) -> Result<(), Error> {
-        save(self.clone()).map_err(Error::Ledger)
+        save(self.clone()).map_err(Error::Manifest)
     }
 }
 

@@ -134,8 +134,8 @@ impl Gateway {
             notices,
         };
         gateway.network.apply_rules().await?;
-        dns::listen(&gateway.network, sockets.udp)?;
-        relay::listen(&gateway.network, inspector, sockets.tcp)?;
+        dns::listen(&gateway.network, sockets.udp).map_err(GatewayError::Listen)?;
+        relay::listen(&gateway.network, inspector, sockets.tcp).map_err(GatewayError::Listen)?;
         Ok(gateway)
     }
 

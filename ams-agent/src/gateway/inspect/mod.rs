@@ -14,7 +14,6 @@ mod trust;
 mod upstream;
 
 use std::collections::HashSet;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -23,6 +22,7 @@ use tokio::sync::OnceCell;
 use tokio::task::{JoinError, spawn_blocking};
 
 use self::authority::Authority;
+pub use self::authority::IssueError;
 pub use self::connection::{Handover, serve};
 use self::secrets::Brokered;
 use super::GatewayError;
@@ -68,9 +68,7 @@ impl Inspector {
             published.map_err(|e| GatewayError::Trust(directory.to_owned(), e))?;
         }
         let inspector = Self {
-            own_server: own_server.transpose().map_err(|error| {
-                GatewayError::Trust(directory.to_owned(), io::Error::other(error))
-            })?,
+            own_server: own_server.transpose()?,
             authority,
             secrets,
             roots: OnceCell::new(),

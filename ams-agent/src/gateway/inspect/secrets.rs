@@ -61,9 +61,10 @@ impl Brokered {
         if (value.iter()).any(|value| HeaderValue::from_str(value.expose()).is_err()) {
             return Err(GatewayError::SecretUnfit(setting.name));
         }
+        let random = random_hex::<16>().map_err(GatewayError::Placeholder)?;
         Ok(Self {
             setting,
-            placeholder: format!("ams-placeholder-{}", random_hex::<16>()?),
+            placeholder: format!("ams-placeholder-{random}"),
             value,
         })
     }
