@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::object::Object;
+use super::object::{Kind, Object};
 use crate::types::review::{Finding, FindingKind, Review};
 use crate::util::text::shortened;
 
@@ -10,7 +10,7 @@ use crate::util::text::shortened;
 const MAX_DETAIL: usize = 160;
 
 /// Dropping one of these loses data, even if another then takes its name.
-const HOLD_DATA: &[&str] = &["table", "column", "sequence", "schema"];
+const HOLD_DATA: [Kind; 4] = [Kind::Table, Kind::Column, Kind::Sequence, Kind::Schema];
 
 /// `fits` tells whether every value of one type is also one of another.
 pub fn compare(before: &[Object], after: &[Object], fits: fn(&str, &str) -> bool) -> Review {
@@ -20,7 +20,7 @@ pub fn compare(before: &[Object], after: &[Object], fits: fn(&str, &str) -> bool
     let (gone, new) = pair_by(|o| &o.name, gone, new, &mut pairs);
 
     let dropped: HashSet<&str> = gone.iter().map(|old| old.id.as_str()).collect();
-    let guarded: HashSet<&str> = (before.iter().filter(|old| old.kind == "row security"))
+    let guarded: HashSet<&str> = (before.iter().filter(|old| old.kind == Kind::RowSecurity))
         .map(|old| old.part_of.as_str())
         .collect();
 
@@ -30,18 +30,18 @@ pub fn compare(before: &[Object], after: &[Object], fits: fn(&str, &str) -> bool
         .iter()
         .filter(|old| !dropped.contains(old.part_of.as_str()))
     {
-        changes.push(match old.kind.as_str() {
-            "grant" => old.change(detailed("revoked", old), false),
-            "row security" => old.change("disabled".to_owned(), true),
+        changes.push(match old.kind {
+            Kind::Grant => old.change(detailed("revoked", old), false),
+            Kind::RowSecurity => old.change("disabled".to_owned(), true),
             _ => old.change("dropped".to_owned(), true),
         });
     }
     for new in new {
-        changes.push(match new.kind.as_str() {
-            "grant" => new.change(detailed("granted", new), false),
-            "row security" => new.change(new.definition.clone(), false),
+        changes.push(match new.kind {
+            Kind::Grant => new.change(detailed("granted", new), false),
+            Kind::RowSecurity => new.change(new.definition.clone(), false),
             // Permissive policies are ORed, so one more opens more rows.
-            "policy" => {
+            Kind::Policy => {
                 let widens = new.definition.starts_with("permissive")
                     && guarded.contains(new.part_of.as_str());
                 new.change(detailed("created", new), widens)
@@ -49,7 +49,7 @@ pub fn compare(before: &[Object], after: &[Object], fits: fn(&str, &str) -> bool
             _ => new.change(detailed("created", new), false),
         });
     }
-    let types = pairs.iter().filter(|(old, _)| old.kind == "type");
+    let types = pairs.iter().filter(|(old, _)| old.kind == Kind::Type);
     let renamed = HashSet::<_>::from_iter(
         types
             .filter(|(old, new)| old.id == new.id)
@@ -59,13 +59,12 @@ pub fn compare(before: &[Object], after: &[Object], fits: fn(&str, &str) -> bool
         if old.id == new.id && old.own_name != new.own_name {
             changes.push(new.change(format!("renamed from {}", old.name), false));
         }
-        if old.id != new.id && HOLD_DATA.contains(&new.kind.as_str()) && old.part_of == new.part_of
-        {
+        if old.id != new.id && HOLD_DATA.contains(&new.kind) && old.part_of == new.part_of {
             changes.push(new.change("dropped and created again".to_owned(), true));
         } else if old.definition != new.definition {
             let change = format!("altered: {} -> {}", detail(old), detail(new));
             let (from, to) = (column_type(old), column_type(new));
-            let is_lossy = new.kind == "column"
+            let is_lossy = new.kind == Kind::Column
                 && from != to
                 && !fits(from, to)
                 && !renamed.contains(&(from.trim_end_matches("[]"), to.trim_end_matches("[]")));
@@ -110,12 +109,12 @@ fn weakens(old: &Object, new: &Object) -> bool {
         options.any(|word| matches!(word.split_once('='), Some((key, "true" | "on" | "1" | "yes")) if key == option))
     };
     let lost = |option| has(old, option) && !has(new, option);
-    match new.kind.as_str() {
+    match new.kind {
         // Whether one condition admits more rows than another cannot be decided.
-        "policy" => true,
-        "row security" => old.definition == "forced",
-        "view" => lost("security_invoker") || lost("security_barrier"),
-        "function" => {
+        Kind::Policy => true,
+        Kind::RowSecurity => old.definition == "forced",
+        Kind::View => lost("security_invoker") || lost("security_barrier"),
+        Kind::Function => {
             [old, new].map(|o| o.definition.starts_with("security definer")) == [false, true]
         }
         _ => false,
@@ -132,7 +131,7 @@ pub fn may_be_rewritten(table: &Object, before: &[Object], after: &[Object]) -> 
     let unlogged = |table: &Object| table.definition.starts_with("unlogged");
     let mut columns = after
         .iter()
-        .filter(|o| o.kind == "column" && o.part_of == table.id);
+        .filter(|o| o.kind == Kind::Column && o.part_of == table.id);
     old(table).is_some_and(|old| unlogged(old) != unlogged(table))
         || columns.any(|column| match old(column) {
             Some(old) => column_type(old) != column_type(column),

@@ -18,7 +18,7 @@ use tokio_postgres::{Client, Row};
 
 pub use self::compare::compare;
 use self::exposure::Exposure;
-pub use self::object::Object;
+pub use self::object::{Kind, Object};
 use super::{Error, sql};
 use crate::postgres::{self, Url};
 use crate::types::review::{Review, SchemaChange};
@@ -87,7 +87,7 @@ impl Catalogue {
     pub fn has_policy_for_roles(&self) -> bool {
         self.objects
             .iter()
-            .any(|object| object.kind == "policy" && !object.definition.contains(" to PUBLIC"))
+            .any(|object| object.kind == Kind::Policy && !object.definition.contains(" to PUBLIC"))
     }
 
     /// What has changed since this was read.
@@ -105,7 +105,11 @@ impl Catalogue {
             mut findings,
             ..
         } = compare(&self.objects, &after.objects, lossy::fits);
-        for table in after.objects.iter().filter(|object| object.kind == "table") {
+        for table in after
+            .objects
+            .iter()
+            .filter(|object| object.kind == Kind::Table)
+        {
             if self.was_truncated(table, &after, &client).await? {
                 changes.push(table.change("truncated".to_owned(), true));
             }

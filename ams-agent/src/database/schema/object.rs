@@ -1,16 +1,60 @@
 //! One row of the catalogue: a table, a column, an index or the like.
 
 use std::collections::HashMap;
+use std::io;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::Row;
 
 use crate::database::Error;
 use crate::types::review::SchemaChange;
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+/// As the catalogues' queries, leases and records name it.
+#[derive(Clone, Copy, Debug, Deserialize, Display, Eq, Hash, PartialEq, Serialize)]
+#[display(rename_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Schema,
+    Extension,
+    Table,
+    #[display("foreign table")]
+    #[serde(rename = "foreign table")]
+    ForeignTable,
+    View,
+    #[display("materialized view")]
+    #[serde(rename = "materialized view")]
+    MaterializedView,
+    Sequence,
+    Column,
+    Index,
+    Constraint,
+    Trigger,
+    #[display("row security")]
+    #[serde(rename = "row security")]
+    RowSecurity,
+    Policy,
+    Function,
+    Type,
+    Grant,
+}
+
+impl Kind {
+    pub fn named(name: &str) -> io::Result<Self> {
+        Ok(serde_json::from_value(name.into())?)
+    }
+
+    fn is_table_or_view(self) -> bool {
+        matches!(
+            self,
+            Self::Table | Self::ForeignTable | Self::View | Self::MaterializedView
+        )
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Object {
-    pub kind: String,
+    pub kind: Kind,
     pub id: String,
     pub name: String,
     pub own_name: String,
@@ -25,7 +69,7 @@ pub struct Object {
 impl Object {
     pub fn from_row(row: &Row) -> Result<Self, Error> {
         Ok(Self {
-            kind: row.try_get("kind")?,
+            kind: Kind::named(row.try_get("kind")?)?,
             id: row.try_get("id")?,
             name: row.try_get("name")?,
             own_name: row.try_get("own_name")?,
@@ -40,7 +84,7 @@ impl Object {
     pub fn find_tables(objects: &mut [Self]) {
         let tables = objects
             .iter()
-            .filter(|object| object.kind.ends_with("table") || object.kind.ends_with("view"));
+            .filter(|object| object.kind.is_table_or_view());
         let names =
             HashMap::<_, _>::from_iter(tables.map(|table| (table.id.clone(), table.name.clone())));
         for object in objects {

@@ -2,7 +2,7 @@
 
 use tokio_postgres::Client;
 
-use super::object::Object;
+use super::object::{Kind, Object};
 use crate::database::{Error, sql};
 use crate::types::review::SchemaChange;
 use crate::util::credentials::{is_credential, looks_random};
@@ -29,7 +29,7 @@ pub async fn add_texts(
             .any(|verb| change.change.starts_with(verb));
         let function = objects
             .iter()
-            .find(|object| is_written && object.kind == "function" && object.name == name)?;
+            .find(|object| is_written && object.kind == Kind::Function && object.name == name)?;
         Some((change, function))
     });
     for (change, function) in written.take(MAX_TEXTS) {

@@ -6,11 +6,12 @@ use std::path::Path;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::config::DbConfig;
+use rusqlite::types::FromSqlError;
 use rusqlite::{Connection, OpenFlags, Row};
 
 use crate::database::Error;
 use crate::database::helper::{Launch, Launcher, new_output};
-use crate::database::schema::{self, Object};
+use crate::database::schema::{self, Kind, Object};
 use crate::database::sql::ident;
 use crate::types::review::{DataChange, Review};
 
@@ -88,7 +89,7 @@ fn changes(both: &Connection) -> rusqlite::Result<Review> {
     let [before, after] = SCHEMAS.map(|schema| objects(both, schema));
     let (before, after) = (before?, after?);
     let mut review = schema::compare(&before, &after, fits);
-    let is_stored = |object: &&Object| object.kind == "table" && object.definition.is_empty();
+    let is_stored = |object: &&Object| object.kind == Kind::Table && object.definition.is_empty();
     for table in after.iter().filter(is_stored) {
         let (name, existed) = (
             ident(&table.name),
@@ -117,10 +118,9 @@ fn changes(both: &Connection) -> rusqlite::Result<Review> {
                 .changes
                 .push(table.change("none of its rows is as it was".to_owned(), true));
         }
-        for column in after
-            .iter()
-            .filter(|object| updated > 0 && object.kind == "column" && object.part_of == table.id)
-        {
+        for column in after.iter().filter(|object| {
+            updated > 0 && object.kind == Kind::Column && object.part_of == table.id
+        }) {
             let own_name = ident(&column.name[table.name.len() + 1..]);
             let values = |schema| {
                 both.query_row(
@@ -166,7 +166,7 @@ fn objects(both: &Connection, schema: &str) -> rusqlite::Result<Vec<Object>> {
             own_name: name.clone(),
             definition: row.get(3)?,
             table: Some(table),
-            kind,
+            kind: Kind::named(&kind).map_err(|error| FromSqlError::Other(error.into()))?,
             name,
             part_of,
         })

@@ -5,6 +5,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use derive_more::Display;
+
 use super::layout::caller_home;
 use crate::policy::{Effective, Policy};
 use crate::sandbox::confine::Abi;
@@ -13,14 +15,31 @@ use crate::sandbox::dirs::Dirs;
 use crate::store::layout::StateDir;
 use crate::util::links::{resolve, way_to};
 
-const HOME: &str = "your home directory";
-const NAMED: &str = "the policy that --policy names";
-const PRESET: &str = "a preset of the policy";
-const SECRET: &str = "a secret that the policy names";
+#[derive(Clone, Copy, Display, PartialEq)]
+enum Protected {
+    #[display("your home directory")]
+    Home,
+    #[display("ams's state directory")]
+    State,
+    #[display("the policy")]
+    Policy,
+    #[display("the policy's presets")]
+    Presets,
+    #[display("the policy that --policy names")]
+    NamedPolicy,
+    #[display("a preset of the policy")]
+    Preset,
+    #[display("a secret that the policy names")]
+    Secret,
+    #[display("the real repository")]
+    Repository,
+    #[display("other programs' sockets")]
+    Sockets,
+}
 
 pub struct Guard {
-    /// Each real path, and what it is in words. The home directory comes first.
-    protected: Vec<(PathBuf, &'static str)>,
+    /// Each real path, and what it is. The home directory comes first.
+    protected: Vec<(PathBuf, Protected)>,
     /// The real path of a policy that only `--policy` names, and of the directory for its presets.
     named: Option<[PathBuf; 2]>,
     hidden: Vec<PathBuf>,
@@ -35,26 +54,29 @@ impl Guard {
         let mut protected = Vec::new();
         let mut protect =
             |path: &Path, what| protected.extend(way_to(path).map(|path| (path, what)));
-        caller_home().inspect(|home| protect(home, HOME));
-        protect(state.root(), "ams's state directory");
+        caller_home().inspect(|home| protect(home, Protected::Home));
+        protect(state.root(), Protected::State);
         // Also where there is none yet: the next run would obey one that was put there.
         for path in Policy::locations() {
-            protect(&path, "the policy");
-            protect(&Policy::presets_beside(&path), "the policy's presets");
+            protect(&path, Protected::Policy);
+            protect(&Policy::presets_beside(&path), Protected::Presets);
         }
         let named = policy
             .source
             .as_ref()
             .map(|path| [path.clone(), Policy::presets_beside(path)]);
-        named.iter().flatten().for_each(|path| protect(path, NAMED));
+        named
+            .iter()
+            .flatten()
+            .for_each(|path| protect(path, Protected::NamedPolicy));
         for path in &policy.known_presets.files {
-            protect(path, PRESET);
+            protect(path, Protected::Preset);
         }
         for path in &policy.secret_files {
-            protect(path, SECRET);
+            protect(path, Protected::Secret);
         }
         dirs.real_repository()
-            .inspect(|path| protect(path, "the real repository"));
+            .inspect(|path| protect(path, Protected::Repository));
         let untrusted = dirs
             .writable
             .iter()
@@ -69,7 +91,7 @@ impl Guard {
         let holds_home = |path: &PathBuf| {
             protected
                 .iter()
-                .any(|(p, what)| *what == HOME && p.starts_with(path))
+                .any(|(p, what)| *what == Protected::Home && p.starts_with(path))
         };
         Self {
             untrusted: untrusted
@@ -105,7 +127,7 @@ impl Guard {
     }
 
     pub fn holds_home(&self, path: &Path) -> bool {
-        self.held_by(path) == Some(HOME) || path.parent().is_none()
+        self.held_by(path) == Some(Protected::Home) || path.parent().is_none()
     }
 
     /// A link there could point at anything, so nothing is allowed on its word.
@@ -148,7 +170,7 @@ impl Guard {
             && Abi::current() < Abi::SOCKET_PATHS;
         let reason = match self
             .held_by(path)
-            .or(has_sockets.then_some("other programs' sockets"))
+            .or(has_sockets.then_some(Protected::Sockets))
         {
             Some(what) => format!("it holds {what}"),
             None if in_state => {
@@ -200,13 +222,16 @@ impl Guard {
             .iter()
             .filter(|(path, _)| path.starts_with(directory));
         held.map(|(path, what)| {
-            ([NAMED, PRESET, SECRET].contains(what) && path != directory && can_pin(path))
-                .then_some(&**path)
+            let is_policys = matches!(
+                what,
+                Protected::NamedPolicy | Protected::Preset | Protected::Secret
+            );
+            (is_policys && path != directory && can_pin(path)).then_some(&**path)
         })
         .collect()
     }
 
-    fn held_by(&self, directory: &Path) -> Option<&'static str> {
+    fn held_by(&self, directory: &Path) -> Option<Protected> {
         let directory = real(directory);
         let held = self
             .protected
