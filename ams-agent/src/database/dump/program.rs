@@ -10,12 +10,7 @@ use tokio::process::Command;
 use crate::database::Error;
 use crate::postgres::{SslMode, Url};
 use crate::types::secret::Secret;
-
-const SYSTEM_ROOTS: &[&str] = &[
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/cert.pem",
-];
+use crate::util::tls::system_bundle;
 
 /// With none of the caller's settings.
 pub fn command(program: &Path) -> Command {
@@ -75,7 +70,7 @@ fn roots(url: &Url) -> Option<PathBuf> {
     let verifies = matches!(url.ssl_mode, SslMode::VerifyCa | SslMode::VerifyFull);
     url.root_file().or_else(|| {
         let named = env::var_os("SSL_CERT_FILE").map(PathBuf::from);
-        let mut files = named.into_iter().chain(SYSTEM_ROOTS.iter().map(Into::into));
+        let mut files = named.into_iter().chain(system_bundle());
         files.find(|file| verifies && file.exists())
     })
 }

@@ -12,6 +12,7 @@ use crate::profiles::{BUNDLE, EXTRA, trust_variables};
 use crate::util::fs::resolved;
 use crate::util::outside::Outside;
 use crate::util::small_files;
+use crate::util::tls::system_bundle;
 
 /// A bundle replaces its client's roots, so it holds the caller's as well. The extra file adds to
 /// them, and is small, which keeps Node's start fast. The keystore is Java's bundle.
@@ -19,14 +20,6 @@ pub const FILES: [(&str, &str); 3] = [
     (BUNDLE, "ca-bundle.pem"),
     (EXTRA, "ca-extra.pem"),
     ("{keystore}", "ca-bundle.jks"),
-];
-
-const SYSTEM_BUNDLES: [&str; 5] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
-    "/etc/ssl/cert.pem",
 ];
 
 /// Writes the caller's roots and `authority` into `directory`, as [`FILES`].
@@ -121,14 +114,10 @@ fn named_by(placeholder: &str) -> impl Iterator<Item = PathBuf> {
 }
 
 fn callers_files(bundles: &[PathBuf]) -> BTreeSet<PathBuf> {
-    let system = SYSTEM_BUNDLES
-        .iter()
-        .map(PathBuf::from)
-        .find(|path| path.is_file());
     named_by(BUNDLE)
         .chain(named_by(EXTRA))
         .chain(bundles.iter().cloned())
-        .chain(system)
+        .chain(system_bundle())
         .collect()
 }
 
