@@ -289,7 +289,7 @@ mod tests {
             Grants::new(SharedLedger::new(open()), asker),
         );
         let start = async |rules| {
-            let (sockets, sink) = (Gateway::bind()?, Arc::new(drop));
+            let (sockets, sink) = (crate::gateway::Sockets::bind()?, Arc::new(drop));
             Ok(Arc::new(
                 Gateway::start(sockets, Default::default(), rules, kernel.clone(), sink).await?,
             ))

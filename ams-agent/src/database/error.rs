@@ -11,6 +11,8 @@ use crate::rules::RuleError;
 use crate::types::secret::SecretError;
 use crate::workspace::WorkspaceError;
 
+pub const OLDEST_SERVER: i32 = 13;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -33,7 +35,7 @@ pub enum Error {
     )]
     NotReady(Duration, String),
 
-    #[error("{0} runs PostgreSQL {1}, and forks need 13 or later")]
+    #[error("{0} runs PostgreSQL {1}, and forks need {OLDEST_SERVER} or later")]
     OldServer(String, i32),
     #[error("the parent database {0} does not exist: check the URL that the policy names")]
     NoParent(String),

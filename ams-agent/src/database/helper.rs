@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 
 use futures_util::future::LocalBoxFuture;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{
     Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, pidfd_open, pidfd_send_signal, waitid,
 };
@@ -38,11 +37,6 @@ pub struct Launch<'a> {
     pub user: Option<(u32, u32)>,
     /// Takes its stdout and stderr.
     pub output: &'a File,
-}
-
-/// A file in memory, for what a helper prints.
-pub fn new_output() -> io::Result<File> {
-    Ok(memfd_create("output", MemfdFlags::CLOEXEC)?.into())
 }
 
 pub trait Launcher {

@@ -118,12 +118,11 @@ impl Lease {
             && self.settings.masking == settings.masking
             && [self.settings.mode, settings.mode] == [Mode::Fork; 2];
         let is_kept = self.keep && self.before.is_none() && matches!(self.fork, Presence::Id(_));
-        (fits && is_kept).then(|| Self {
-            settings: settings.clone(),
-            changes: Vec::new(),
-            findings: Vec::new(),
-            data_changes: Vec::new(),
-            ..self.clone()
+        (fits && is_kept).then(|| {
+            let mut next = self.clone();
+            next.settings = settings.clone();
+            next.set_review(Review::default());
+            next
         })
     }
 
@@ -281,7 +280,8 @@ impl Lease {
     pub fn mark_untouched(&mut self) {
         // Hyperdrive goes around the gate.
         if self.config == Presence::Absent {
-            (self.before, self.changes) = (None, Vec::new());
+            self.before = None;
+            self.set_review(Review::default());
         }
     }
 

@@ -22,7 +22,6 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -69,10 +68,6 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn bind() -> io::Result<Sockets> {
-        Sockets::bind()
-    }
-
     /// Fills the kernel's map before it returns. It reads files and makes keys on the calling
     /// thread; nothing that serves the attempt afterwards does.
     pub async fn start(

@@ -24,7 +24,7 @@ pub(super) struct Port {
 }
 
 impl Sockets {
-    pub(super) fn bind() -> io::Result<Self> {
+    pub fn bind() -> io::Result<Self> {
         Ok(Self {
             tcp: Port::bind(Type::STREAM)?,
             udp: Port::bind(Type::DGRAM)?,

@@ -8,5 +8,5 @@ mod url;
 
 pub use connect::{connect, connect_listening};
 pub use error::Error;
-pub use raw::{RawConnection, cancel};
+pub use raw::{CANCEL_REQUEST, RawConnection, cancel};
 pub use url::{SslMode, Url, pooler_counterpart};

@@ -18,6 +18,8 @@ use crate::util::stream::Stream;
 
 /// The most that a server may send before its first `ReadyForQuery`.
 const MAX_GREETING: usize = 1 << 20;
+/// What a cancel request has in place of the protocol's version.
+pub const CANCEL_REQUEST: u32 = 80_877_102;
 
 pub struct RawConnection {
     pub stream: Box<dyn Stream>,
@@ -39,7 +41,6 @@ impl RawConnection {
 
 /// Asks the server to cancel what the session with this key is running.
 pub async fn cancel(url: &Url, key: &[u8]) -> Result<(), Error> {
-    const CANCEL_REQUEST: u32 = 80_877_102;
     let length = u32::try_from(8 + key.len()).unwrap_or(u32::MAX);
     let packet = &[&length.to_be_bytes(), &CANCEL_REQUEST.to_be_bytes(), key].concat();
     negotiate(url, |stream, tls| {

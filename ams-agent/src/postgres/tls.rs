@@ -26,7 +26,7 @@ pub async fn load(url: &Url) -> Result<ClientConfig, Error> {
     deprecated,
     reason = "the provider is ring, which has no post-quantum key exchange"
 )]
-pub fn config(url: &Url) -> Result<ClientConfig, Error> {
+fn config(url: &Url) -> Result<ClientConfig, Error> {
     let builder = ClientConfig::builder();
     let roots = roots(url)?;
     let verifier = Verifier {

@@ -152,13 +152,6 @@ impl Url {
         }
     }
 
-    pub fn with_user(&self, user: &str) -> Self {
-        Self {
-            user: user.to_owned(),
-            ..self.clone()
-        }
-    }
-
     pub fn with_database(&self, database: &str) -> Self {
         Self {
             database: database.to_owned(),

@@ -27,7 +27,7 @@ use crate::database::fork::Fork;
 use crate::enforcer::client::{Client, OpenCgroup};
 use crate::enforcer::protocol::{Limits, Open, Token};
 use crate::enforcer::root::is_surely_gone;
-use crate::gateway::{Gateway, Sockets};
+use crate::gateway::Sockets;
 use crate::policy::{Effective, PortMode};
 use crate::rules::Secrets;
 use crate::store::layout::StateDir;
@@ -111,7 +111,7 @@ impl<'a> Sandbox<'a> {
     ) -> Result<Self> {
         let init = Init::start(watcher.has_front())?;
         open_files::raise()?;
-        let sockets = Gateway::bind()?;
+        let sockets = Sockets::bind()?;
         let open = Open {
             token,
             limits: Limits {

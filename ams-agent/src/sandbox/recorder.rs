@@ -115,7 +115,7 @@ async fn record(
     let write = |events: Vec<Event>| {
         let (file, so_far) = (file.clone(), so_far.clone());
         spawn_blocking(move || {
-            if let Ok(Some(file)) = file.lock().as_deref_mut() {
+            if let Some(file) = &mut *lock(&file) {
                 let unwritten = events.iter().filter(|event| !file.append(event));
                 so_far.count_unrecorded(unwritten.map(|event| event.count).sum());
             }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rustix::fs::{MemfdFlags, memfd_create};
+use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use super::parallel;
@@ -43,6 +45,25 @@ pub fn resolved(path: &Path) -> PathBuf {
 pub fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let entries = if_present(fs::read_dir(directory))?.into_iter().flatten();
     entries.map(|entry| Ok(entry?.path())).collect()
+}
+
+/// Of the contents, in hex.
+pub fn sha256(path: &Path) -> io::Result<String> {
+    let (mut reader, mut hasher) = (
+        BufReader::with_capacity(1 << 16, File::open(path)?),
+        Sha256::new(),
+    );
+    while let chunk @ [_, ..] = reader.fill_buf()? {
+        hasher.update(chunk);
+        let length = chunk.len();
+        reader.consume(length);
+    }
+    Ok(hex::encode(hasher.finalize()))
+}
+
+/// One that never reaches a disk.
+pub fn memory_file(name: &str) -> io::Result<File> {
+    Ok(memfd_create(name, MemfdFlags::CLOEXEC)?.into())
 }
 
 /// Puts a file at `path` that is whole, or leaves what was there. The umask applies to `mode`.

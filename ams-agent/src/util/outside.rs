@@ -12,6 +12,8 @@ use anyhow::{Result, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 
+use super::fs::memory_file;
+
 /// `npm run`, direnv and their like export the repository's settings under these.
 const TAINTED: [&str; 5] = ["npm_", "yarn_", "pnpm_", "node_options", "python"];
 const MAX_OUTPUT: u64 = 1 << 20;
@@ -80,8 +82,7 @@ pub fn output_of(
     wanted: Option<&PipeReader>,
 ) -> Result<Vec<u8>> {
     // Not a pipe, which a daemon that it starts would keep open. Not a disk: it may be a secret.
-    let flags = rustix::fs::MemfdFlags::CLOEXEC;
-    let mut output = std::fs::File::from(rustix::fs::memfd_create("output", flags)?);
+    let mut output = memory_file("output")?;
     let command = command.process_group(0).stdout(output.try_clone()?);
     let mut child = command.spawn()?;
     let has_ended = end_within(&child, limit, wanted)?;

@@ -2,16 +2,14 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::path::{Path, PathBuf};
-
-use sha2::{Digest, Sha256};
 
 use super::files::{create_parent, read_at_most};
 use super::git::{Git, split, text};
 use super::listing::{Listing, path_of};
 use super::{At, Repository, Result};
-use crate::util::fs::replace;
+use crate::util::fs::{replace, sha256};
 
 /// No pointer is longer.
 const POINTER_BYTES: u64 = 1024;
@@ -94,7 +92,7 @@ pub fn offline(git: Git) -> Git {
 pub fn import(git_dir: &Path, listing: &Listing, repository: &Repository) -> Result<()> {
     for name in listing.files_beneath(b"lfs/objects") {
         let source = path_of(git_dir, name);
-        let id = hash(&source).at(&source)?;
+        let id = sha256(&source).at(&source)?;
         let Some(target) = place(repository, &id).filter(|target| !target.exists()) else {
             continue;
         };
@@ -103,14 +101,4 @@ pub fn import(git_dir: &Path, listing: &Listing, repository: &Repository) -> Res
         replace(&target, 0o666, copy).at(&target)?;
     }
     Ok(())
-}
-
-fn hash(path: &Path) -> io::Result<String> {
-    let (mut reader, mut hasher) = (BufReader::new(File::open(path)?), Sha256::new());
-    while let chunk @ [_, ..] = reader.fill_buf()? {
-        hasher.update(chunk);
-        let length = chunk.len();
-        reader.consume(length);
-    }
-    Ok(hex::encode(hasher.finalize()))
 }

@@ -11,7 +11,6 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
-use rustix::fs::{MemfdFlags, memfd_create};
 use tokio::process::Command;
 use tokio_postgres::Client;
 
@@ -21,6 +20,7 @@ use self::outcome::outcome;
 use super::Error;
 use crate::postgres::{self, Url};
 use crate::types::settings::Masking;
+use crate::util::fs::memory_file;
 
 /// The second row is what `pg_dump` sets, so that values read back the same.
 const BEGIN: &str = "
@@ -63,8 +63,7 @@ impl Transfer<'_> {
             .try_get(0)?;
 
         // In memory, since it holds the passwords of user mappings.
-        let schema =
-            File::from(memfd_create("schema", MemfdFlags::CLOEXEC).map_err(std::io::Error::from)?);
+        let schema = memory_file("schema")?;
         let mut dump = self.dump(&moment);
         self.finish(
             dump.args(["--section=pre-data", "--section=post-data"])

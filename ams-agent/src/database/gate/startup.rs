@@ -1,9 +1,10 @@
 //! The first packet of a PostgreSQL client. Pure functions over bytes that the attempt sent.
 
+use crate::postgres::CANCEL_REQUEST;
+
 /// PostgreSQL's own limit, length field included.
 pub const MAX_PACKET: usize = 10_000;
 
-const CANCEL_REQUEST: u32 = 80_877_102;
 const SSL_REQUEST: u32 = 80_877_103;
 const GSS_REQUEST: u32 = 80_877_104;
 

@@ -14,9 +14,9 @@ use tokio_util::io::InspectReader;
 
 use super::sessions::{Refusal, Session, Sessions};
 use super::startup::{self, Malformed, Packet};
+use crate::gateway::parse::client_hello::HANDSHAKE_RECORD;
 use crate::util::stream::Stream;
 
-const TLS_HANDSHAKE: u8 = 0x16;
 pub const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
 pub const BUFFER: usize = 32 * 1024;
 const ASK_FOR_PASSWORD: &[u8] = b"R\0\0\0\x08\0\0\0\x03";
@@ -70,7 +70,7 @@ async fn greet(
 ) -> io::Result<(Box<dyn Stream>, Result<Packet, Malformed>)> {
     // With `sslnegotiation=direct` a client does not ask.
     let mut first = [0];
-    let is_direct = client.peek(&mut first).await? == 1 && first == [TLS_HANDSHAKE];
+    let is_direct = client.peek(&mut first).await? == 1 && first == [HANDSHAKE_RECORD];
     let mut client: Box<dyn Stream> = Box::new(client);
     let mut packet = match is_direct {
         true => Ok(Packet::Tls),

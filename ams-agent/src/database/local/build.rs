@@ -72,14 +72,7 @@ pub async fn build(
     launcher: &dyn Launcher,
 ) -> Result<About, Error> {
     let (settings, taken_at) = (recipe.settings, Timestamp::now());
-    let url = Url::parse(
-        &settings
-            .parent
-            .direct_url
-            .as_ref()
-            .unwrap_or(&settings.parent.url)
-            .read()?,
-    )?;
+    let url = Url::parse(&settings.parent.own_url().read()?)?;
     let parent = Parent::read(&url).await?;
     let extensions = Vec::from_iter(parent.extensions.iter().map(|(name, _)| name.as_str()));
     let installation = Installation::find(parent.version, &extensions).await?;

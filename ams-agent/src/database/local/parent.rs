@@ -4,6 +4,7 @@ use tokio_postgres::types::FromSqlOwned;
 use tokio_postgres::{Client, Row};
 
 use crate::database::Error;
+use crate::database::error::OLDEST_SERVER;
 use crate::database::snapshot::Omitted;
 use crate::database::sql::{self, Statement};
 use crate::postgres::{self, Url};
@@ -73,7 +74,7 @@ impl Parent {
         );
         let facts = client.query_typed_one(&facts, &[]).await?;
         let version = facts.try_get(0)?;
-        if version < 13 {
+        if version < OLDEST_SERVER {
             return Err(Error::OldServer(url.server(), version));
         }
         let settings = |row: &Row| {

@@ -16,8 +16,9 @@ use super::installation::Installation;
 use crate::database::Error;
 use crate::database::deadline::Deadline;
 use crate::database::files::INNER;
-use crate::database::helper::{Launch, Launcher, Process, inside, new_output};
+use crate::database::helper::{Launch, Launcher, Process, inside};
 use crate::postgres::{self, Url};
+use crate::util::fs::memory_file;
 use crate::util::fs::{create_private, if_present};
 use crate::util::text::inert;
 use crate::workspace::is_plain_path;
@@ -205,7 +206,7 @@ async fn launch(
     installation: &Installation,
     launcher: &dyn Launcher,
 ) -> Result<(Process, File), Error> {
-    let output = new_output()?;
+    let output = memory_file("output")?;
     let launch = Launch {
         command: [installation.program(program).into()]
             .into_iter()

@@ -11,6 +11,7 @@ use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 
 use super::deadline::Deadline;
+use super::error::OLDEST_SERVER;
 use super::{Error, sql};
 use crate::postgres::pooler_counterpart;
 use crate::postgres::{self, Url};
@@ -31,8 +32,7 @@ pub struct Server {
 
 impl Server {
     pub async fn open(settings: &Postgres, timeout: Duration) -> Result<Self, Error> {
-        let source = settings.direct_url.as_ref().unwrap_or(&settings.url);
-        let url = Url::parse(&source.read()?)?;
+        let url = Url::parse(&settings.own_url().read()?)?;
         let open = async {
             match Self::direct(&url, timeout).await? {
                 Some(server) => Ok(server),
@@ -58,7 +58,7 @@ impl Server {
         let version = row.try_get::<_, i32>(1)? / 10_000;
         if !row.try_get::<_, bool>(0)? {
             Ok(None)
-        } else if version < 13 {
+        } else if version < OLDEST_SERVER {
             Err(Error::OldServer(parent.server(), version))
         } else if !row.try_get::<_, bool>(2)? {
             Err(Error::Unprivileged(sql::ident(&parent.user)))

@@ -6,13 +6,12 @@ mod placement;
 pub mod review;
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 pub use self::placement::{take_back, with_side_files};
 use super::deadline::Deadline;
@@ -22,7 +21,7 @@ use super::snapshot::key;
 use super::{Error, Site, schema};
 use crate::types::review::Review;
 use crate::types::settings::{Database, Sqlite};
-use crate::util::fs::{create_private, entries, resolved};
+use crate::util::fs::{create_private, entries, resolved, sha256};
 use crate::util::text::{inert, some_of};
 use crate::workspace::remove_tree;
 
@@ -124,12 +123,15 @@ impl SqliteFork {
         let (before, after) = (self.file_in(&start), self.file_in(&self.files.own()));
         let [_, log, _, journal] = with_side_files(&after);
         let has_contents = |file: &Path| stamp(file).is_ok_and(|(length, ..)| length > 0);
-        let review = match after.symlink_metadata().is_ok_and(|found| found.is_file()) {
+        let is_there = after.symlink_metadata().is_ok_and(|found| found.is_file());
+        let is_changed = is_there && !is_unchanged(&before, &after)?;
+        if is_changed {
+            // The attempt can give a file any time, and a checkpoint knows a changed one by that.
+            File::open(&after)?.set_modified(SystemTime::now())?;
+        }
+        let review = match is_there {
             false => Ok(schema::database_dropped()),
-            true if !is_unchanged(&before, &after)?
-                || has_contents(&log)
-                || has_contents(&journal) =>
-            {
+            true if is_changed || has_contents(&log) || has_contents(&journal) => {
                 Deadline::new(timeout)
                     .bound(
                         "comparing",
@@ -175,23 +177,6 @@ impl SqliteFork {
     }
 }
 
-/// The attempt can give a file any time, so a changed one gets the present, by which a checkpoint knows it.
 fn is_unchanged(before: &Path, after: &Path) -> io::Result<bool> {
-    let digest = |path| {
-        let (mut file, mut digest) = (
-            BufReader::with_capacity(1 << 16, File::open(path)?),
-            Sha256::new(),
-        );
-        while let chunk @ [_, ..] = file.fill_buf()? {
-            digest.update(chunk);
-            let length = chunk.len();
-            file.consume(length);
-        }
-        io::Result::Ok(digest.finalize())
-    };
-    let is_same = stamp(before).ok() == Some(stamp(after)?) && digest(before)? == digest(after)?;
-    if !is_same {
-        File::open(after)?.set_modified(SystemTime::now())?;
-    }
-    Ok(is_same)
+    Ok(stamp(before).ok() == Some(stamp(after)?) && sha256(before)? == sha256(after)?)
 }

@@ -10,10 +10,11 @@ use rusqlite::types::FromSqlError;
 use rusqlite::{Connection, OpenFlags, Row};
 
 use crate::database::Error;
-use crate::database::helper::{Launch, Launcher, new_output};
+use crate::database::helper::{Launch, Launcher};
 use crate::database::schema::{self, Kind, Object};
 use crate::database::sql::ident;
 use crate::types::review::{DataChange, Review};
+use crate::util::fs::memory_file;
 
 /// The hidden command of ams that prints what [`compare`] returns.
 pub const COMMAND: &str = "compare-sqlite";
@@ -26,7 +27,7 @@ pub(super) async fn confined(
     after: &Path,
     launcher: &dyn Launcher,
 ) -> Result<Review, Error> {
-    let mut output = new_output()?;
+    let mut output = memory_file("output")?;
     let launch = Launch {
         command: Vec::from(
             [

@@ -4,6 +4,7 @@ mod dns;
 mod relay;
 
 use std::collections::HashMap;
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Mutex;
 
@@ -81,7 +82,7 @@ impl Rig {
             version: Default::default(),
         });
         let outside = (resolver, Proxies::default());
-        let sockets = Gateway::bind().unwrap();
+        let sockets = Sockets::bind().unwrap();
         let (tcp_port, udp_port) = (sockets.tcp_port(), sockets.udp_port());
         let (kernel, events) = (
             Arc::<FakeKernel>::default(),

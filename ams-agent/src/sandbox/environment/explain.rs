@@ -15,7 +15,7 @@ use crate::sandbox::confine::access::{Right, SCRATCH};
 use crate::sandbox::dirs::Dirs;
 use crate::util::fs::resolved;
 use crate::util::links::resolve;
-use crate::util::small_files::SmallFile;
+use crate::util::small_files::{MOST_BYTES, SmallFile};
 use crate::workspace::{Extras, Standing};
 
 /// How tools say that a file is missing or forbidden, in lower case.
@@ -154,7 +154,7 @@ impl Files<'_> {
                 }
                 _ if is_closed
                     || may_hold_credential(&real)
-                        && real.metadata().is_ok_and(|found| found.len() < 1 << 20) =>
+                        && real.metadata().is_ok_and(|found| found.len() <= MOST_BYTES) =>
                 {
                     FileAnswer::new(Right::Hidden, "it is hidden, and it may hold a credential")
                 }

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 
-use rustix::fs::{FileType, MemfdFlags, fstat, memfd_create};
+use rustix::fs::{FileType, fstat};
 use rustix::net::{AddressFamily, SocketType, sockopt};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout, stderr, stdin, stdout};
@@ -28,6 +28,7 @@ pub use screen::Screen;
 
 use super::recorder::ReportMode;
 use crate::store::output::OutputLog;
+use crate::util::fs::memory_file;
 use crate::util::sync::lock;
 
 /// A command's stdin, stdout and stderr.
@@ -43,7 +44,7 @@ impl Streams {
 
     /// In memory, where no other process finds it.
     pub fn with_input(&self, text: &str) -> io::Result<Self> {
-        let input = File::from(memfd_create("stdin", MemfdFlags::CLOEXEC)?);
+        let input = memory_file("stdin")?;
         input.write_all_at(text.as_bytes(), 0)?;
         Ok(Self([
             input.into(),

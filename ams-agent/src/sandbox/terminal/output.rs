@@ -16,6 +16,7 @@ use tokio_util::task::TaskTracker;
 use super::bell::Write;
 use crate::store::output::OutputLog;
 use crate::util::stderr_line;
+use crate::util::sync::lock;
 
 /// Tells a thread that waits on a descriptor to give up.
 #[derive(Clone)]
@@ -83,7 +84,7 @@ impl Output {
                     let Ok(length @ 1..) = rustix::io::read(&from, &mut buffer) else {
                         break;
                     };
-                    if let Ok(Some(log)) = log.lock().as_deref_mut() {
+                    if let Some(log) = &mut *lock(&log) {
                         log.record(&buffer[..length]);
                     }
                     let mut write = || write(&buffer[..length]);
@@ -113,7 +114,7 @@ impl Output {
         self.copiers.close();
         self.copiers.wait().await;
         // The log writes its tail when it is dropped.
-        drop(self.log.lock().map(|mut log| log.take()));
+        *lock(&self.log) = None;
     }
 }
 

@@ -142,7 +142,7 @@ impl Terminal {
         let Some(Ok(size)) = self.real.map(tcgetwinsize) else {
             return;
         };
-        if let Ok(Some(log)) = self.log.lock().as_deref_mut() {
+        if let Some(log) = &mut *lock(&self.log) {
             log.resize(size.ws_col, size.ws_row);
         }
         let _ = tcsetwinsize(&self.master, size);

@@ -121,6 +121,13 @@ pub struct Postgres {
     pub expires_after: Option<Duration>,
 }
 
+impl Postgres {
+    /// The one by which ams itself connects.
+    pub fn own_url(&self) -> &SecretSource {
+        self.direct_url.as_ref().unwrap_or(&self.url)
+    }
+}
+
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Local {
     pub parent: Postgres,
