@@ -27,7 +27,8 @@ fn opens_a_running_fork_and_then_the_kept_one(shop: &Shop) {
     assert_eq!(query("TABLE t").ok().text(), "42");
     query(r"\! env; curl -s http://db.test:5432; echo code $?")
         .ok()
-        .prints("code 6");
+        .prints("code 6")
+        .says("protected database");
     let mut terminal = shop.on_terminal("ams db shell x");
     terminal.wait_for(&["=>"]);
     terminal.enter("SELECT n + 1 AS next FROM t;");

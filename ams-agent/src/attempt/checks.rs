@@ -13,13 +13,13 @@ use crate::database::fork::Fork;
 use crate::database::{ForkFiles, Site};
 use crate::enforcer::client::Link;
 use crate::policy::{self, Effective, asker};
-use crate::sandbox::dirs::{Dirs, name_scratch, remove_scratch};
-use crate::sandbox::{Contents, Helpers, ReportMode, script};
+use crate::sandbox::script::{Ended, Work};
+use crate::sandbox::{Helpers, ReportMode};
 use crate::store::manifest::MergeGates;
 use crate::types::review::Review;
 use crate::types::settings::{Mode, SchemaGate};
 use crate::util::progress::with_progress;
-use crate::workspace::{Extras, Repository, remove_tree};
+use crate::workspace::{Extras, Repository};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Check {
@@ -214,11 +214,8 @@ impl Checks {
             manifest,
             ledger,
         } = &*self.attempt;
-        // After an error all this is left to recovery, which first ends whatever still runs.
-        let (live, scratch) = (state.live_dir(id), name_scratch(state)?);
-        manifest.update(|manifest| manifest.scratch = Some(scratch.clone()))?;
         // Its cache is empty, since the attempt could write the repository's.
-        let mut dirs = Dirs::create(&live, &scratch)?;
+        let mut sandbox = self.attempt.scratch_sandbox()?;
         let pool = manifest.read().pool(state);
         let workspace = pool.workspace(
             &self.attempt.check_workspace(),
@@ -233,7 +230,7 @@ impl Checks {
         with_progress("preparing a workspace", || {
             workspace.prepare(commit, &id.branch(), &extras)
         })?;
-        dirs.work_in(&workspace, &extras.directory);
+        sandbox.dirs.work_in(&workspace, &extras.directory);
         let (ran, review) = link.run(async |enforcer| {
             let grants = Grants::new(ledger.clone(), asker(policy, Some(id)));
             let _control = self.attempt.serve_control(
@@ -243,25 +240,11 @@ impl Checks {
                 None,
                 Default::default(),
             )?;
-            let mut fork = None;
-            let contents = Contents {
-                state,
-                dirs: &dirs,
-                program: "/bin/sh".as_ref(),
-                variables: id.variables(),
-                grants: Some(grants),
-            };
-            let ran = script::run(
-                enforcer,
-                scratch.cgroup,
-                policy,
-                contents,
-                script::Work::Scripts(scripts, ReportMode::AtOnce),
-                (&mut fork, async |helpers: &Helpers| {
-                    self.fork(gates, policy, helpers).await
-                }),
-            )
-            .await;
+            let work = Work::Scripts(scripts, ReportMode::AtOnce);
+            let make_fork = async |helpers: &Helpers| self.fork(gates, policy, helpers).await;
+            let Ended { ran, fork } = sandbox
+                .run(enforcer, policy, Some(grants), work, make_fork)
+                .await?;
             let mut review = None;
             match fork {
                 Some(fork) if check == Check::Migrate => {
@@ -281,9 +264,8 @@ impl Checks {
         with_progress("clearing the workspace", || {
             // A tree that cannot be looked at is removed, and not pooled.
             workspace.release(workspace.look().ok())?;
-            remove_scratch(state, &live, &scratch)
+            sandbox.remove()
         })?;
-        remove_tree(&live)?;
         Ok((ran.code, review))
     }
 }

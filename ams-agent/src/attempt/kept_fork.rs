@@ -8,11 +8,9 @@ use super::catalog::Catalog;
 use crate::database::fork::Fork;
 use crate::database::{ForkFiles, Site};
 use crate::enforcer::client::Link;
-use crate::sandbox::dirs::{Dirs, name_scratch, remove_scratch};
-use crate::sandbox::script::{self, Work};
-use crate::sandbox::{Contents, Helpers};
+use crate::sandbox::Helpers;
+use crate::sandbox::script::Work;
 use crate::types::id::AttemptId;
-use crate::workspace::remove_tree;
 
 /// Returns the client's exit code.
 pub fn open_kept_fork(
@@ -38,19 +36,14 @@ pub fn open_kept_fork(
         is_on_disk || kept.is_some(),
         "{id} has no fork to open: it never changed one, that went with a merge or a discard, or `database.keep_until_merge` was not set"
     );
-    // After an error all this is left to recovery, which first ends whatever still runs.
-    let (live, scratch) = (state.live_dir(id), name_scratch(state)?);
-    attempt
-        .manifest
-        .update(|manifest| manifest.scratch = Some(scratch.clone()))?;
-    let dirs = Dirs::create(&live, &scratch)?;
-    let checkout = place.as_deref().unwrap_or(&dirs.cwd);
+    let sandbox = attempt.scratch_sandbox()?;
+    let checkout = place.as_deref().unwrap_or(&sandbox.dirs.cwd);
     let site = Site {
         id,
         state: state.root(),
         tenant: policy.tenant.as_deref(),
         checkout,
-        files: ForkFiles(live.join("fork")),
+        files: ForkFiles(state.live_dir(id).join("fork")),
     };
     site.files.inherit(&attempt.fork_files())?;
     log::info!(
@@ -67,26 +60,12 @@ pub fn open_kept_fork(
             .await
             .map(Some),
     };
-    let contents = Contents {
-        state,
-        dirs: &dirs,
-        program: "/bin/sh".as_ref(),
-        variables: id.variables(),
-        grants: None,
-    };
-    let ran = link.run(async |enforcer| {
-        script::run(
-            enforcer,
-            scratch.cgroup,
-            &policy,
-            contents,
-            Work::DatabaseClient(arguments),
-            (&mut None, open),
-        )
-        .await
-    });
+    let work = Work::DatabaseClient(arguments);
+    let ran =
+        link.run(async |enforcer| sandbox.run(enforcer, &policy, None, work, open).await?.ran);
     attempt.end_processes(link)?;
-    remove_scratch(state, &live, &scratch)?;
-    remove_tree(&live)?;
-    Ok(ran?.code)
+    sandbox.remove()?;
+    let ran = ran?;
+    ran.lines.iter().for_each(|line| log::info!("{line}"));
+    Ok(ran.code)
 }

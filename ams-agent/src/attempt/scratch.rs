@@ -1,4 +1,4 @@
-//! Clearing an attempt's scratch directories, after taking from them what must outlast them.
+//! An attempt's scratch directories. Before they are cleared, what must outlast them is taken out.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use super::handle::Attempt;
 use crate::profiles;
 use crate::sandbox::dirs::{Dirs, OWN_COMMON_DIR, remove_scratch};
+use crate::sandbox::script::ScratchSandbox;
 use crate::util::fs::{create_private, entries, resolved};
 use crate::util::text::some_of;
 use crate::workspace::{At, HookWatch, Repository};
@@ -16,6 +17,19 @@ use crate::workspace::{At, HookWatch, Repository};
 pub const PACKED_REFS: &str = "packed-refs";
 
 impl Attempt {
+    /// A sandbox for work on an attempt that has ended. After an error it is left to recovery, which
+    /// first ends whatever still runs.
+    pub(super) fn scratch_sandbox(&self) -> Result<ScratchSandbox<'_>> {
+        let live = self.state.live_dir(&self.id);
+        let mut sandbox = ScratchSandbox::create(&self.state, live, |scratch| {
+            Ok(self
+                .manifest
+                .update(|manifest| manifest.scratch = Some(scratch.clone()))?)
+        })?;
+        sandbox.variables = self.id.variables();
+        Ok(sandbox)
+    }
+
     /// It can be repeated.
     pub(super) fn clear_scratch(&self, warnings: &mut Vec<String>) -> Result<()> {
         let (scratch, beside, main, has_copy) = {

@@ -8,15 +8,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::builder::Contents;
 use super::confine::Abi;
 use super::confine::Weakness::{
     NoPrivateView, SignalsOpen, UnixSocketsHidden, UnixSocketsOpen, UnixSocketsRefused,
 };
 pub use super::confine::apparmor::profile as apparmor_profile;
-use super::dirs::{Dirs, name_scratch, remove_scratch};
 use super::recorder::ReportMode;
-use super::script::{self, Ran};
+use super::script::{Ran, ScratchSandbox, Work};
 use crate::enforcer::client::Link;
 use crate::policy::{Effective, Options, load};
 use crate::rules::Rules;
@@ -110,7 +108,7 @@ pub fn examine(policy: Option<PathBuf>, link: &mut Link) -> Vec<Finding> {
 fn try_sandbox(mut policy: Effective, state: &StateDir, link: &mut Link) -> Result<Ran> {
     (policy.rules, policy.database, policy.secrets) = (Rules::default(), None, vec![]);
     let outside = state.new_scratch()?;
-    let (outside, scratch) = (outside.path(), name_scratch(state)?);
+    let outside = outside.path();
     let probe = [
         "exec",
         "ams",
@@ -120,28 +118,17 @@ fn try_sandbox(mut policy: Effective, state: &StateDir, link: &mut Link) -> Resu
             .to_str()
             .context("the state directory's name is not UTF-8")?,
     ];
-    let mut dirs = Dirs::create(outside, &scratch)?;
-    dirs.readable.push(outside.to_owned());
-    let contents = Contents {
-        state,
-        dirs: &dirs,
-        program: "/bin/sh".as_ref(),
-        variables: vec![],
-        grants: None,
-    };
     let probe = shell_words::join(probe);
+    let mut sandbox = ScratchSandbox::create(state, outside.to_owned(), |_| Ok(()))?;
+    sandbox.dirs.readable.push(outside.to_owned());
     let ran = link.run(async |enforcer| {
-        script::run(
-            enforcer,
-            scratch.cgroup,
-            &policy,
-            contents,
-            script::Work::Scripts(&[&probe], ReportMode::AtExit),
-            (&mut None, async |_: &_| Ok(None)),
-        )
-        .await
+        let work = Work::Scripts(&[&probe], ReportMode::AtExit);
+        sandbox
+            .run(enforcer, &policy, None, work, async |_: &_| Ok(None))
+            .await?
+            .ran
     });
-    remove_scratch(state, outside, &scratch)?;
+    sandbox.remove()?;
     let ran = ran?;
     let code = ran.code;
     ensure!(
