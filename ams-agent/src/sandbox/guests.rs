@@ -108,20 +108,22 @@ impl Door {
             .await??;
         tokio::select! {
             status = status => Ok(Joined::Ended(code_of(status.ok().context(ENDED)?))),
-            _ = owner.read_u8() => self.ask(|_: oneshot::Sender<Joined>| Errand::HangUp(pid)).await,
+            _ = owner.read_u8() => {
+                self.tell(Errand::HangUp(pid)).await?;
+                Ok(Joined::Ended(128 + libc::SIGHUP as u8))
+            }
         }
     }
 
     async fn ask<T>(&self, errand: impl FnOnce(oneshot::Sender<T>) -> Errand) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        self.errands
-            .as_ref()
-            .context("it is being merged")?
-            .send(errand(reply))
-            .await
-            .ok()
-            .context(ENDED)?;
+        self.tell(errand(reply)).await?;
         answer.await.ok().context(ENDED)
+    }
+
+    async fn tell(&self, errand: Errand) -> Result<()> {
+        let errands = self.errands.as_ref().context("it is being merged")?;
+        errands.send(errand).await.ok().context(ENDED)
     }
 }
 
