@@ -3,13 +3,17 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result, ensure};
+
 use super::guard::Guard;
-use super::home::Home;
+use super::home::{Home, OWN};
 use super::layout::{Layout, caller_home};
+use super::passwd;
 use super::variables::{self, Variables};
 use crate::policy::Effective;
-use crate::profiles::Cache;
-use crate::sandbox::confine::access::{Access, Right};
+use crate::profiles::{self, Cache};
+use crate::sandbox::confine::Weakness::NoPrivateView;
+use crate::sandbox::confine::access::{Access, Backing, Right};
 use crate::sandbox::confine::stand_in::Has;
 use crate::sandbox::dirs::Dirs;
 use crate::util::fs::{in_real_directory, resolved};
@@ -143,6 +147,102 @@ impl Draft<'_> {
         self.access
             .stand_in(&real.to(path), path, Right::Read, path.is_dir());
         detour.to(path)
+    }
+
+    pub fn add_scratch(&mut self) -> Result<()> {
+        let (access, size) = (&mut self.access, self.policy.limits.tmp_size);
+        access.any_unix_socket = self.policy.files.any_unix_socket;
+        if self.layout.has_view {
+            access.backing = Some(size.map_or_else(
+                || Backing::Disk(self.dirs.scratch.each_ref().map(|path| resolved(path))),
+                Backing::Memory,
+            ));
+            return Ok(());
+        }
+        for (key, is_set) in [
+            (
+                "files.require_private_view",
+                self.policy.files.require_private_view,
+            ),
+            ("limits.tmp_size", size.is_some()),
+        ] {
+            ensure!(
+                !is_set,
+                "{key} is set, and no mount namespace can be had here: {}",
+                NoPrivateView.fix()
+            );
+        }
+        access.shared_scratch = self.guard.shareable_scratch();
+        Ok(())
+    }
+
+    /// Those that the caller trusts.
+    pub fn add_certificates(&mut self) {
+        let names = [profiles::BUNDLE, profiles::EXTRA]
+            .into_iter()
+            .flat_map(profiles::trust_variables);
+        let names = Vec::from_iter(names.chain(["SSL_CERT_DIR"]));
+        self.pass(&names);
+        for path in Vec::from_iter(
+            names
+                .iter()
+                .flat_map(|name| variables::paths_in(&self.variables, name)),
+        ) {
+            if !self.guard.holds_home(&path) && !self.guard.is_redirected(&path) {
+                self.show(&path, Right::Read);
+            }
+        }
+    }
+
+    pub fn add_own(&mut self) -> Result<()> {
+        let ams = std::env::current_exe().context("cannot find ams's own file")?;
+        let (own, ams) = (Path::new(OWN), self.add_readable(&ams));
+        self.home.link(&own.join("ams"), &ams);
+        let tmp = match self.access.has_own_tmp() {
+            true => Path::new("/tmp"),
+            false => {
+                self.access.add(&self.dirs.tmp, Right::Write);
+                &self.dirs.tmp
+            }
+        };
+        variables::add_own(
+            &mut self.variables,
+            self.policy,
+            self.dirs,
+            &self.layout,
+            tmp,
+        );
+        // The caller may reach the checkout through a link, and a virtualenv keeps that spelling.
+        for path in variables::PLACES
+            .iter()
+            .flat_map(|name| variables::paths_in(&self.variables, name))
+        {
+            if self.guard.is_untrusted(&path) && !self.guard.is_redirected(&path) {
+                self.access.add_links(&path);
+            }
+        }
+        for name in [".profile", ".zprofile"].map(Path::new) {
+            if self.shown.iter().all(|(shown, _)| shown != name)
+                && self.home.has(name) == Has::Nothing
+            {
+                self.home
+                    .write(name, variables::restoring_path(&self.variables));
+            }
+        }
+        if let Some(text) = self
+            .layout
+            .has_view
+            .then(|| passwd::with_home(&self.layout.home))
+            .flatten()
+        {
+            self.home.write(own.join("passwd"), text);
+            let (at, source) = (
+                resolved("/etc/passwd".as_ref()),
+                self.dirs.home.join(own).join("passwd"),
+            );
+            self.access.stand_in(&at, &source, Right::Read, false);
+        }
+        Ok(())
     }
 
     /// Comes last, when all that the scratch home holds of its own is known.

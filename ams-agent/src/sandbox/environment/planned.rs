@@ -1,28 +1,24 @@
-//! One sandbox's environment: the order in which it is planned, and its furnishing.
+//! One sandbox's environment: the order in which it is planned, and its creation.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::caches::clear_mount_points;
 use super::draft::Draft;
 use super::guard::Guard;
 use super::home::{Home, OWN};
 use super::layout::Layout;
-use super::passwd;
 use super::variables::{self, Variables};
 use crate::policy::Effective;
 use crate::profiles::{self, Cache};
-use crate::sandbox::confine::Weakness::NoPrivateView;
-use crate::sandbox::confine::access::{Access, Backing, Right};
-use crate::sandbox::confine::stand_in::Has;
+use crate::sandbox::confine::access::{Access, Right};
 use crate::sandbox::dirs::Dirs;
 use crate::store::layout::StateDir;
 use crate::types::settings::{END_CHARACTERS, HomeFile, placeholder_end_of, placeholder_of};
-use crate::util::fs::resolved;
 
 pub struct Environment {
     pub access: Access,
@@ -103,7 +99,7 @@ impl Environment {
             .for_each(|notice| log::warn!("{notice}"));
         self.home
             .create(&dirs.home)
-            .context("cannot furnish the attempt's home directory")?;
+            .context("cannot create the attempt's home directory")?;
         for (name, cache) in self.home.caches() {
             let source = dirs.claim_cache(cache, &mut self.locks)?;
             let Some(home) = &self.layout.home_at else {
@@ -178,103 +174,5 @@ impl Environment {
                 .into_iter()
                 .map(|(name, value)| (name.into(), value.into())),
         );
-    }
-}
-
-impl Draft<'_> {
-    fn add_scratch(&mut self) -> Result<()> {
-        let (access, size) = (&mut self.access, self.policy.limits.tmp_size);
-        access.any_unix_socket = self.policy.files.any_unix_socket;
-        if self.layout.has_view {
-            access.backing = Some(size.map_or_else(
-                || Backing::Disk(self.dirs.scratch.each_ref().map(|path| resolved(path))),
-                Backing::Memory,
-            ));
-            return Ok(());
-        }
-        for (key, is_set) in [
-            (
-                "files.require_private_view",
-                self.policy.files.require_private_view,
-            ),
-            ("limits.tmp_size", size.is_some()),
-        ] {
-            ensure!(
-                !is_set,
-                "{key} is set, and no mount namespace can be had here: {}",
-                NoPrivateView.fix()
-            );
-        }
-        access.shared_scratch = self.guard.shareable_scratch();
-        Ok(())
-    }
-
-    /// Those that the caller trusts.
-    fn add_certificates(&mut self) {
-        let names = [profiles::BUNDLE, profiles::EXTRA]
-            .into_iter()
-            .flat_map(profiles::trust_variables);
-        let names = Vec::from_iter(names.chain(["SSL_CERT_DIR"]));
-        self.pass(&names);
-        for path in Vec::from_iter(
-            names
-                .iter()
-                .flat_map(|name| variables::paths_in(&self.variables, name)),
-        ) {
-            if !self.guard.holds_home(&path) && !self.guard.is_redirected(&path) {
-                self.show(&path, Right::Read);
-            }
-        }
-    }
-
-    fn add_own(&mut self) -> Result<()> {
-        let ams = std::env::current_exe().context("cannot find ams's own file")?;
-        let (own, ams) = (Path::new(OWN), self.add_readable(&ams));
-        self.home.link(&own.join("ams"), &ams);
-        let tmp = match self.access.has_own_tmp() {
-            true => Path::new("/tmp"),
-            false => {
-                self.access.add(&self.dirs.tmp, Right::Write);
-                &self.dirs.tmp
-            }
-        };
-        variables::add_own(
-            &mut self.variables,
-            self.policy,
-            self.dirs,
-            &self.layout,
-            tmp,
-        );
-        // The caller may reach the checkout through a link, and a virtualenv keeps that spelling.
-        for path in variables::PLACES
-            .iter()
-            .flat_map(|name| variables::paths_in(&self.variables, name))
-        {
-            if self.guard.is_untrusted(&path) && !self.guard.is_redirected(&path) {
-                self.access.add_links(&path);
-            }
-        }
-        for name in [".profile", ".zprofile"].map(Path::new) {
-            if self.shown.iter().all(|(shown, _)| shown != name)
-                && self.home.has(name) == Has::Nothing
-            {
-                self.home
-                    .write(name, variables::restoring_path(&self.variables));
-            }
-        }
-        if let Some(text) = self
-            .layout
-            .has_view
-            .then(|| passwd::with_home(&self.layout.home))
-            .flatten()
-        {
-            self.home.write(own.join("passwd"), text);
-            let (at, source) = (
-                resolved("/etc/passwd".as_ref()),
-                self.dirs.home.join(own).join("passwd"),
-            );
-            self.access.stand_in(&at, &source, Right::Read, false);
-        }
-        Ok(())
     }
 }

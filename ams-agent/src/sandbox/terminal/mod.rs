@@ -6,6 +6,7 @@ mod output;
 mod pty;
 mod screen;
 pub mod viewer;
+mod writer;
 
 use std::fs::File;
 use std::io::{self, IsTerminal};

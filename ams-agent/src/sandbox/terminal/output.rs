@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use rustix::pipe::{PipeFlags, pipe_with};
 use tokio_util::task::TaskTracker;
 
-use super::bell::Write;
+use super::writer::Write;
 use crate::store::output::OutputLog;
 use crate::util::stderr_line;
 use crate::util::sync::lock;

@@ -17,9 +17,10 @@ use rustix::termios::{
     tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize,
 };
 
-use super::bell::{Bell, Passage, Write};
+use super::bell::Bell;
 use super::output::{Halt, Output, SharedLog, write_all, writer_to};
 use super::screen::Screen;
+use super::writer::{Passage, Write};
 use crate::util::sync::lock;
 
 /// Whether the keyboard is the command's. In a pipeline it may be the pager's.
