@@ -10,7 +10,7 @@ use super::handle::Attempt;
 use super::start::gates_of;
 use crate::approvals::Grants;
 use crate::database::fork::Fork;
-use crate::database::{ForkFiles, Site};
+use crate::database::{ForkContext, ForkFiles};
 use crate::enforcer::client::Link;
 use crate::policy::{self, Effective, asker};
 use crate::sandbox::script::{Ended, Work};
@@ -182,14 +182,14 @@ impl Checks {
         if must_migrate {
             settings.mode = Mode::Fork;
         }
-        let site = Site {
+        let context = ForkContext {
             id,
             state: state.root(),
             tenant: policy.tenant.as_deref(),
             checkout: self.repository.root(),
             files: ForkFiles(state.live_dir(id).join("fork")),
         };
-        match Fork::create(&settings, None, &site, helpers, &|_| Ok(())).await {
+        match Fork::create(&settings, None, &context, helpers, &|_| Ok(())).await {
             // A check need not use the database, and whoever merges may lack the parent's secret.
             Err(error) if !must_migrate => {
                 log::warn!("the check runs without a database: {error:#}");

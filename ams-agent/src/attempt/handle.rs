@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 use crate::approvals::Grants;
 use crate::control::{self, Order, Reply};
 use crate::database::{ForkFiles, Lease};
-use crate::sandbox::{Door, SoFar};
+use crate::sandbox::{GuestHandle, SoFar};
 use crate::store::layout::StateDir;
 use crate::store::ledger::SharedLedger;
 use crate::store::manifest::Manifest;
@@ -59,7 +59,7 @@ impl Attempt {
         stop: Arc<Notify>,
         so_far: SoFar,
         workspace: Option<&Path>,
-        door: Door,
+        guest_handle: GuestHandle,
     ) -> Result<impl Sized + use<>> {
         let attempt = self.clone();
         let workspace = workspace.map(|path| path.display().to_string());
@@ -102,7 +102,7 @@ impl Attempt {
         control::serve(
             &self.state.attempt_dir(&self.id),
             obey,
-            move |joining, owner| door.enter(joining, owner),
+            move |joining, owner| guest_handle.enter(joining, owner),
         )
         .context("cannot open the attempt's control socket")
     }

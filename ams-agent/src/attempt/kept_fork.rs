@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::catalog::Catalog;
 use crate::database::fork::Fork;
-use crate::database::{ForkFiles, Site};
+use crate::database::{ForkContext, ForkFiles};
 use crate::enforcer::client::Link;
 use crate::sandbox::Helpers;
 use crate::sandbox::script::Work;
@@ -38,14 +38,14 @@ pub fn open_kept_fork(
     );
     let sandbox = attempt.scratch_sandbox()?;
     let checkout = place.as_deref().unwrap_or(&sandbox.dirs.cwd);
-    let site = Site {
+    let context = ForkContext {
         id,
         state: state.root(),
         tenant: policy.tenant.as_deref(),
         checkout,
         files: ForkFiles(state.live_dir(id).join("fork")),
     };
-    site.files.inherit(&attempt.fork_files())?;
+    context.files.inherit(&attempt.fork_files())?;
     log::info!(
         "database: {}",
         if is_on_disk {
@@ -56,7 +56,7 @@ pub fn open_kept_fork(
     );
     let open = async |helpers: &Helpers| match kept {
         Some(kept) => Ok(Some(Fork::visit(kept).await?)),
-        None => Fork::create(database, None, &site, helpers, &|_| Ok(()))
+        None => Fork::create(database, None, &context, helpers, &|_| Ok(()))
             .await
             .map(Some),
     };

@@ -17,14 +17,14 @@ use super::start::{Begun, begin};
 use super::steps::{run_steps, set_up};
 use super::upkeep::Upkeep;
 use crate::approvals::Grants;
-use crate::database::Site;
+use crate::database::ForkContext;
 use crate::database::fork::Fork;
 use crate::enforcer::client::{Client, Link};
 use crate::policy::asker;
 use crate::sandbox::terminal::{Console, Front, Role, open_master, split};
 use crate::sandbox::{
-    Closed, Confined, Contents, Door, Exit, FAILED, Helpers, Recorder, Sandbox, Watcher, secrets,
-    warn_of,
+    Closed, Confined, Contents, Exit, FAILED, GuestHandle, Helpers, Recorder, Sandbox, Watcher,
+    secrets, warn_of,
 };
 use crate::store::events::EventFile;
 use crate::store::ledger::LedgerError;
@@ -159,13 +159,13 @@ async fn live(
         .copy
         .as_ref()
         .map_or(&*begun.cwd, |copy| copy.workspace.tree());
-    let (door, guests) = Door::new(console.screen.clone());
+    let (guest_handle, guests) = GuestHandle::new(console.screen.clone());
     let _control = attempt.serve_control(
         grants.clone(),
         watcher.stop.clone(),
         recorder.so_far(),
         Some(workspace),
-        door,
+        guest_handle,
     )?;
     let mut sandbox = Sandbox::open(
         enforcer.clone(),
@@ -420,7 +420,7 @@ async fn fork_database(
         return Ok(None);
     };
     let save = |lease| attempt.save_lease(lease);
-    let site = Site {
+    let context = ForkContext {
         id: &attempt.id,
         state: attempt.state.root(),
         tenant: begun.policy.tenant.as_deref(),
@@ -432,7 +432,7 @@ async fn fork_database(
         Provider::Local(_) => helpers.await?,
         _ => Helpers::default(),
     };
-    let fork = Fork::create(database, begun.kept_fork.clone(), &site, &helpers, &save).await?;
+    let fork = Fork::create(database, begun.kept_fork.clone(), &context, &helpers, &save).await?;
     if fork.reveals_rows() {
         log::info!(
             "database: the fork has real rows, which will reach the model; `database.mask` and `database.empty` keep them out"

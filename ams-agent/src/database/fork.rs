@@ -16,7 +16,7 @@ use super::local::{LocalFork, Snapshots};
 use super::protect::Protection;
 use super::sqlite::SqliteFork;
 pub use super::sweep::sweep;
-use super::{Error, Site, schema, variables};
+use super::{Error, ForkContext, schema, variables};
 use crate::enforcer::client::{Filter, PrivateListener};
 use crate::gateway::OwnNames;
 use crate::postgres::Url;
@@ -68,7 +68,7 @@ impl Fork {
     pub async fn create(
         settings: &Database,
         kept: Option<Lease>,
-        site: &Site<'_>,
+        context: &ForkContext<'_>,
         launcher: &dyn Launcher,
         save: Save<'_>,
     ) -> anyhow::Result<Self> {
@@ -91,14 +91,14 @@ impl Fork {
                 }
             }
         }
-        let mut lease = Lease::new(settings, Label::new(site.id, site.state)?);
+        let mut lease = Lease::new(settings, Label::new(context.id, context.state)?);
         let made = match &settings.provider {
             Provider::Local(local) => {
-                Self::start_local(lease.clone(), local, site, launcher, save).await
+                Self::start_local(lease.clone(), local, context, launcher, save).await
             }
             Provider::Sqlite(sqlite) => {
                 async {
-                    let sqlite = SqliteFork::copy(settings, sqlite, site).await?;
+                    let sqlite = SqliteFork::copy(settings, sqlite, context).await?;
                     lease.await_review(save)?;
                     Ok(Self {
                         is_fresh: sqlite.is_fresh(),
@@ -131,12 +131,12 @@ impl Fork {
     async fn start_local(
         mut lease: Lease,
         settings: &Local,
-        site: &Site<'_>,
+        context: &ForkContext<'_>,
         launcher: &dyn Launcher,
         save: Save<'_>,
     ) -> Result<Self, Error> {
-        let snapshots = Snapshots::new(&lease.settings, settings, site.state, site.tenant)?;
-        let mut local = LocalFork::start(&snapshots, &site.files, launcher).await?;
+        let snapshots = Snapshots::new(&lease.settings, settings, context.state, context.tenant)?;
+        let mut local = LocalFork::start(&snapshots, &context.files, launcher).await?;
         let mut access = local.access(&Url::parse(&settings.parent.url.read()?)?);
         let (before, protection) = lease.prepare(&mut access).await?;
         local.before = before;

@@ -17,7 +17,7 @@ use crate::util::sys;
 
 /// A helper finds its directory open under this number. Under another uid it could not get there by name.
 pub const DIRECTORY_FD: i32 = 64;
-const QUIT_WITHIN: Timespec = Timespec {
+const QUIT_TIMEOUT: Timespec = Timespec {
     tv_sec: 5,
     tv_nsec: 0,
 };
@@ -82,7 +82,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         // On this signal a server first ends its own children, which could still write files.
         self.signal(Signal::QUIT);
-        if !self.ends_within(&QUIT_WITHIN) {
+        if !self.ends_within(&QUIT_TIMEOUT) {
             self.signal(Signal::KILL);
         }
         let _ = waitid(WaitId::PidFd(self.0.as_fd()), WaitIdOptions::EXITED);

@@ -2,6 +2,7 @@
 
 mod access;
 pub mod cache;
+mod context;
 mod deadline;
 mod dump;
 mod error;
@@ -21,7 +22,6 @@ mod protect;
 mod resource;
 mod schema;
 mod server;
-mod site;
 mod snapshot;
 mod sql;
 pub mod sqlite;
@@ -29,11 +29,11 @@ mod sweep;
 mod variables;
 
 pub use access::ForkAccess;
+pub use context::ForkContext;
 pub use error::Error;
 pub use files::ForkFiles;
 pub use label::Label;
 pub use lease::{Lease, Save};
 pub use local::snapshots_in;
 pub use protect::Protection;
-pub use site::Site;
 pub use snapshot::{Omitted, Snapshot};

@@ -13,9 +13,9 @@ use super::race::{Raced, alternate, race};
 use crate::rules::HostName;
 use crate::types::event::Event;
 
-const CONNECT_TIME: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a direct connection is tried where the proxy may be the only way.
-const DIRECT_TIME: Duration = Duration::from_secs(2);
+const DIRECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -50,7 +50,7 @@ impl Flow {
                     self.check_addresses(route, name).await.map(|()| proxy)?
                 }
                 ProxyUse::DirectElseThrough(proxy) => {
-                    match timeout(DIRECT_TIME, self.direct(route, name)).await {
+                    match timeout(DIRECT_TIMEOUT, self.direct(route, name)).await {
                         Ok(Ok(Err(_))) | Err(_) => proxy,
                         Ok(raced) => return self.linked(route, raced?),
                     }
@@ -63,7 +63,7 @@ impl Flow {
             let socket = socket.map_err(|error| self.refuse(Some(name), error))?;
             Ok(Link::new(socket, route, None))
         };
-        let link = timeout(CONNECT_TIME, link).await;
+        let link = timeout(CONNECT_TIMEOUT, link).await;
         link.unwrap_or_else(|elapsed| self.linked(route, Err(elapsed.into())))
     }
 

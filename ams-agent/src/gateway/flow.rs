@@ -12,7 +12,7 @@ use crate::rules::{Decision, Host, HostName, Rules, WEB_PORTS};
 use crate::types::event::{Event, Protocol, Verdict};
 
 /// How long a client has to name its host.
-pub const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Flow {
     pub network: Arc<Network>,
@@ -188,7 +188,7 @@ impl Flow {
     }
 
     pub fn stalled(&self) -> Failure {
-        let seconds = HANDSHAKE_TIME.as_secs();
+        let seconds = HANDSHAKE_TIMEOUT.as_secs();
         self.refuse(None, format!("it named no host within {seconds} seconds"))
     }
 

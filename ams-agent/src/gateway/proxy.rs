@@ -20,7 +20,7 @@ use crate::rules::{Host, HostName, Rules};
 use crate::util::sync::lock;
 
 /// How long the start of a run waits for the proxy's addresses.
-const LOCATE_TIME: Duration = Duration::from_secs(3);
+const LOCATE_TIMEOUT: Duration = Duration::from_secs(3);
 const CLOSED: &str = "this is the company proxy, which only the gateway may use";
 
 #[derive(Default)]
@@ -104,7 +104,7 @@ impl Proxies {
             let found = match &proxy.host {
                 Host::Address(address) => vec![*address],
                 Host::Name(name) => {
-                    let found = timeout(LOCATE_TIME, resolver.addresses(name)).await;
+                    let found = timeout(LOCATE_TIMEOUT, resolver.addresses(name)).await;
                     found.unwrap_or_default()
                 }
             };

@@ -15,7 +15,7 @@ use super::confine::Weakness::NoPrivateView;
 use super::confine::{Plan, Weakness};
 use super::dirs::Dirs;
 use super::environment::Environment;
-use super::guests::{Guests, Room};
+use super::guests::{GuestContext, Guests};
 use super::helpers::Helpers;
 use super::init::Init;
 use super::network::{Network, NetworkInputs};
@@ -250,7 +250,7 @@ impl<'a> Sandbox<'a> {
             contents.program,
             has_view,
         )?;
-        environment.furnish(dirs)?;
+        environment.create(dirs)?;
         let sqlite = self.fork.as_mut().and_then(|fork| fork.sqlite.as_mut());
         let placed = sqlite.map_or(Ok(Vec::new()), |sqlite| {
             environment.add_sqlite(sqlite, dirs)
@@ -308,7 +308,7 @@ impl<'a> Sandbox<'a> {
         }
         // So that ams's lines come before the command's, unless nobody reads them.
         let _ = timeout(FLUSH_WITHIN, spawn_blocking(|| log::logger().flush())).await;
-        let room = Room {
+        let guest = GuestContext {
             init: &self.init,
             variables: &environment.variables,
             database_client: self.fork.as_ref().map(Fork::client),
@@ -324,7 +324,7 @@ impl<'a> Sandbox<'a> {
         {
             Ok(pid) => {
                 let exit = job
-                    .wait(pid, &cgroup.kill, &self.enforcer, &mut self.guests, &room)
+                    .wait(pid, &cgroup.kill, &self.enforcer, &mut self.guests, &guest)
                     .await;
                 self.was_cut_off = !matches!(exit.status, Status::Succeeded | Status::Failed);
                 return Ok(exit);

@@ -21,7 +21,7 @@ const HOME: &str = "home";
 /// In the scratch home: the main git directory, as an attempt in a linked worktree has it.
 pub const OWN_COMMON_DIR: &str = ".ams/git/main";
 const CACHE: &str = "cache";
-const SCRATCH: [&str; 2] = ["tmp", "var-tmp"];
+const TMP_NAMES: [&str; 2] = ["tmp", "var-tmp"];
 
 pub struct Dirs {
     /// Where commands start.
@@ -31,7 +31,7 @@ pub struct Dirs {
     pub readable: Vec<PathBuf>,
     pub repository: Option<Repository>,
     /// `None` for an attempt that works in place.
-    pub copy: Option<Copy>,
+    pub copy: Option<WorkspaceCopy>,
     pub home: PathBuf,
     /// `TMPDIR`, where the attempt has no /tmp of its own.
     pub tmp: PathBuf,
@@ -42,7 +42,7 @@ pub struct Dirs {
     cache_lock: Option<File>,
 }
 
-pub struct Copy {
+pub struct WorkspaceCopy {
     pub tree: PathBuf,
     pub detour: Detour,
 }
@@ -65,7 +65,7 @@ pub fn remove_scratch(state: &StateDir, live: &Path, scratch: &Scratch) -> Resul
     let trash = Pool::new(state.root(), None).trash;
     let own = [HOME, CACHE]
         .into_iter()
-        .chain(SCRATCH)
+        .chain(TMP_NAMES)
         .map(|name| live.join(name));
     Ok(trash.put_all(&Vec::from_iter(own.chain([scratch.tmp.to_path_buf()])))?)
 }
@@ -88,7 +88,7 @@ impl Dirs {
             copy: None,
             home: live.join(HOME),
             tmp: tmp.to_owned(),
-            scratch: SCRATCH.map(|name| live.join(name)),
+            scratch: TMP_NAMES.map(|name| live.join(name)),
             cache: live.join(CACHE),
             cache_lock: None,
         }
@@ -184,7 +184,7 @@ impl Dirs {
         self.writable.push(tree.to_owned());
         self.readable = workspace.borrowed();
         self.repository = Some(workspace.repository().clone());
-        self.copy = Some(Copy {
+        self.copy = Some(WorkspaceCopy {
             tree: tree.to_owned(),
             detour: workspace.detour(),
         });

@@ -20,7 +20,7 @@ use crate::enforcer::protocol::{receive, send};
 const ENDED: &str = "the attempt has ended";
 
 /// What only the task that reaps the sandbox's processes can do.
-pub(super) enum Errand {
+pub(super) enum GuestRequest {
     OpenTerminal(oneshot::Sender<Result<OwnedFd>>),
     Spawn(
         Shell,
@@ -32,49 +32,49 @@ pub(super) enum Errand {
 
 /// The default one lets nobody in.
 #[derive(Clone, Default)]
-pub struct Door {
-    errands: Option<mpsc::Sender<Errand>>,
+pub struct GuestHandle {
+    requests: Option<mpsc::Sender<GuestRequest>>,
     screen: Option<Arc<Screen>>,
 }
 
 #[derive(Default)]
 pub struct Guests {
-    errands: Option<mpsc::Receiver<Errand>>,
+    requests: Option<mpsc::Receiver<GuestRequest>>,
     running: HashMap<Pid, oneshot::Sender<WaitStatus>>,
 }
 
 /// What a guest gets of the sandbox.
-pub(super) struct Room<'a> {
+pub(super) struct GuestContext<'a> {
     pub init: &'a Init,
     pub variables: &'a BTreeMap<OsString, OsString>,
     pub database_client: Option<Vec<OsString>>,
 }
 
-impl Door {
+impl GuestHandle {
     pub fn new(screen: Option<Arc<Screen>>) -> (Self, Guests) {
-        let (errands, queue) = mpsc::channel(1);
+        let (requests, queue) = mpsc::channel(1);
         (
             Self {
-                errands: Some(errands),
+                requests: Some(requests),
                 screen,
             },
             Guests {
-                errands: Some(queue),
+                requests: Some(queue),
                 ..Guests::default()
             },
         )
     }
 
     pub fn enter(&self, joining: Joining, mut owner: UnixStream) {
-        let door = self.clone();
+        let handle = self.clone();
         tokio::spawn(async move {
-            let last = match (joining, &door.screen) {
+            let last = match (joining, &handle.screen) {
                 // It ends when either side has gone.
                 (Joining::Attach, Some(screen)) => return drop(screen.clone().show(owner).await),
                 (Joining::Attach, None) => Err(anyhow!(
                     "it was not started with --detach, so it has no terminal to attach to: try `ams shell` or `ams log --follow`"
                 )),
-                (Joining::Shell(shell), _) => door.run(shell, &mut owner).await,
+                (Joining::Shell(shell), _) => handle.run(shell, &mut owner).await,
             };
             let last = last.unwrap_or_else(|error| {
                 Joined::Failed(
@@ -88,7 +88,7 @@ impl Door {
 
     async fn run(&self, shell: Shell, owner: &mut UnixStream) -> Result<Joined> {
         let master = match shell.needs_terminal {
-            true => Some(self.ask(Errand::OpenTerminal).await??),
+            true => Some(self.ask(GuestRequest::OpenTerminal).await??),
             false => None,
         };
         send(
@@ -104,41 +104,43 @@ impl Door {
             .await?
             .fds;
         let (pid, status) = self
-            .ask(|reply| Errand::Spawn(shell, streams, reply))
+            .ask(|reply| GuestRequest::Spawn(shell, streams, reply))
             .await??;
         tokio::select! {
             status = status => Ok(Joined::Ended(code_of(status.ok().context(ENDED)?))),
             _ = owner.read_u8() => {
-                self.tell(Errand::HangUp(pid)).await?;
+                self.tell(GuestRequest::HangUp(pid)).await?;
                 Ok(Joined::Ended(128 + libc::SIGHUP as u8))
             }
         }
     }
 
-    async fn ask<T>(&self, errand: impl FnOnce(oneshot::Sender<T>) -> Errand) -> Result<T> {
+    async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> GuestRequest) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        self.tell(errand(reply)).await?;
+        self.tell(request(reply)).await?;
         answer.await.ok().context(ENDED)
     }
 
-    async fn tell(&self, errand: Errand) -> Result<()> {
-        let errands = self.errands.as_ref().context("it is being merged")?;
-        errands.send(errand).await.ok().context(ENDED)
+    async fn tell(&self, request: GuestRequest) -> Result<()> {
+        let requests = self.requests.as_ref().context("it is being merged")?;
+        requests.send(request).await.ok().context(ENDED)
     }
 }
 
 impl Guests {
-    /// `None` if there is no door.
-    pub(super) async fn next(&mut self) -> Option<Errand> {
-        self.errands.as_mut()?.recv().await
+    /// `None` if nobody can join.
+    pub(super) async fn next(&mut self) -> Option<GuestRequest> {
+        self.requests.as_mut()?.recv().await
     }
 
     /// Nothing may be reaped meanwhile.
-    pub(super) async fn run(&mut self, errand: Errand, room: &Room<'_>) {
-        match errand {
-            Errand::OpenTerminal(reply) => drop(reply.send(room.init.open_terminal().await)),
-            Errand::Spawn(shell, streams, reply) => {
-                let ended = room.spawn(shell, &streams).await.map(|pid| {
+    pub(super) async fn run(&mut self, request: GuestRequest, context: &GuestContext<'_>) {
+        match request {
+            GuestRequest::OpenTerminal(reply) => {
+                drop(reply.send(context.init.open_terminal().await))
+            }
+            GuestRequest::Spawn(shell, streams, reply) => {
+                let ended = context.spawn(shell, &streams).await.map(|pid| {
                     let (status, ended) = oneshot::channel();
                     self.running.insert(pid, status);
                     (pid, ended)
@@ -146,10 +148,10 @@ impl Guests {
                 drop(reply.send(ended));
             }
             // Until it is reaped, its id is no other's.
-            Errand::HangUp(pid) if self.running.remove(&pid).is_some() => {
+            GuestRequest::HangUp(pid) if self.running.remove(&pid).is_some() => {
                 let _ = [Signal::HUP, Signal::CONT].map(|signal| kill_process_group(pid, signal));
             }
-            Errand::HangUp(_) => {}
+            GuestRequest::HangUp(_) => {}
         }
     }
 
@@ -162,7 +164,7 @@ impl Guests {
     }
 }
 
-impl Room<'_> {
+impl GuestContext<'_> {
     async fn spawn(&self, shell: Shell, streams: &[OwnedFd]) -> Result<Pid, SpawnError> {
         let mut variables = self.variables.clone();
         variables.extend(shell.term.map(|term| ("TERM".into(), term)));

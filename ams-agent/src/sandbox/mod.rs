@@ -20,7 +20,7 @@ pub mod terminal;
 
 pub use builder::{Closed, Confined, Contents, Sandbox, shell, warn_of};
 pub use environment::{Environment, FileAnswer, Files};
-pub use guests::Door;
+pub use guests::GuestHandle;
 pub use helpers::Helpers;
 pub use process::{Exit, FAILED, Watcher};
 pub use recorder::{Recorder, ReportMode, SoFar};

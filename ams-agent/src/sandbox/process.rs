@@ -12,7 +12,7 @@ use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::guests::{Guests, Room, code_of};
+use super::guests::{GuestContext, Guests, code_of};
 use super::terminal::{Front, Notice, Terminal, own_group};
 use crate::enforcer::client::{Client, Kill};
 use crate::types::record::Status;
@@ -57,7 +57,7 @@ pub struct Watcher {
     deadline: Option<Instant>,
 }
 
-enum Happening {
+enum Wakeup {
     Child,
     Stop,
     FrontGone,
@@ -123,9 +123,9 @@ impl Watcher {
     pub async fn cancelled(&mut self) -> Exit {
         loop {
             return match self.next(true).await {
-                Happening::Stop => Exit::by_signal(Status::Stopped, libc::SIGTERM),
-                Happening::FrontGone => Exit::by_signal(Status::Interrupted, libc::SIGKILL),
-                Happening::Notice(Notice::Signal {
+                Wakeup::Stop => Exit::by_signal(Status::Stopped, libc::SIGTERM),
+                Wakeup::FrontGone => Exit::by_signal(Status::Interrupted, libc::SIGKILL),
+                Wakeup::Notice(Notice::Signal {
                     number: number @ (libc::SIGHUP | libc::SIGINT | libc::SIGQUIT | libc::SIGTERM),
                     ..
                 }) => Exit::by_signal(Status::Interrupted, number),
@@ -140,14 +140,14 @@ impl Watcher {
         futures_util::FutureExt::now_or_never(self.cancelled())
     }
 
-    async fn next(&mut self, heed_front: bool) -> Happening {
+    async fn next(&mut self, heed_front: bool) -> Wakeup {
         let terminate = async { self.terminate.as_mut()?.recv().await };
         let notice = async { Some(self.front.as_mut()?.next().await) };
         tokio::select! {
-            _ = self.children.recv() => Happening::Child,
-            () = self.stop.notified() => Happening::Stop,
-            Some(()) = terminate => Happening::Stop,
-            Some(notice) = notice, if heed_front => notice.map_or(Happening::FrontGone, Happening::Notice),
+            _ = self.children.recv() => Wakeup::Child,
+            () = self.stop.notified() => Wakeup::Stop,
+            Some(()) = terminate => Wakeup::Stop,
+            Some(notice) = notice, if heed_front => notice.map_or(Wakeup::FrontGone, Wakeup::Notice),
         }
     }
 
@@ -181,7 +181,7 @@ impl Job<'_> {
         kill: &Kill,
         enforcer: &Client,
         guests: &mut Guests,
-        room: &Room<'_>,
+        context: &GuestContext<'_>,
     ) -> Exit {
         let mut killed = false;
         loop {
@@ -213,20 +213,20 @@ impl Job<'_> {
             let alarm = self.kill_at.or(self.watcher.deadline).filter(|_| !killed);
             let mut is_overdue = false;
             tokio::select! {
-                happening = self.watcher.next(!killed) => match happening {
-                    Happening::Child => {}
-                    Happening::Stop => self.ask_to_end(pid, Status::Stopped, Signal::TERM),
-                    Happening::FrontGone => {
+                wakeup = self.watcher.next(!killed) => match wakeup {
+                    Wakeup::Child => {}
+                    Wakeup::Stop => self.ask_to_end(pid, Status::Stopped, Signal::TERM),
+                    Wakeup::FrontGone => {
                         self.ending.get_or_insert(Status::Interrupted);
                         is_overdue = true;
                     }
-                    Happening::Notice(notice) => self.relay(pid, notice),
+                    Wakeup::Notice(notice) => self.relay(pid, notice),
                 },
                 () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {
                     is_overdue = self.kill_at.is_some();
                     self.ask_to_end(pid, Status::TimedOut, Signal::TERM);
                 }
-                Some(errand) = guests.next(), if !killed => guests.run(errand, room).await,
+                Some(request) = guests.next(), if !killed => guests.run(request, context).await,
                 () = enforcer.lost(), if !killed => {
                     kill.all();
                     self.give_back_keyboard();

@@ -10,8 +10,8 @@ use super::credentials::holds_credential;
 use super::fs::{if_present, resolved};
 use super::text::decode;
 
-pub const MOST_BYTES: u64 = 1 << 20;
-const MOST_FILES: usize = 2000;
+pub const MAX_BYTES: u64 = 1 << 20;
+const MAX_FILES: usize = 2000;
 
 pub enum SmallFile {
     Plain { bytes: Vec<u8>, mode: u32 },
@@ -48,10 +48,10 @@ pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     };
     match file.metadata()? {
         found if !found.is_file() => Ok(None),
-        found if found.len() > MOST_BYTES => Err(io::Error::other("it is over 1 MiB")),
+        found if found.len() > MAX_BYTES => Err(io::Error::other("it is over 1 MiB")),
         _ => {
             let mut bytes = Vec::new();
-            file.take(MOST_BYTES).read_to_end(&mut bytes)?;
+            file.take(MAX_BYTES).read_to_end(&mut bytes)?;
             Ok(Some(bytes))
         }
     }
@@ -93,9 +93,9 @@ pub fn gather(
                 path.display()
             )),
         }
-        if files.len() > MOST_FILES {
+        if files.len() > MAX_FILES {
             let top = top.display();
-            warnings.push(format!("the attempt gets only {MOST_FILES} files of {top}"));
+            warnings.push(format!("the attempt gets only {MAX_FILES} files of {top}"));
             break;
         }
     }

@@ -4,10 +4,10 @@
 //! never sees, and from then on only copies bytes. It also speaks what Neon's serverless driver does.
 
 mod hints;
+mod limit;
 mod route;
 mod serverless;
 mod sessions;
-mod share;
 pub mod startup;
 mod wire;
 

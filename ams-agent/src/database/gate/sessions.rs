@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::future::OptionFuture;
 
 use super::hints::Hints;
+use super::limit::ConnectionLimit;
 use super::route::Router;
-use super::share::Share;
 use super::startup::{self, Malformed, Startup};
 use crate::database::access::Hosting;
 use crate::database::{Error, ForkAccess, Label};
@@ -21,7 +21,7 @@ const NO_ROLE: &str = "28000";
 pub struct Sessions {
     router: Router,
     /// It is held from the question until the session is open.
-    share: Option<tokio::sync::Mutex<Share>>,
+    limit: Option<tokio::sync::Mutex<ConnectionLimit>>,
     used: AtomicBool,
     /// The cancel keys of open sessions. Any other key would belong to someone else's.
     keys: Mutex<HashSet<Vec<u8>>>,
@@ -42,8 +42,8 @@ pub struct Refusal {
 impl Sessions {
     pub fn new(label: &Label, access: ForkAccess) -> Self {
         Self {
-            share: (access.hosting == Hosting::BesideParent)
-                .then(|| Share::new(access.admin.clone()).into()),
+            limit: (access.hosting == Hosting::BesideParent)
+                .then(|| ConnectionLimit::new(access.admin.clone()).into()),
             hints: Hints::new(&access),
             router: Router::new(label, access),
             used: AtomicBool::new(false),
@@ -90,11 +90,11 @@ impl Sessions {
         if !startup.options.is_empty() {
             url = url.with_options(&startup.options);
         }
-        let mut share = OptionFuture::from(self.share.as_ref().map(|share| share.lock())).await;
+        let mut limit = OptionFuture::from(self.limit.as_ref().map(|limit| limit.lock())).await;
         // Every attempt gets one session.
         let has_one = !lock(&self.keys).is_empty();
-        if let Some(share) = share.as_mut().filter(|_| has_one)
-            && !share.has_room().await?
+        if let Some(limit) = limit.as_mut().filter(|_| has_one)
+            && !limit.has_room().await?
         {
             let message = "ams: too many connections: attempts leave a fifth of the server's connections to the parent, so use a smaller pool";
             return Err(Refusal::new("53300", message.to_owned()));

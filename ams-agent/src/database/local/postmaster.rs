@@ -29,7 +29,7 @@ pub const DATA: &str = "data";
 const SOCKET: &str = ".s.PGSQL.5432";
 const LOOK_AGAIN: Duration = Duration::from_millis(2);
 /// How much of a helper's output is searched for the cause of its failure.
-const MOST_OUTPUT: u64 = 64 << 10;
+const MAX_OUTPUT: u64 = 64 << 10;
 
 /// A power cut is the only thing that the first two guard against, and a checkpoint is synced as a whole.
 const SETTINGS: &[&str] = &[
@@ -226,7 +226,7 @@ async fn launch(
 fn last_words(mut output: File) -> Result<String, Error> {
     let mut bytes = Vec::new();
     output.rewind()?;
-    output.take(MOST_OUTPUT).read_to_end(&mut bytes)?;
+    output.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes);
     let is_cause = |line: &&str| {
         ["FATAL", "PANIC", "error"]

@@ -18,7 +18,7 @@ use super::deadline::Deadline;
 use super::files::{ForkFiles, INNER, on_disk, stamp, write_about};
 use super::helper::Launcher;
 use super::snapshot::key;
-use super::{Error, Site, schema};
+use super::{Error, ForkContext, schema};
 use crate::types::review::Review;
 use crate::types::settings::{Database, Sqlite};
 use crate::util::fs::{create_private, entries, resolved, sha256};
@@ -50,10 +50,10 @@ impl SqliteFork {
     pub async fn copy(
         database: &Database,
         settings: &Sqlite,
-        site: &Site<'_>,
+        context: &ForkContext<'_>,
     ) -> Result<Self, Error> {
-        let named = site.checkout.join(&settings.path);
-        let (real, files) = (resolved(&named), site.files.clone());
+        let named = context.checkout.join(&settings.path);
+        let (real, files) = (resolved(&named), context.files.clone());
         let about = About {
             key: key(json!([settings.path.to_string_lossy(), database.masking])),
         };

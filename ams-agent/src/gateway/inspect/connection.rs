@@ -20,7 +20,7 @@ use tokio_rustls::TlsAcceptor;
 use super::Inspector;
 use super::authority::IssueError;
 use super::pool::Pool;
-use crate::gateway::flow::{Flow, HANDSHAKE_TIME, ResolvedRoute};
+use crate::gateway::flow::{Flow, HANDSHAKE_TIMEOUT, ResolvedRoute};
 use crate::gateway::parse::http_head::{MAX_HEAD, MAX_HEADERS};
 use crate::rules::HostName;
 use crate::types::event::{Event, Verdict};
@@ -30,9 +30,9 @@ use crate::util::sync::lock;
 const MAX_STREAMS: u32 = 100;
 const MAX_TRUSTING: usize = 4096;
 /// How long a connection may wait for its first whole request head.
-const IDLE_TIME: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// A client that checks a pin after the handshake hangs up within this time.
-const PIN_CHECK_TIME: Duration = Duration::from_secs(2);
+const PIN_CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 const DISTRUST: &str = "the client did not accept the attempt's certificate for this inspected \
     host: it pins certificates or ignores SSL_CERT_FILE; point it at that file, or take the \
     host's secret and method rules out of the policy";
@@ -94,7 +94,7 @@ impl Connection {
             Err(error) => return self.refuse(error),
         };
         let started = Instant::now();
-        let (verdict, reason) = match timeout(HANDSHAKE_TIME, acceptor.accept(client)).await {
+        let (verdict, reason) = match timeout(HANDSHAKE_TIMEOUT, acceptor.accept(client)).await {
             Err(_) => return self.refuse("its TLS handshake stalled"),
             Ok(Err(error)) => match error.get_ref().and_then(|inner| inner.downcast_ref()) {
                 Some(mismatch @ (PeerIncompatible(_) | NoApplicationProtocol)) => {
@@ -105,7 +105,7 @@ impl Connection {
             },
             Ok(Ok(client)) => {
                 let ended_quietly = self.serve_http(Box::new(client)).await;
-                if !ended_quietly || started.elapsed() > PIN_CHECK_TIME {
+                if !ended_quietly || started.elapsed() > PIN_CHECK_TIMEOUT {
                     return;
                 }
                 (Verdict::Refused, DISTRUST)
@@ -136,7 +136,7 @@ impl Connection {
         server.http2().max_header_list_size(MAX_HEAD as u32);
         server.http2().max_concurrent_streams(MAX_STREAMS);
         let never_asks = async {
-            sleep(IDLE_TIME).await;
+            sleep(IDLE_TIMEOUT).await;
             if self.has_asked.load(Ordering::Relaxed) {
                 std::future::pending::<()>().await;
             }
@@ -146,7 +146,7 @@ impl Connection {
             () = never_asks => {
                 // Without TLS it came here with the start of a request. With TLS it is only idle.
                 if self.tls_name.is_none() {
-                    self.refuse(format!("it finished no request within {} seconds", IDLE_TIME.as_secs()));
+                    self.refuse(format!("it finished no request within {} seconds", IDLE_TIMEOUT.as_secs()));
                 }
                 return false;
             }

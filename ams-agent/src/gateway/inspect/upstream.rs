@@ -19,7 +19,7 @@ use super::pool::{Sender, Upstream};
 use super::request::{self, Form};
 use super::scrub::Scrubber;
 use crate::gateway::dial::Purpose;
-use crate::gateway::flow::{Failure, HANDSHAKE_TIME, Route};
+use crate::gateway::flow::{Failure, HANDSHAKE_TIMEOUT, Route};
 use crate::gateway::proxy::{ProxyError, ProxyUse};
 use crate::rules::HostName;
 use crate::util::stream::Stream;
@@ -163,7 +163,7 @@ impl Connection {
         config.alpn_protocols = offers.map(Vec::from).collect();
         let name = ServerName::try_from(name.to_string())?;
         let handshake = TlsConnector::from(Arc::new(config)).connect(name, socket);
-        Ok(timeout(HANDSHAKE_TIME, handshake).await??)
+        Ok(timeout(HANDSHAKE_TIMEOUT, handshake).await??)
     }
 }
 

@@ -15,7 +15,7 @@ use super::incoming::Incoming;
 use super::splice::end_writing;
 use super::stream::{hand_over, pass, while_allowed};
 use crate::gateway::dial::{Link, Purpose};
-use crate::gateway::flow::{Failure, Flow, HANDSHAKE_TIME, Route};
+use crate::gateway::flow::{Failure, Flow, HANDSHAKE_TIMEOUT, Route};
 use crate::gateway::inspect::Handover;
 use crate::gateway::parse::ParseError;
 use crate::gateway::parse::http_head::{self, Next, Piece, SimpleRequest};
@@ -23,7 +23,7 @@ use crate::gateway::parse::http_head::{self, Next, Piece, SimpleRequest};
 pub async fn serve(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Handover>> {
     let mut link = None::<Link>;
     let failure = loop {
-        let Ok(parsed) = timeout(HANDSHAKE_TIME, client.parse(http_head::request)).await else {
+        let Ok(parsed) = timeout(HANDSHAKE_TIMEOUT, client.parse(http_head::request)).await else {
             break flow.stalled();
         };
         let request = match parsed? {

@@ -21,7 +21,7 @@ use self::splice::{Pipes, reset_on_close};
 use self::stream::{hand_over, join, pass};
 use super::dial::Purpose;
 use super::dns;
-use super::flow::{Flow, HANDSHAKE_TIME, Route};
+use super::flow::{Flow, HANDSHAKE_TIMEOUT, Route};
 use super::inspect::{self, Handover, Inspector};
 use super::network::Network;
 use super::own;
@@ -142,7 +142,7 @@ async fn relay(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Hando
             _ = link.socket.peek(&mut greeting) => return join(flow, client, link).await,
         }
     }
-    match timeout(HANDSHAKE_TIME, client.has_more()).await {
+    match timeout(HANDSHAKE_TIMEOUT, client.has_more()).await {
         Ok(Ok(true)) if client.held[0] == client_hello::HANDSHAKE_RECORD => tls(flow, client).await,
         Ok(Ok(true)) => http::serve(flow, client).await,
         // A port probe, the loser of the client's own race, or a spare that was never used.
@@ -151,7 +151,7 @@ async fn relay(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Hando
 }
 
 async fn tls(flow: &Flow, mut client: Incoming<'_>) -> io::Result<Option<Handover>> {
-    let route = match timeout(HANDSHAKE_TIME, client.parse(client_hello::parse)).await {
+    let route = match timeout(HANDSHAKE_TIMEOUT, client.parse(client_hello::parse)).await {
         Ok(parsed) => match parsed? {
             Ok(hello) => flow.route(hello.server_name.as_deref()),
             Err(error) => Err(flow.refuse(None, error)),

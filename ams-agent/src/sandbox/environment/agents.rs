@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::draft::Draft;
+use super::builder::Builder;
 use super::home::Item;
 use super::layout::caller_home;
 use super::places::{Kind, Place, has_manifest_beside, is_among_dotfiles, is_genuine};
@@ -15,7 +15,7 @@ use crate::profiles::{ends_with, is_key};
 use crate::sandbox::confine::access::Right;
 use crate::util::fs::resolved;
 use crate::util::literals::without_literals;
-use crate::util::small_files::{self, MOST_BYTES, SmallFile};
+use crate::util::small_files::{self, MAX_BYTES, SmallFile};
 use crate::util::text::decode;
 
 const NEVER_COPIED: [&str; 4] = [".git", "__pycache__", ".DS_Store", ".system"];
@@ -55,7 +55,7 @@ fn absolute(word: &str) -> Option<PathBuf> {
         .map(|path| normal(&path))
 }
 
-impl Draft<'_> {
+impl Builder<'_> {
     pub fn add_set_up(&mut self, set_up: &SetUp) {
         let (said, guard) = (self.notices.len(), self.guard);
         for (path, name) in set_up.copies.iter().filter(|(path, _)| path.exists()) {
@@ -136,7 +136,7 @@ impl Draft<'_> {
             let is_among = |names: &[&str]| names.iter().any(|name| path.ends_with(name));
             let is_large = || {
                 path.metadata()
-                    .is_ok_and(|found| found.is_file() && found.len() > MOST_BYTES)
+                    .is_ok_and(|found| found.is_file() && found.len() > MAX_BYTES)
             };
             if is_secret(path)
                 || self.guard.is_hidden(path)
@@ -255,7 +255,7 @@ impl Draft<'_> {
             .is_ok_and(|found| found.permissions().mode() & 0o100 != 0);
         let is_plain = path.is_file()
             && (is_executable || has_extension(&real, &SCRIPTS) || has_extension(&real, &PROSE));
-        let is_small = real.metadata().is_ok_and(|found| found.len() <= MOST_BYTES);
+        let is_small = real.metadata().is_ok_and(|found| found.len() <= MAX_BYTES);
         if is_plain && self.is_own(path, set_up) {
             match name.filter(|_| is_small) {
                 Some(name) => {

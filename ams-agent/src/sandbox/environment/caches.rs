@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::draft::Draft;
+use super::builder::Builder;
 use super::home::Item;
 use super::places::{Kind, Place, is_genuine};
 use crate::profiles::{self, Cache};
 use crate::util::fs::resolved;
 
-impl Draft<'_> {
+impl Builder<'_> {
     /// Returns its path inside.
     pub fn add_cache(&mut self, root: &Place, cache: &'static Cache) -> PathBuf {
         let Place { outside, name } = root.join(&cache.path);

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::draft::Draft;
+use super::builder::Builder;
 use super::home::Item;
 use super::places::{Kind, Place, Tool, is_genuine};
 use crate::profiles::Settings;
 use crate::util::small_files;
 use crate::util::text::{decode, some_of};
 
-impl Draft<'_> {
+impl Builder<'_> {
     pub fn add_copies(&mut self, tool: &Tool) {
         for name in tool.profile.copies.iter().filter(|_| tool.is_personal) {
             let Place { outside, name } = tool.root.at(name);

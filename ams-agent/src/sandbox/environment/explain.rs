@@ -15,7 +15,7 @@ use crate::sandbox::confine::access::{Right, SCRATCH};
 use crate::sandbox::dirs::Dirs;
 use crate::util::fs::resolved;
 use crate::util::links::resolve;
-use crate::util::small_files::{MOST_BYTES, SmallFile};
+use crate::util::small_files::{MAX_BYTES, SmallFile};
 use crate::workspace::{Extras, Standing};
 
 /// How tools say that a file is missing or forbidden, in lower case.
@@ -36,9 +36,9 @@ const CANNOT_READ: [&str; 14] = [
     "permission denied",
 ];
 const CANNOT_WRITE: [&str; 2] = ["read-only file system", "erofs"];
-const MOST_HINTS: usize = 3;
+const MAX_HINTS: usize = 3;
 /// The most paths that are looked up after one command.
-const MOST_ASKED: usize = 20;
+const MAX_ASKED: usize = 20;
 
 #[derive(Serialize)]
 pub struct FileAnswer {
@@ -154,7 +154,7 @@ impl Files<'_> {
                 }
                 _ if is_closed
                     || may_hold_credential(&real)
-                        && real.metadata().is_ok_and(|found| found.len() <= MOST_BYTES) =>
+                        && real.metadata().is_ok_and(|found| found.len() <= MAX_BYTES) =>
                 {
                     FileAnswer::new(Right::Hidden, "it is hidden, and it may hold a credential")
                 }
@@ -195,7 +195,7 @@ impl Files<'_> {
                 let is_there = there(&path)
                     || wrote && path.iter().count() > 1 && path.parent().is_some_and(there);
                 if !is_there
-                    || asked.len() == MOST_ASKED
+                    || asked.len() == MAX_ASKED
                     || !asked.insert(resolved(&cwd.join(&path)))
                 {
                     continue;
@@ -208,7 +208,7 @@ impl Files<'_> {
                     reason,
                     remedy,
                 } = self.explain(cwd, path)?;
-                if (!read || wrote && !write) && hints.len() < MOST_HINTS {
+                if (!read || wrote && !write) && hints.len() < MAX_HINTS {
                     let remedy = remedy
                         .map(|remedy| format!(": {remedy}"))
                         .unwrap_or_default();

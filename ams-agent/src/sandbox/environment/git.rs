@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::draft::Draft;
+use super::builder::Builder;
 use super::home::OWN;
 use super::layout::caller_home;
 use crate::policy::Remote;
@@ -27,7 +27,7 @@ const PATHS: [&str; 7] = [
     "mailmap.file",
 ];
 
-impl Draft<'_> {
+impl Builder<'_> {
     pub fn add_git(&mut self) -> Result<()> {
         let repository = self.dirs.repository.as_ref();
         let all = repository.map_or_else(settings::global, |found| Ok(found.config.clone()))?;

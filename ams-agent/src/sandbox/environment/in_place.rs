@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::draft::Draft;
+use super::builder::Builder;
 use super::home::{Item, OWN};
 use crate::profiles::may_hold_credential;
 use crate::sandbox::confine::access::Right;
@@ -14,7 +14,7 @@ use crate::util::fs::resolved;
 use crate::workspace::Repository;
 use crate::workspace::settings::{self, Setting};
 
-impl Draft<'_> {
+impl Builder<'_> {
     pub fn add_real_git_dir(&mut self, repository: &Repository) -> Result<()> {
         let own = repository.git_dir();
         if self.layout.has_view

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::draft::Draft;
+use super::builder::Builder;
 use super::home::Item;
 use super::places::{Kind, Place, is_genuine};
 use crate::profiles::{expand, may_hold_credential};
@@ -10,14 +10,14 @@ use crate::sandbox::confine::access::Right;
 use crate::util::fs::resolved;
 
 /// Each is a mount. Where there are more, their directories are shown whole.
-const MOST_ENTRIES: usize = 400;
+const MAX_ENTRIES: usize = 400;
 
-impl Draft<'_> {
+impl Builder<'_> {
     pub fn add_installs(&mut self, root: &Place, pattern: &str) {
         let (start, pattern) = root.start_of(pattern);
         let Some(top) = &start.outside else { return };
         let (mut names, mut is_entry) = (expand(top, pattern), pattern.contains('*'));
-        if names.len() > MOST_ENTRIES {
+        if names.len() > MAX_ENTRIES {
             names.iter_mut().for_each(|name| _ = name.pop());
             names.dedup();
             is_entry = false;

@@ -1,9 +1,9 @@
 //! What an attempt finds around it: files, a home directory and variables.
 
 mod agents;
+mod builder;
 mod caches;
 mod copies;
-mod draft;
 mod explain;
 mod git;
 mod guard;

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::builder::Builder;
 use super::caches::clear_mount_points;
-use super::draft::Draft;
 use super::guard::Guard;
 use super::home::{Home, OWN};
 use super::layout::Layout;
@@ -45,7 +45,7 @@ impl Environment {
     ) -> Result<Self> {
         let guard = Guard::new(policy, state, dirs);
         let callers = variables::callers(policy);
-        let mut draft = Draft {
+        let mut builder = Builder {
             policy,
             dirs,
             guard: &guard,
@@ -58,20 +58,20 @@ impl Environment {
             moved_caches: Vec::new(),
             notices: Vec::new(),
         };
-        draft.add_scratch()?;
-        draft.add_files();
-        draft.add_tools(program.as_ref())?;
-        draft.add_certificates();
+        builder.add_scratch()?;
+        builder.add_files();
+        builder.add_tools(program.as_ref())?;
+        builder.add_certificates();
         for file in &policy.home_files {
-            draft.home.write(&file.path, &file.contents);
+            builder.home.write(&file.path, &file.contents);
         }
         for set_up in policy.set_ups.values() {
-            draft.add_set_up(set_up);
+            builder.add_set_up(set_up);
         }
-        draft.add_git().context("cannot read git's settings")?;
-        draft.add_own()?;
-        draft.add_stand_ins();
-        let Draft {
+        builder.add_git().context("cannot read git's settings")?;
+        builder.add_own()?;
+        builder.add_stand_ins();
+        let Builder {
             access,
             variables,
             layout,
@@ -79,7 +79,7 @@ impl Environment {
             moved_caches,
             notices,
             ..
-        } = draft;
+        } = builder;
         Ok(Self {
             own_directory: dirs.home.join(OWN),
             locks: Vec::new(),
@@ -93,7 +93,7 @@ impl Environment {
         })
     }
 
-    pub fn furnish(&mut self, dirs: &Dirs) -> Result<()> {
+    pub fn create(&mut self, dirs: &Dirs) -> Result<()> {
         self.notices
             .iter()
             .for_each(|notice| log::warn!("{notice}"));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::draft::Draft;
+use super::builder::Builder;
 use super::home::Item;
 use super::places::{Place, Tool};
 use super::{toolchains, variables};
@@ -15,7 +15,7 @@ use crate::profiles::{self, Profile};
 use crate::sandbox::confine::access::Right;
 use crate::util::fs::resolved;
 
-impl Draft<'_> {
+impl Builder<'_> {
     pub fn add_tools(&mut self, program: &Path) -> Result<()> {
         let path = variables::path(&self.variables);
         let mut roots = Vec::new();

@@ -132,13 +132,13 @@ impl Console {
             File::options().read(true).write(true).open("/dev/null")?,
             pipe_with(PipeFlags::CLOEXEC)?,
         );
-        if let Some(passage) = self
+        if let Some(writer) = self
             .terminal
             .as_ref()
-            .map(|terminal| terminal.passage.clone())
+            .map(|terminal| terminal.writer.clone())
         {
             let write = move |bytes: &[u8]| {
-                lock(&passage).pass(
+                lock(&writer).pass(
                     String::from_utf8_lossy(bytes)
                         .replace('\n', "\r\n")
                         .as_bytes(),

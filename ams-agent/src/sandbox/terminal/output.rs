@@ -20,9 +20,9 @@ use crate::util::sync::lock;
 
 /// Tells a thread that waits on a descriptor to give up.
 #[derive(Clone)]
-pub struct Halt(Arc<OwnedFd>);
+pub struct StopFlag(Arc<OwnedFd>);
 
-impl Halt {
+impl StopFlag {
     pub fn new() -> io::Result<Self> {
         Ok(Self(Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?)))
     }
@@ -43,7 +43,7 @@ pub type SharedLog = Arc<Mutex<Option<OutputLog>>>;
 
 pub struct Output {
     pub(super) log: SharedLog,
-    halt: Halt,
+    stop: StopFlag,
     copiers: TaskTracker,
     /// Why some output did not reach the caller. The record has it all the same.
     pub failure: Arc<OnceLock<Errno>>,
@@ -53,7 +53,7 @@ impl Output {
     pub fn new(log: Option<OutputLog>) -> io::Result<Self> {
         Ok(Self {
             log: Arc::new(Mutex::new(log)),
-            halt: Halt::new()?,
+            stop: StopFlag::new()?,
             copiers: TaskTracker::new(),
             failure: Arc::default(),
         })
@@ -74,13 +74,13 @@ impl Output {
         mut write: Write,
     ) -> io::Result<()> {
         let is_stderr = to.map_or(Ok(false), |to| is_same_file(to, rustix::stdio::stderr()))?;
-        let (log, halt) = (self.log.clone(), self.halt.clone());
+        let (log, stop) = (self.log.clone(), self.stop.clone());
         let (running, failure) = (self.copiers.token(), self.failure.clone());
         thread::Builder::new()
             .name("ams-output".into())
             .spawn(move || {
                 let mut buffer = vec![0; 64 * 1024];
-                while halt.wait(from.as_fd()).0 {
+                while stop.wait(from.as_fd()).0 {
                     let Ok(length @ 1..) = rustix::io::read(&from, &mut buffer) else {
                         break;
                     };
@@ -110,7 +110,7 @@ impl Output {
 
     /// Waits until all that has been written so far is out, without waiting for writers to close.
     pub async fn drain(&self) {
-        self.halt.raise();
+        self.stop.raise();
         self.copiers.close();
         self.copiers.wait().await;
         // The log writes its tail when it is dropped.

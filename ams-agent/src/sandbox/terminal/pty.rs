@@ -18,9 +18,9 @@ use rustix::termios::{
 };
 
 use super::bell::Bell;
-use super::output::{Halt, Output, SharedLog, write_all, writer_to};
+use super::output::{Output, SharedLog, StopFlag, write_all, writer_to};
 use super::screen::Screen;
-use super::writer::{Passage, Write};
+use super::writer::{TerminalWriter, Write};
 use crate::util::sync::lock;
 
 /// Whether the keyboard is the command's. In a pipeline it may be the pager's.
@@ -45,10 +45,10 @@ pub struct Terminal {
     master: Arc<OwnedFd>,
     inner: OwnedFd,
     log: SharedLog,
-    pub(super) passage: Arc<Mutex<Passage>>,
+    pub(super) writer: Arc<Mutex<TerminalWriter>>,
     pub interactive: bool,
     /// While the keyboard is taken: any modes to go back to, and what ends the copying of keys.
-    taken: Option<(Option<Termios>, Halt)>,
+    taken: Option<(Option<Termios>, StopFlag)>,
 }
 
 impl Terminal {
@@ -103,8 +103,11 @@ impl Terminal {
         write: Write,
         output: &mut Output,
     ) -> io::Result<Self> {
-        let (inner, passage) = (ioctl_tiocgptpeer(&master, FLAGS)?, Passage::new(write));
-        let shared = passage.clone();
+        let (inner, writer) = (
+            ioctl_tiocgptpeer(&master, FLAGS)?,
+            TerminalWriter::new(write),
+        );
+        let shared = writer.clone();
         output.copy(
             master.try_clone()?,
             real,
@@ -115,7 +118,7 @@ impl Terminal {
             master,
             inner,
             log: output.log.clone(),
-            passage,
+            writer,
             interactive: false,
             taken: None,
         })
@@ -126,7 +129,7 @@ impl Terminal {
     }
 
     pub fn bell(&self) -> Bell {
-        Bell(Some((self.passage.clone(), self.master.clone())))
+        Bell(Some((self.writer.clone(), self.master.clone())))
     }
 
     /// With the supervisor leading the session, the command's group is no orphan, and can stop.
@@ -155,7 +158,7 @@ impl Terminal {
         if self.is_detached() || !stdin().is_terminal() || self.taken.is_some() {
             return Ok(());
         }
-        let (modes, halt) = (tcgetattr(stdin())?, Halt::new()?);
+        let (modes, stop) = (tcgetattr(stdin())?, StopFlag::new()?);
         let (master, interactive) = (self.master.try_clone()?, self.interactive);
         if interactive {
             let mut raw = modes.clone();
@@ -163,10 +166,10 @@ impl Terminal {
             tcsetattr(stdin(), OptionalActions::Now, &raw)?;
         }
         let end_of_file = [modes.special_codes[SpecialCodeIndex::VEOF]];
-        self.taken = Some((interactive.then_some(modes), halt.clone()));
+        self.taken = Some((interactive.then_some(modes), stop.clone()));
         let copy = move || {
             let mut keys = [0; 4096];
-            while halt.wait(stdin()) == (true, false) {
+            while stop.wait(stdin()) == (true, false) {
                 if !interactive
                     && !tcgetattr(stdin())
                         .ok()?
@@ -193,8 +196,8 @@ impl Terminal {
     }
 
     pub fn give_back_keyboard(&mut self) {
-        if let Some((modes, halt)) = self.taken.take() {
-            halt.raise();
+        if let Some((modes, stop)) = self.taken.take() {
+            stop.raise();
             // It fails when the terminal has been closed, and then nobody needs its modes.
             let _ = modes.map(|modes| tcsetattr(stdin(), OptionalActions::Now, &modes));
         }

@@ -7,7 +7,7 @@ use rustix::io::Errno;
 pub type Write = Box<dyn FnMut(&[u8]) -> Result<(), Errno> + Send>;
 
 /// The way from the command's terminal to the user's.
-pub struct Passage {
+pub struct TerminalWriter {
     write: Write,
     within: Within,
     /// For when the command has finished what it is `within`.
@@ -40,7 +40,7 @@ impl Within {
     }
 }
 
-impl Passage {
+impl TerminalWriter {
     pub fn new(write: Write) -> Arc<Mutex<Self>> {
         Arc::new(Mutex::new(Self {
             write,

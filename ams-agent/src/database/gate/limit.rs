@@ -6,12 +6,12 @@ use crate::database::{Error, sql};
 use crate::postgres::Url;
 
 /// Asks as the operator's role, since the attempt can change what its own role sees.
-pub struct Share {
+pub struct ConnectionLimit {
     admin: Url,
     client: Option<Client>,
 }
 
-impl Share {
+impl ConnectionLimit {
     pub fn new(admin: Url) -> Self {
         Self {
             admin,

@@ -20,9 +20,9 @@ use crate::util::fs::{in_real_directory, resolved};
 use crate::workspace::Detour;
 
 /// A listed directory with more entries is mounted whole, over what the workspace has there.
-const MOST_JOINED: usize = 256;
+const MAX_JOINED: usize = 256;
 
-pub struct Draft<'a> {
+pub struct Builder<'a> {
     pub policy: &'a Effective,
     pub dirs: &'a Dirs,
     pub guard: &'a Guard,
@@ -39,7 +39,7 @@ pub struct Draft<'a> {
     pub notices: Vec<String>,
 }
 
-impl Draft<'_> {
+impl Builder<'_> {
     pub fn pass(&mut self, patterns: &[impl AsRef<str>]) {
         variables::pass(
             &mut self.variables,
@@ -289,7 +289,7 @@ impl Draft<'_> {
                         if root
                             .join(name)
                             .read_dir()
-                            .is_ok_and(|all| all.count() > MOST_JOINED) =>
+                            .is_ok_and(|all| all.count() > MAX_JOINED) =>
                     {
                         Has::Nothing
                     }

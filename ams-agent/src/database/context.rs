@@ -5,7 +5,7 @@ use std::path::Path;
 use super::ForkFiles;
 use crate::types::id::AttemptId;
 
-pub struct Site<'a> {
+pub struct ForkContext<'a> {
     pub id: &'a AttemptId,
     pub state: &'a Path,
     pub tenant: Option<&'a str>,
