@@ -29,6 +29,7 @@ use crate::enforcer::protocol::{Limits, Open, Token};
 use crate::enforcer::root::is_surely_gone;
 use crate::gateway::Sockets;
 use crate::policy::{Effective, PortMode};
+use crate::profiles;
 use crate::rules::Secrets;
 use crate::store::layout::StateDir;
 use crate::types::record::{Denied, Status};
@@ -155,6 +156,23 @@ impl<'a> Sandbox<'a> {
         Ok(())
     }
 
+    /// An init that cannot clone itself into the cgroup is moved there, for which the kernel waits
+    /// some 12 ms. That passes while the view is planned and built.
+    async fn admit_early(&mut self) -> Result<()> {
+        let (enforcer, init) = (self.enforcer.clone(), self.init.pidfd.try_clone()?);
+        let Some(opening) = self.opening.take_if(|_| enforcer.forked.is_none()) else {
+            return Ok(());
+        };
+        self.opening = Some(tokio::spawn(async move {
+            let cgroup = opening.await??;
+            // It is asked again before the first command, and then a failure counts.
+            let _ = enforcer.admit(init.as_fd(), None).await;
+            Ok(cgroup)
+        }));
+        tokio::task::yield_now().await;
+        Ok(())
+    }
+
     /// Starts programs in this sandbox's cgroup.
     pub fn helpers<'s>(
         &'s mut self,
@@ -241,7 +259,10 @@ impl<'a> Sandbox<'a> {
             terminal.make_controlling()?;
             self.init.restart()?;
         }
-        let (has_view, dirs) = (self.init.unshare().await?, contents.dirs);
+        // Reading them takes about as long as init's own start.
+        profiles::named();
+        let (has_view, dirs) = (self.init.begin(true).await?, contents.dirs);
+        self.admit_early().await?;
         dirs.create_rest(has_view)?;
         let mut environment = Environment::plan(
             self.policy,

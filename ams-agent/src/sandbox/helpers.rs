@@ -30,7 +30,7 @@ impl Launcher for Helpers<'_> {
                 || capabilities(None)?
                     .effective
                     .contains(CapabilitySet::SYS_ADMIN);
-            let has_view = may_unshare && init.unshare().await?;
+            let has_view = init.begin(may_unshare).await?;
             let (helper, access) = Helper::new(launch.directory, launch.readable, launch.user)?;
             let spared = [&self.spared[..], &[rustix::process::getpid().as_raw_pid()]].concat();
             init.confine(

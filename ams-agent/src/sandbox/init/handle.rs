@@ -86,12 +86,14 @@ impl Init {
         Ok(())
     }
 
-    /// Tells whether the sandbox can have a view.
-    pub async fn unshare(&mut self) -> Result<bool> {
-        match self.ask(&Instruction::Unshare, &[]).await? {
-            InitReply::Unshared => Ok(true),
-            _ => self.restart().map(|()| false),
+    /// Tells whether the sandbox has a view, which it gets if it `wants_view` and the system permits.
+    pub async fn begin(&mut self, wants_view: bool) -> Result<bool> {
+        let begin = |with_view| Instruction::Begin { with_view };
+        if let InitReply::Begun = self.ask(&begin(wants_view), &[]).await? {
+            return Ok(wants_view);
         }
+        self.restart()?;
+        self.ask(&begin(false), &[]).await.map(|_| false)
     }
 
     pub async fn confine(

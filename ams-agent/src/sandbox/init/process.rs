@@ -22,6 +22,8 @@ use crate::sandbox::confine::unshare;
 use crate::sandbox::terminal::open_master;
 use crate::util::sys;
 
+const OUT_OF_SEQUENCE: &str = "the instructions are out of sequence";
+
 /// stdin is the channel to the supervisor, and init ends when that closes.
 pub fn main() -> ! {
     sys::live_on_with(stdin(), || {
@@ -39,15 +41,18 @@ fn serve() -> Result<()> {
     // `pkill ams` inside the attempt must not end it.
     SigSet::all().thread_block()?;
     rustix::thread::set_name(&CString::new(NAME)?)?;
-    let (mut first, mut root) = (receive(stdin())?, None);
-    if let Instruction::Unshare = first.0 {
+    rustix::thread::set_no_new_privs(true)?;
+    let (Instruction::Begin { with_view }, _) = receive(stdin())? else {
+        bail!(OUT_OF_SEQUENCE);
+    };
+    let mut root = None;
+    if with_view {
         root = unshare().context("cannot make its namespaces")?;
         if root.is_none() {
             return Ok(answer(&InitReply::NoNamespaces)?);
         }
-        answer(&InitReply::Unshared)?;
-        first = receive(stdin())?;
     }
+    answer(&InitReply::Begun)?;
     let (
         Instruction::Confine {
             plan,
@@ -55,9 +60,9 @@ fn serve() -> Result<()> {
             open_files,
         },
         streams,
-    ) = first
+    ) = receive(stdin())?
     else {
-        bail!("the instructions are out of sequence");
+        bail!(OUT_OF_SEQUENCE);
     };
     // An init that is to stay in the supervisor's session was given a group of its own.
     if nix::unistd::getpgrp() != nix::unistd::getpid() {
@@ -113,7 +118,7 @@ fn serve() -> Result<()> {
                 )?;
                 continue;
             }
-            _ => bail!("the instructions are out of sequence"),
+            _ => bail!(OUT_OF_SEQUENCE),
         };
         // An earlier command may have replaced the directory. Root may have lost the way to it.
         match process::chdir(&directory) {

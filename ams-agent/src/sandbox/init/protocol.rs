@@ -19,8 +19,8 @@ pub const NAME: &str = "ams-init";
 /// They come in this order, and the last two repeat.
 #[derive(Deserialize, Serialize)]
 pub enum Instruction {
-    /// Left out for a sandbox without a view.
-    Unshare,
+    /// Once it is answered, the enforcer will admit init.
+    Begin { with_view: bool },
     /// Comes with the three streams of the caller's commands.
     Confine {
         plan: Plan,
@@ -42,8 +42,9 @@ pub enum Instruction {
 
 #[derive(Deserialize, Serialize)]
 pub enum InitReply {
-    Unshared,
+    Begun,
     Confined,
+    /// Init is then of no further use.
     NoNamespaces,
     /// The id of a new child of the supervisor's.
     Started(i32),
