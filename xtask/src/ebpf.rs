@@ -130,8 +130,8 @@ fn compile() -> Result<PathBuf> {
     Ok(output.join(TARGET).join("release/ams-ebpf"))
 }
 
-/// The source of `core`, which has no prebuilt copy for the kernel's target.
-fn library_source() -> Result<PathBuf> {
+/// The source of Rust's library, for targets that have no prebuilt copy here.
+pub fn library_source() -> Result<PathBuf> {
     const LIBRARY: &str = "lib/rustlib/src/rust/library";
     let sysroot = PathBuf::from(shell::read(&mut command("rustc", "--print sysroot"))?);
     let cached = lab::tools::cache().join("rust-src");

@@ -1,7 +1,9 @@
 //! Builds, tests, demonstrates and measures ams: `cargo xtask --help`.
 
 mod apt;
+mod archive;
 mod bench;
+mod cache;
 mod demo;
 mod ebpf;
 mod freeze;

@@ -68,7 +68,15 @@ fn line(command: &Command) -> String {
 
 /// Runs `cargo WORDS` and returns the program that it built for each of the named targets.
 pub fn build<const N: usize>(words: &str, targets: [&str; N]) -> Result<[PathBuf; N]> {
-    let messages = read(cargo(words).arg("--message-format=json-render-diagnostics"))?;
+    programs_of(&mut cargo(words), targets)
+}
+
+/// As [`build`], for a cargo command that has more settings.
+pub fn programs_of<const N: usize>(
+    cargo: &mut Command,
+    targets: [&str; N],
+) -> Result<[PathBuf; N]> {
+    let messages = read(cargo.arg("--message-format=json-render-diagnostics"))?;
     let messages: Vec<Value> = messages.lines().flat_map(serde_json::from_str).collect();
     let mut programs = [const { PathBuf::new() }; N];
     for (program, target) in programs.iter_mut().zip(targets) {

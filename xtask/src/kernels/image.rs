@@ -6,9 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
 
+use super::system::System;
+use crate::archive::{self, Archive};
+use crate::cache;
 use crate::shell::{self, command};
-use crate::{apt, needs};
 
 /// The guest cannot load modules on demand, so it loads these at boot, unless they are built in.
 const MODULES: &[&str] = &[
@@ -24,36 +27,41 @@ const MODULES: &[&str] = &[
 
 pub struct Image {
     pub kernel: PathBuf,
-    pub initramfs: PathBuf,
+    pub initramfs: NamedTempFile,
 }
 
-pub fn prepare(series: &str) -> Result<Image> {
-    let directory = lab::tools::cache().join(format!("linux-{series}"));
-    let (kernel, tree) = (directory.join("vmlinuz"), directory.join("initramfs"));
-    if !kernel.exists() {
-        fetch(series, &kernel, &tree.join("modules"))?;
-    }
-    fs::copy(needs::locate("busybox")?, tree.join("busybox"))?;
-    fs::write(tree.join("init"), include_str!("init.sh"))?;
-    fs::set_permissions(tree.join("init"), fs::Permissions::from_mode(0o755))?;
-    let pack = "find . | cpio --quiet -o -H newc > ../initramfs.cpio";
-    shell::run(command("sh", "-c").arg(pack).current_dir(&tree))?;
+pub fn prepare(series: &str, system: &System) -> Result<Image> {
+    let architecture = system.architecture.name();
+    let name = format!("linux-{series}-{architecture}");
+    let cached = cache::directory(&name, MODULES, |into| fetch(series, architecture, into))?;
+    let tree = tempfile::tempdir()?;
+    let init = tree.path().join("init");
+    shell::run(command("cp", "-r").args([&cached.join("modules"), tree.path()]))?;
+    fs::copy(&system.busybox, tree.path().join("busybox"))?;
+    fs::write(&init, include_str!("init.sh"))?;
+    fs::set_permissions(&init, fs::Permissions::from_mode(0o755))?;
+    let initramfs = NamedTempFile::new()?;
+    let mut pack = command("sh", "-c");
+    pack.arg("find . | cpio --quiet -o -H newc");
+    shell::run(pack.current_dir(&tree).stdout(initramfs.reopen()?))?;
     Ok(Image {
-        kernel,
-        initramfs: directory.join("initramfs.cpio"),
+        kernel: cached.join("vmlinuz"),
+        initramfs,
     })
 }
 
-fn fetch(series: &str, kernel: &Path, modules: &Path) -> Result<()> {
-    fs::create_dir_all(modules)?;
-    let package = tempfile::tempdir_in(lab::tools::cache())?;
+fn fetch(series: &str, architecture: &str, into: &Path) -> Result<()> {
+    let modules = into.join("modules");
+    fs::create_dir(&modules)?;
+    let package = tempfile::tempdir_in(into)?;
     // The general kernel: the smaller one for clouds lacks 9p, by which the guest sees /usr.
     let pattern = format!(
-        r"^linux-image-{}\.[0-9]+(-[0-9]+|\+deb[0-9]+|\+bpo)-amd64-unsigned$",
+        r"^linux-image-{}\.[0-9]+(-[0-9]+|\+deb[0-9]+|\+bpo)-{architecture}-unsigned$",
         series.replace('.', r"\.")
     );
-    apt::update()?;
-    apt::unpack_newest(&pattern, package.path())?;
+    let archive = Archive::open(architecture)?;
+    let download = archive.download(&archive.newest(&pattern)?)?;
+    archive::unpack(&download, package.path())?;
     let files = shell::read(command("find", "").arg(package.path()).args(["-type", "f"]))?;
     let by_name: HashMap<String, &Path> = files
         .lines()
@@ -71,14 +79,11 @@ fn fetch(series: &str, kernel: &Path, modules: &Path) -> Result<()> {
         .collect();
     let mut loaded = Vec::new();
     for module in MODULES {
-        add_module(module, &by_name, modules, &mut loaded)?;
+        add_module(module, &by_name, &modules, &mut loaded)?;
     }
     let image = files.lines().find(|path| path.contains("/vmlinuz-"));
-    // Last, since its presence marks the cache as whole.
-    Ok(fs::rename(
-        image.context("the package holds no kernel")?,
-        kernel,
-    )?)
+    let image = image.context("the package holds no kernel")?;
+    Ok(fs::rename(image, into.join("vmlinuz"))?)
 }
 
 /// Copies a module after those that it depends on, numbered in the order of loading.

@@ -1,5 +1,6 @@
 #!/busybox sh
 # The guest's first process. Whatever fails ends it, the kernel panics and QEMU exits.
+# /share holds `ams`, the test programs in `suites/`, and in `filter` what their names must contain.
 set -e
 
 if [ "$1" = test ]; then
