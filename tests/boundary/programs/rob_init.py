@@ -6,7 +6,7 @@ assert sorted(os.listdir("/proc/self/fd")) == ["0", "1", "2", "3"]
 print("ready", flush=True)
 pid = int(sys.stdin.readline())
 
-assert libc.syscall(101, 0x4206, pid, 0, 0) == -1, "could trace"
+assert libc.ptrace(0x4206, pid, 0, 0) == -1, "could trace"
 assert libc.syscall(438, os.pidfd_open(pid), 0, 0) == -1, "could take its channel"
 for name in ("mem", "fd/0", "cwd", "maps"):
     try:
