@@ -44,7 +44,7 @@ fn build(script: &str) {
     );
 }
 
-fn packages() -> &'static Path {
+pub fn packages() -> &'static Path {
     static OUT: OnceLock<PathBuf> = OnceLock::new();
     OUT.get_or_init(|| {
         build(r#"rm -rf "$BUILT/tmp/package"; "$BUILT/debug/xtask" package --dev --out "$BUILT/tmp/package""#);

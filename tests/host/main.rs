@@ -3,6 +3,8 @@
 mod api;
 mod bad_requests;
 mod containers;
+mod docker;
+mod engine;
 mod installs;
 mod limits;
 mod operation;

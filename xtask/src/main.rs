@@ -5,6 +5,7 @@ mod archive;
 mod bench;
 mod cache;
 mod demo;
+mod docker;
 mod ebpf;
 mod freeze;
 mod fuzz;

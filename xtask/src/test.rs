@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Result, anyhow};
 
 use crate::needs::{self, Need, need};
-use crate::{apt, ebpf, shell};
+use crate::{apt, docker, ebpf, shell};
 
 /// The real programs that tests run inside and beside attempts.
 const PROGRAMS: &[Need] = &[
@@ -173,6 +173,7 @@ fn install() -> Result<()> {
         needs::PYTHON,
         PROGRAMS,
     ])?;
+    docker::unpack()?;
     lab::tools::FOR_TESTS
         .iter()
         .try_for_each(|tool| tool.install().map(drop))

@@ -39,6 +39,29 @@ impl System {
             busybox,
         })
     }
+
+    /// A Debian that boots systemd. This machine's `/etc` would start this machine's services.
+    pub fn with_systemd() -> Result<Self> {
+        let (architecture, packages) = (Architecture::Amd64, packages(&["systemd"]));
+        let root = cache::directory("debian-systemd", &packages, |root| {
+            let archive = Archive::open(architecture.name())?;
+            let files = unpack(&archive, &packages, root)?;
+            // dpkg checks the dependencies of ams's package against this list.
+            let mut status = String::new();
+            for file in files {
+                status += &shell::read(command("dpkg-deb", "--field").arg(file))?;
+                status += "\nStatus: install ok installed\n\n";
+            }
+            fs::write(root.join("usr/share/dpkg/status"), status)?;
+            give_to_root(root)
+        })?;
+        Ok(Self {
+            architecture,
+            usr: root.join("usr"),
+            etc: root.join("etc"),
+            busybox: root.join("usr/bin/busybox"),
+        })
+    }
 }
 
 fn packages(more: &[&'static str]) -> Vec<&'static str> {
