@@ -44,7 +44,7 @@ fn build_images(lab: &Lab, engine: &Engine) {
 
 /// The manual's `docker run`, with more `options`, the lab's site, and `$SCRIPT` as the command.
 fn documented_line(options: &str) -> String {
-    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/containers.md");
+    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference/containers.md");
     let manual = fs::read_to_string(manual).unwrap();
     let (_, rest) = manual.split_once("\ndocker run ").unwrap();
     let (line, _) = rest.split_once("your-command").unwrap();

@@ -14,4 +14,5 @@ mod server;
 mod shared_ledger;
 mod shims;
 mod socket;
+mod systemd;
 mod tenants;

@@ -82,15 +82,24 @@ impl Lab {
     /// A lab whose caller is root.
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
-        Self::owned_by(0)
+        Self::owned_by(0, sys::Namespaces::create)
     }
 
     /// A lab whose caller is the ordinary user [`USER`], who may use sudo.
     pub fn as_user() -> Self {
-        Self::owned_by(USER_ID)
+        Self::owned_by(USER_ID, sys::Namespaces::create)
     }
 
-    fn owned_by(owner: u32) -> Self {
+    /// A lab whose client's side is the guest's own network, so that its services reach the servers.
+    pub fn around_guest() -> Self {
+        assert!(
+            std::env::var_os("AMS_GUEST").is_some(),
+            "only a guest's network may be changed"
+        );
+        Self::owned_by(0, sys::Namespaces::create_around_own_network)
+    }
+
+    fn owned_by(owner: u32, namespaces: fn() -> sys::Namespaces) -> Self {
         assert!(
             rustix::process::geteuid().is_root(),
             "the lab needs root: run `cargo xtask test`"
@@ -108,7 +117,7 @@ impl Lab {
             root,
             cgroup,
             owner,
-            namespaces: Arc::new(sys::Namespaces::create()),
+            namespaces: Arc::new(namespaces()),
             authority: authority::Authority::new(),
             variables: Mutex::default(),
             dns: Mutex::default(),

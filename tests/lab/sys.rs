@@ -40,6 +40,13 @@ impl Namespaces {
         made.join().unwrap()
     }
 
+    pub fn create_around_own_network() -> Self {
+        Self {
+            client: File::open("/proc/self/ns/net").unwrap(),
+            ..Self::create()
+        }
+    }
+
     pub fn network(&self, side: Side) -> &File {
         match side {
             Side::Client => &self.client,

@@ -35,6 +35,8 @@ enum Task {
     BuildEbpf(ebpf::Options),
     /// Run the enforcement tests on Debian's older kernels under QEMU
     Kernels(kernels::Options),
+    /// Install, upgrade and remove the .deb under a running systemd, in a guest
+    Systemd(kernels::systemd::Options),
     /// Measure ams beside a bare process and two comparable tools
     Bench(bench::Options),
     /// The benchmark's instruments, which it runs inside its labs
@@ -57,6 +59,7 @@ fn main() -> ExitCode {
         Task::Lint(options) => lint::run(&options),
         Task::BuildEbpf(options) => ebpf::run(&options),
         Task::Kernels(options) => kernels::run(&options),
+        Task::Systemd(options) => kernels::systemd::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Probe(probe) => probe.run(),
         Task::Stress(options) => stress::run(&options),

@@ -18,16 +18,27 @@ pub struct Options {
     out: Option<PathBuf>,
 }
 
+pub struct Packages {
+    pub ams: PathBuf,
+    pub deb: PathBuf,
+}
+
 pub fn run(options: &Options) -> Result<()> {
+    let Packages { ams, deb } = build(options.dev, options.out.as_deref())?;
+    println!("{}\n{}", ams.display(), deb.display());
+    Ok(())
+}
+
+pub fn build(dev: bool, out: Option<&Path>) -> Result<Packages> {
     let metadata = read(&mut cargo("metadata --no-deps --format-version=1"))?;
     let metadata: Value = serde_json::from_str(&metadata)?;
     let target = metadata["target_directory"].as_str();
     let target = Path::new(target.context("cargo names no target directory")?);
-    let out = std::path::absolute(options.out.clone().unwrap_or(target.join("package")))?;
+    let out = std::path::absolute(out.unwrap_or(&target.join("package")))?;
     let ams = out.join("ams");
-    place(&link_statically(target, options.dev)?, &ams, "755")?;
-    println!("{}\n{}", ams.display(), make_deb(&ams, &out)?.display());
-    Ok(())
+    place(&link_statically(target, dev)?, &ams, "755")?;
+    let deb = make_deb(&ams, project(), &out)?;
+    Ok(Packages { ams, deb })
 }
 
 /// Against glibc, which needs no second Rust target. Only the link differs from an ordinary build,
@@ -57,7 +68,8 @@ fn link_statically(target: &Path, dev: bool) -> Result<PathBuf> {
     Ok(ams)
 }
 
-fn make_deb(ams: &Path, out: &Path) -> Result<PathBuf> {
+/// `source` is the top of the checkout that `ams` was built from.
+pub fn make_deb(ams: &Path, source: &Path, out: &Path) -> Result<PathBuf> {
     let stage = tempfile::tempdir()?;
     let root = stage.path().join("root");
     place(ams, &root.join("usr/bin/ams"), "755")?;
@@ -67,15 +79,15 @@ fn make_deb(ams: &Path, out: &Path) -> Result<PathBuf> {
             "usr/lib/systemd/system/ams.service",
             "644",
         ),
-        (
-            "packaging/apparmor/ams",
-            "usr/share/ams/apparmor/ams",
-            "644",
-        ),
         ("packaging/debian/postinst", "DEBIAN/postinst", "755"),
         ("packaging/debian/prerm", "DEBIAN/prerm", "755"),
     ] {
-        place(&project().join(from), &root.join(to), mode)?;
+        place(&source.join(from), &root.join(to), mode)?;
+    }
+    // The first release had none.
+    let profile = source.join("packaging/apparmor/ams");
+    if profile.try_exists()? {
+        place(&profile, &root.join("usr/share/ams/apparmor/ams"), "644")?;
     }
     let write = |to: &str, text: String| {
         let draft = stage.path().join("draft");
@@ -90,10 +102,11 @@ fn make_deb(ams: &Path, out: &Path) -> Result<PathBuf> {
     ] {
         write(&format!("usr/share/{to}"), read(&mut command(ams, words))?)?;
     }
-    let version = env!("CARGO_PKG_VERSION");
+    let printed = read(&mut command(ams, "--version"))?;
+    let version = printed.split(' ').nth(1).context("ams has no version")?;
     let architecture = read(&mut command("dpkg", "--print-architecture"))
         .context("the static binary is made, but the .deb needs dpkg")?;
-    let control = fs::read_to_string(project().join("packaging/debian/control"))?;
+    let control = fs::read_to_string(source.join("packaging/debian/control"))?;
     let size = fs::metadata(ams)?.len() >> 10;
     write(
         "DEBIAN/control",

@@ -1,6 +1,6 @@
 //! `cargo xtask freeze COMMIT`: keeps what a release stores and promises, for `tests/compat`.
 
-mod binary;
+pub mod binary;
 mod interface;
 mod state;
 

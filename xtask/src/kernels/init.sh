@@ -1,6 +1,7 @@
 #!/busybox sh
 # The guest's first process. Whatever fails ends it, the kernel panics and QEMU exits.
 # /share holds `ams`, the test programs in `suites/`, and in `filter` what their names must contain.
+# If it also holds `tests.service`, systemd is started, and runs the tests by that unit.
 set -e
 
 if [ "$1" = test ]; then
@@ -32,7 +33,6 @@ done
 /busybox mount -t proc proc proc
 /busybox mount -t sysfs sysfs sys
 /busybox mount -t cgroup2 cgroup2 sys/fs/cgroup
-echo '+cpu +memory +pids' > sys/fs/cgroup/cgroup.subtree_control
 /busybox mount -t devtmpfs dev dev
 /busybox mkdir dev/pts dev/shm
 /busybox mount -t devpts -o ptmxmode=666 devpts dev/pts
@@ -45,4 +45,25 @@ echo '+cpu +memory +pids' > sys/fs/cgroup/cgroup.subtree_control
 # Beside the labs, so that each can link to it.
 /busybox cp share/ams var/tmp/ams
 /busybox cp /busybox /init .
-exec /busybox switch_root /new /init test
+if [ ! -e share/tests.service ]; then
+    echo '+cpu +memory +pids' > sys/fs/cgroup/cgroup.subtree_control
+    exec /busybox switch_root /new /init test
+fi
+
+# Packages are installed here, so /usr and /etc become writable, in memory.
+/busybox mkdir -p layers/upper layers/work layers/etc home srv var/lib/dpkg var/log
+/busybox mount -t overlay -o lowerdir=usr,upperdir=layers/upper,workdir=layers/work usr usr
+/busybox cp -a etc/. layers/etc
+/busybox umount etc
+/busybox cp -a layers/etc/. etc
+# What an installer would have done.
+/busybox cp usr/share/base-passwd/passwd.master etc/passwd
+/busybox cp usr/share/base-passwd/group.master etc/group
+/busybox cp usr/share/dpkg/status var/lib/dpkg
+: > etc/machine-id
+/busybox mkdir -p etc/systemd/system/multi-user.target.wants
+/busybox cp share/tests.service etc/systemd/system
+/busybox ln -s ../tests.service etc/systemd/system/multi-user.target.wants
+# A login prompt would take the console.
+/busybox ln -s /dev/null etc/systemd/system/getty.target
+exec /busybox switch_root /new /lib/systemd/systemd --show-status=error

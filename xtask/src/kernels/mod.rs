@@ -5,6 +5,7 @@ mod guest;
 mod image;
 mod programs;
 mod system;
+pub mod systemd;
 
 use std::fs;
 
