@@ -1,4 +1,4 @@
-# One host agent on each node. A pod uses it by mounting the node's /run/ams: docs/reference/containers.md.
+# One host agent on each node. A pod uses it by mounting the node's /run/ams: docs/recipes/containers.md.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -5,6 +5,7 @@ mod detaching;
 mod dialogs;
 mod keys;
 mod logins;
+mod manual;
 mod models;
 mod providers;
 mod servers;

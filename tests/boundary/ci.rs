@@ -1,7 +1,7 @@
 //! In CI: `--fail-on-refusal`, a policy in the checkout, and the GitHub Action.
 
 use lab::tools::{ACTIONLINT, FORGE_FORMATS};
-use lab::{Lab, Output, without_namespaces};
+use lab::{Lab, Output, Page, without_namespaces};
 use serde_json::{Value, json};
 
 use crate::support::{CHECKS, project};
@@ -28,6 +28,23 @@ fn a_refusal_fails_a_command_that_succeeded_and_events_name_their_attempt() {
             run.id()
         );
     }
+}
+
+#[test]
+fn the_recipe_installs_tests_reports_and_fails_on_a_refusal() {
+    let lab = Lab::as_user();
+    lab.npm_package("greeting");
+    lab.repo();
+    lab.write("home/.npmrc", "registry=https://npm.test/\n");
+    let manifest = json!({"scripts": {"test": "node -p 'require(`greeting`)' > tested"}});
+    lab.commit(&[("package.json", &manifest.to_string())]);
+    let lock = lab.sh("npm install --package-lock-only --no-audit greeting");
+    lock.run().ok();
+    lab.set_env("GITHUB_STEP_SUMMARY", "../summary");
+    lab.write("summary", "");
+    lab.follow(&Page::read("docs/recipes/ci.md").with("example.org", "other.test"));
+    assert_eq!(lab.read("work/tested"), "greeting\n");
+    assert!(lab.read("summary").contains("npm.test"));
 }
 
 #[test]
@@ -168,18 +185,13 @@ fn the_action_audits_enforces_and_writes_a_summary() {
 }
 
 #[test]
-fn actionlint_accepts_the_action_its_steps_and_the_manuals_workflow() {
+fn actionlint_accepts_the_action_its_steps_and_the_workflows() {
     let lab = Lab::new();
     lab.repo();
     let action = action(&lab);
     lab.tool(&ACTIONLINT);
-    let manual = std::fs::read_to_string(project().join("docs/reference/ci.md")).unwrap();
-    let (workflow, _) = manual
-        .split_once("```yml\n")
-        .unwrap()
-        .1
-        .split_once("```")
-        .unwrap();
+    let recipe = Page::read("docs/recipes/ci.md");
+    let own = std::fs::read_to_string(project().join(".github/workflows/ci.yml")).unwrap();
     // It reads no action's steps, so they also stand in a workflow.
     let inputs = Value::from_iter(
         action["inputs"]
@@ -191,13 +203,14 @@ fn actionlint_accepts_the_action_its_steps_and_the_manuals_workflow() {
     let steps = json!({"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"own": {"runs-on": "ubuntu-latest", "steps": action["runs"]["steps"]}}});
     lab.commit(&[
         (".github/actions/ams/action.yml", &action.to_string()),
-        (".github/workflows/manual.yml", workflow),
+        (".github/workflows/manual.yml", recipe.blocks("yml")[0]),
+        (".github/workflows/ci.yml", &own),
         (".github/workflows/steps.yml", &steps.to_string()),
     ]);
     lab.cmd("actionlint")
         .arg("-verbose")
         .run()
         .ok()
-        .says("Found 0 errors in 2 files")
+        .says("Found 0 errors in 3 files")
         .never("shellcheck\" was disabled");
 }

@@ -377,3 +377,15 @@ fn what_belongs_to_no_schema_is_copied_too_but_for_a_foreign_servers_login() {
     );
     shop.assert_not_stored("hunter2");
 }
+
+#[test]
+fn the_recipe_masks_drops_and_lands_and_the_parent_stays_as_it_was() {
+    let shop = Shop::in_lab(Lab::as_user(), "local").filled();
+    shop.repo();
+    let before = shop.server.dump();
+    let example = "postgres://app:PASSWORD@db.example.com/shop";
+    let recipe = lab::Page::read("docs/recipes/database.md");
+    shop.follow(&recipe.with(example, &url("app", "db.test")));
+    assert_eq!(shop.read("work/migration.sql"), "DROP TABLE notes;\n");
+    assert_eq!(shop.server.dump(), before);
+}

@@ -1,8 +1,6 @@
 //! Callers in containers of a real Docker engine.
 
-use std::fs;
-
-use lab::{Lab, Running, Side, hosts};
+use lab::{Lab, Page, Running, Side, hosts};
 
 use crate::engine::Engine;
 use crate::installs::packages;
@@ -44,12 +42,11 @@ fn build_images(lab: &Lab, engine: &Engine) {
 
 /// The manual's `docker run`, with more `options`, the lab's site, and `$SCRIPT` as the command.
 fn documented_line(options: &str) -> String {
-    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference/containers.md");
-    let manual = fs::read_to_string(manual).unwrap();
-    let (_, rest) = manual.split_once("\ndocker run ").unwrap();
-    let (line, _) = rest.split_once("your-command").unwrap();
-    let line = line.replace("api.example.com", "api.test");
-    format!("docker run {options} {line} sh -c \"$SCRIPT\"")
+    let recipe = Page::read("docs/recipes/containers.md")
+        .with("docker run", &format!("docker run {options}"))
+        .with("api.example.com", "api.test")
+        .with("your-command", "sh -c \"$SCRIPT\"");
+    recipe.steps().remove(0).command
 }
 
 #[test]

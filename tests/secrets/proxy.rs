@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use lab::hosts::{API, GIT, OTHER};
-use lab::{Lab, Side, wait_until};
+use lab::{Lab, Page, Side, wait_until};
 
 use crate::{DUMP_EVERYTHING, REAL, WITH_SECRET};
 
@@ -60,6 +60,19 @@ fn asked_once(lab: &Lab, line: &str) -> String {
     };
     wait_until(line, || log().lines().any(|logged| logged == line));
     log()
+}
+
+#[test]
+fn the_recipe_reaches_an_outside_name_through_the_proxy_and_an_inside_one_directly() {
+    let lab = behind_squid(NEEDS_PASSWORD);
+    lab.site("wiki.corp.test", &["203.0.113.31"], "");
+    let recipe = Page::read("docs/recipes/proxy.md")
+        .with("http://me:PASSWORD@proxy.example.com:3128", WITH_PASSWORD)
+        .with(".example.com", ".corp.test")
+        .with("example.com", "api.test");
+    lab.follow(&recipe);
+    assert!(!asked_once(&lab, "CONNECT api.test:443").contains("wiki"));
+    assert_eq!(lab.hits("wiki.corp.test").len(), 1);
 }
 
 #[test]

@@ -37,7 +37,7 @@ enum Task {
     Kernels(kernels::Options),
     /// Install, upgrade and remove the .deb under a running systemd, in a guest
     Systemd(kernels::systemd::Options),
-    /// Measure ams beside a bare process and two comparable tools
+    /// Measure ams beside a bare process and four other sandboxes
     Bench(bench::Options),
     /// The benchmark's instruments, which it runs inside its labs
     #[command(hide = true, subcommand)]

@@ -1,6 +1,6 @@
 //! Every link within the README and the manual leads to a file, and to a heading in it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
@@ -9,7 +9,8 @@ use super::tree::Tree;
 
 pub fn check(tree: &Tree) -> Result<Vec<String>> {
     let mut pages = tree.list("docs", "md")?;
-    pages.push("README.md".into());
+    let top = ["README.md", "CONTRIBUTING.md", "SECURITY.md"].map(PathBuf::from);
+    pages.extend(top.into_iter().filter(|page| tree.has(page)));
     let mut violations = Vec::new();
     for page in &pages {
         let text = tree.read(page)?;

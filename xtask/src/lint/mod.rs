@@ -1,5 +1,5 @@
-//! `cargo xtask lint`: the rules of docs/internals/architecture.md, then rustfmt and clippy on all three
-//! workspaces, with warnings denied.
+//! `cargo xtask lint`: the rules of docs/internals/architecture.md, `deny.toml`, and then rustfmt
+//! and clippy on all three workspaces, with warnings denied.
 
 mod cycles;
 mod guarantees;
@@ -15,6 +15,7 @@ mod tree;
 mod unsafe_code;
 
 use anyhow::{Result, ensure};
+use lab::tools::CARGO_DENY;
 
 use self::tree::Tree;
 use crate::ebpf;
@@ -34,6 +35,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     if !options.structure {
         ebpf::check()?;
+        dependencies()?;
         rustfmt_and_clippy()?;
     }
     ensure!(
@@ -58,6 +60,12 @@ fn violations(tree: &Tree) -> Result<Vec<String>> {
         guarantees::check(tree)?,
     ]
     .concat())
+}
+
+fn dependencies() -> Result<()> {
+    let deny = CARGO_DENY.install()?.join("prefix/bin/cargo-deny");
+    let check = "--locked check --deny warnings licenses bans sources";
+    shell::run(&mut shell::command(deny, check))
 }
 
 fn rustfmt_and_clippy() -> Result<()> {
