@@ -56,6 +56,32 @@ fn no_hook_filter_or_monitor_of_the_attempts_making_runs() {
 }
 
 #[test]
+fn no_program_is_taken_from_the_repositorys_part_of_the_path() {
+    let lab = Lab::as_user();
+    lab.repo();
+    let mark = lab.path("home/ran");
+    let planted = format!("#!/bin/sh\necho $0 >> {mark:?}; exit 1\n");
+    lab.commit(&[
+        (".gitattributes", "new.txt filter=upper\n"),
+        ("bin/git", &planted),
+        ("bin/sudo", &planted),
+        ("bin/tr", &planted),
+    ]);
+    lab.git(["config", "filter.upper.clean", "tr a-z A-Z"]);
+    let path = sh(&lab, "echo $PWD/bin:$PATH");
+    for start in ["work", "home"] {
+        let run = lab.attempt("--run-id x --repo ../work", EDIT);
+        let id = run.dir(start).env("PATH", &path).run().ok().id();
+        assert_eq!(saved(&lab, &id, "new.txt"), "NEW");
+    }
+    lab.ams("merge x-a2").env("PATH", &path).run().ok();
+    assert!(!mark.exists(), "{}", lab.read(&mark));
+
+    lab.sh("git status").env("PATH", &path).run().exits(1);
+    assert!(mark.exists(), "the caller's own shell does find it");
+}
+
+#[test]
 fn links_are_saved_as_links_and_never_followed() {
     let lab = lab_with_repo();
     lab.commit(&[("dir/file", "")]);

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::util::links::way_to;
+use crate::util::outside::controls;
 
 use super::remote::Remote;
 
@@ -49,15 +49,6 @@ pub struct Context {
 impl Context {
     /// Whether the repository could have put something at `path`, or chosen where it leads.
     pub(super) fn controls(&self, path: &Path) -> bool {
-        // A directory that holds the caller's home is never made writable, and holds the caller's own files.
-        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-        let own = |root: &&PathBuf| !home.as_ref().is_some_and(|home| home.starts_with(root));
-        let holds = |step: PathBuf| {
-            self.paths
-                .iter()
-                .filter(own)
-                .any(|root| step.starts_with(root))
-        };
-        !path.is_absolute() || way_to(path).chain([path.to_owned()]).any(holds)
+        !path.is_absolute() || self.paths.iter().any(|root| controls(root, path))
     }
 }

@@ -8,10 +8,11 @@ use std::io::{self, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Output, Stdio};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::{At, Result, WorkspaceError};
-use crate::util::outside::end_within;
+use crate::util::outside::{Outside, end_within};
 use crate::util::{parallel, sys};
 
 /// A hook or an alias that calls ams exports these, and they would redirect every command.
@@ -64,6 +65,9 @@ const MACHINE_FAILED: &[&str] = &[
 /// Damaged files can crash git, and would on every try.
 const CRASHES: [i32; 3] = [libc::SIGABRT, libc::SIGBUS, libc::SIGSEGV];
 
+/// Where git is found, and its `PATH` unless it works on a repository.
+static SYSTEM: LazyLock<Outside> = LazyLock::new(Outside::of_system);
+
 enum Terminal {
     Shared,
     /// In a group of its own, which Ctrl-C does not reach.
@@ -81,17 +85,13 @@ pub struct Git {
 
 impl Git {
     pub fn new(directory: &Path) -> Self {
-        let mut command = Command::new("git");
+        let program = SYSTEM.find("git").unwrap_or_else(|| "/usr/bin/git".into());
+        let mut command = Command::new(program);
+        command.env("PATH", SYSTEM.path());
         command.current_dir(directory).stdin(Stdio::piped());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         for name in INHERITED {
             command.env_remove(name);
-        }
-        // A relative entry would find programs in the attempt's work tree.
-        if let Some(path) = env::var_os("PATH")
-            && let Ok(path) = env::join_paths(env::split_paths(&path).filter(|p| p.is_absolute()))
-        {
-            command.env("PATH", path);
         }
         // The caller's settings count only if git could read their number.
         let inherited = env::var("GIT_CONFIG_COUNT").ok();

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use super::git::Git;
 use super::{Repository, Result, WorkspaceError};
-use crate::util::links::way_to;
-use crate::util::outside::Outside;
+use crate::util::outside::controls;
 
 impl Repository {
     /// It starts in `/`, so that no relative name finds a file of the repository's.
@@ -20,10 +19,7 @@ impl Repository {
                 return Err(WorkspaceError::OwnProgram(setting.name.clone()));
             }
         }
-        let path = Outside::of_caller()
-            .without(|directory| self.holds(directory))
-            .path();
-        Ok(self.git_at(Path::new("/")).env("PATH", path))
+        Ok(self.git_at(Path::new("/")))
     }
 
     fn holds_path(&self, word: &str) -> bool {
@@ -31,12 +27,6 @@ impl Repository {
         let path = in_home
             .zip(std::env::home_dir())
             .map_or(word.into(), |(rest, home)| home.join(rest));
-        path.is_absolute() && self.holds(&path)
-    }
-
-    /// A repository of dotfiles holds the caller's own programs.
-    fn holds(&self, path: &Path) -> bool {
-        !std::env::home_dir().is_some_and(|home| home.starts_with(self.root()))
-            && way_to(path).any(|step| step.starts_with(self.root()))
+        path.is_absolute() && controls(self.root(), &path)
     }
 }

@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 use super::git::{Git, os, text};
 use super::settings::{self, Setting};
 use super::{At, Result, WorkspaceError, or_rejected};
+use crate::util::outside::Outside;
 
 /// Well within what the system lets one argument hold.
 const MAX_REVISION: usize = 64 * 1024;
@@ -189,7 +190,14 @@ impl Repository {
     }
 
     pub(super) fn git_at(&self, directory: &Path) -> Git {
-        let git = Git::new(directory).env("GIT_DIR", &self.git_dir);
+        // Filters, merge drivers and helpers are the caller's tools. The common directory lies in
+        // the main worktree, or in a superproject.
+        let tools = Outside::of_caller()
+            .without_project(&self.root)
+            .without_project(&self.common_dir);
+        let git = Git::new(directory)
+            .env("GIT_DIR", &self.git_dir)
+            .env("PATH", tools.path());
         match &self.quarantine {
             Some(objects) => git
                 .env("GIT_OBJECT_DIRECTORY", objects)

@@ -1,7 +1,7 @@
 //! Finds PostgreSQL's programs, and tells them where to connect.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -10,6 +10,7 @@ use tokio::process::Command;
 use crate::database::Error;
 use crate::postgres::{SslMode, Url};
 use crate::types::secret::Secret;
+use crate::util::outside::Outside;
 use crate::util::tls::system_bundle;
 
 /// With none of the caller's settings.
@@ -87,7 +88,8 @@ pub fn clients(version: i32) -> Result<[PathBuf; 2], Error> {
     Ok([find("pg_dump")?, find("pg_restore")?])
 }
 
-/// Where distributions put these versions, and then `PATH`.
+/// Where distributions put these versions, and then `PATH`. A program gets the parent's password, so
+/// none comes from a repository.
 pub fn directories(versions: impl Iterator<Item = i32>) -> Vec<PathBuf> {
     let packaged = versions.flat_map(|version| {
         [
@@ -97,54 +99,6 @@ pub fn directories(versions: impl Iterator<Item = i32>) -> Vec<PathBuf> {
     });
     packaged
         .map(PathBuf::from)
-        .chain(trusted_in(&env::var_os("PATH").unwrap_or_default()))
+        .chain(Outside::of_system().directories().iter().cloned())
         .collect()
-}
-
-/// A program gets the parent's password, so it is never taken from the part of `PATH` that a
-/// repository can supply.
-fn trusted_in(path: &OsStr) -> Vec<PathBuf> {
-    let (here, home) = (env::current_dir().ok(), env::home_dir());
-    let trusted = |directory: &Path| {
-        let forms = [Some(directory.to_owned()), directory.canonicalize().ok()];
-        let mut above = forms.iter().flatten().flat_map(|form| form.ancestors());
-        // A home, or all that holds it, may be the current directory or a repository of dotfiles.
-        let is_project = |folder: &Path| {
-            !home.as_ref().is_some_and(|home| home.starts_with(folder))
-                && folder.parent().is_some()
-                && (Some(folder) == here.as_deref()
-                    || folder.ends_with("node_modules")
-                    || folder.join(".git").exists())
-        };
-        directory.is_absolute() && !above.any(is_project)
-    };
-    env::split_paths(path)
-        .filter(|directory| trusted(directory))
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_program_is_taken_from_a_repository() {
-        let root = tempfile::tempdir().unwrap();
-        let folders = [
-            "repo/.venv/bin",
-            "app/node_modules/.bin",
-            "link",
-            "tools/bin",
-        ];
-        let folders = folders.map(|folder| root.path().join(folder));
-        std::fs::create_dir_all(root.path().join("repo/.git")).unwrap();
-        std::os::unix::fs::symlink(&folders[0], &folders[2]).unwrap();
-        for folder in &folders {
-            std::fs::create_dir_all(folder).unwrap();
-        }
-        assert_eq!(
-            trusted_in(&env::join_paths(&folders).unwrap()),
-            folders[3..]
-        );
-    }
 }

@@ -17,6 +17,7 @@ use super::connection::Client;
 use crate::enforcer::protocol::{self, CONNECT_WITHIN, Call, EnforcerError, Token, new_socket};
 use crate::enforcer::root::is_surely_gone;
 use crate::enforcer::root::spawn::fork_own;
+use crate::util::outside::Outside;
 use crate::util::random::random_hex;
 use crate::util::runtime::runtime;
 
@@ -197,7 +198,8 @@ enum Password {
 /// address. sudo itself has ended by then, and leaves the terminal to the command.
 fn through_sudo(password: Password) -> Result<OwnedFd> {
     let name = format!("ams-{}", random_hex::<16>()?);
-    let mut sudo = Command::new("sudo");
+    let program = Outside::of_system().find("sudo");
+    let mut sudo = Command::new(program.context("it is not on PATH")?);
     match password {
         Password::IfNeeded => sudo.args([
             "-p",
