@@ -55,3 +55,34 @@ fn a_planted_submodule_opens_no_other_repository() {
     let look = format!("cat README.md {} || true", secret.display());
     work(&lab, "x", &look).prints("hello").never("hunter2");
 }
+
+#[test]
+fn a_hook_in_a_directory_that_cannot_be_listed_is_reported() {
+    let lab = Lab::as_user();
+    lab.repo();
+    let script = "mkdir -p .git/hooks; touch .git/hooks/pre-commit; chmod 111 .git/hooks";
+    lab.attempt("--here", script)
+        .run()
+        .ok()
+        .says("changed git hooks");
+}
+
+#[test]
+fn a_hook_is_reported_among_any_number_of_git_directories_and_so_is_a_link() {
+    let lab = lab_with_repo();
+    sh(
+        &lab,
+        "mkdir .git/modules; cd .git/modules; mkdir $(seq 1500); touch $(seq -f %g/HEAD 1500)",
+    );
+    let flood =
+        "cd .git/modules; mkdir $(seq -f %g/hooks 1500); touch $(seq -f %g/hooks/pre-push 1500)";
+    lab.attempt("--here", flood)
+        .run()
+        .ok()
+        .says("and 1495 more");
+    let circle = "cd .git/modules; ln -s .. one; ln -s .. two";
+    lab.attempt("--here", circle)
+        .run()
+        .ok()
+        .says(".git/modules/one");
+}

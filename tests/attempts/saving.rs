@@ -282,14 +282,3 @@ fn commits_are_not_squashed_because_git_was_killed_or_the_disk_was_full() {
     }
     assert_tidy(&lab);
 }
-
-#[test]
-fn a_hook_in_a_directory_that_cannot_be_listed_is_reported() {
-    let lab = Lab::as_user();
-    lab.repo();
-    let script = "mkdir -p .git/hooks; touch .git/hooks/pre-commit; chmod 111 .git/hooks";
-    lab.attempt("--here", script)
-        .run()
-        .ok()
-        .says("changed git hooks");
-}

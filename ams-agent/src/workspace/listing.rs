@@ -25,7 +25,7 @@ const NAME_BYTES: usize = 2048;
 const SHARE: usize = 16;
 
 /// No write can leave `changed` as it was, and no unprivileged process can set it.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Stamp {
     pub mode: u32,
     pub changed: (i64, i64),

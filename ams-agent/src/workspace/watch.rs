@@ -1,6 +1,6 @@
 //! Whether an attempt that works in place changed what git will later run outside.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -29,8 +29,6 @@ const GIVEN: [&str; 6] = [
     "info/sparse-checkout",
     "shallow",
 ];
-/// The most git directories of submodules and worktrees that are looked at.
-const GIT_DIRS: usize = 1000;
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct HookWatch {
@@ -69,8 +67,9 @@ impl HookWatch {
 
     /// The files that are new or changed.
     pub fn changed(&self) -> BTreeSet<PathBuf> {
+        let before: HashSet<_> = self.before.iter().collect();
         let mut now = self.look();
-        now.retain(|entry| !self.before.contains(entry));
+        now.retain(|entry| !before.contains(entry));
         now.iter().map(|(name, _)| os(name).into()).collect()
     }
 
@@ -93,8 +92,7 @@ impl HookWatch {
         files.extend(self.hooks.iter().flat_map(|hooks| entries(&path(hooks))));
         let mut pending: Vec<_> = self.git_dirs.iter().map(path).collect();
         let mut given = Vec::new();
-        for _ in 0..GIT_DIRS {
-            let Some(git_dir) = pending.pop() else { break };
+        while let Some(git_dir) = pending.pop() {
             files.extend(OBEYED.map(|name| git_dir.join(name)));
             given.extend(GIVEN.iter().chain(&SHARED).map(|name| git_dir.join(name)));
             files.extend(entries(&git_dir.join("hooks")));
@@ -103,7 +101,16 @@ impl HookWatch {
                 true => vec![git_dir.join("modules"), git_dir.join("worktrees")],
                 false => vec![git_dir.clone()],
             };
-            pending.extend(inner.iter().flat_map(|directory| entries(directory)));
+            // A link could lead round in a circle or over the whole disk, so it stands for its target.
+            let (links, inner): (Vec<_>, Vec<_>) =
+                inner.into_iter().partition(|path| path.is_symlink());
+            given.extend(links);
+            for entry in inner.iter().flat_map(|directory| entries(directory)) {
+                match entry.is_symlink() {
+                    true => given.push(entry),
+                    false => pending.push(entry),
+                }
+            }
             files.push(git_dir);
         }
         // A hook is often a link to a script in the work tree: the target is what runs.
