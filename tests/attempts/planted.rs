@@ -86,3 +86,14 @@ fn a_hook_is_reported_among_any_number_of_git_directories_and_so_is_a_link() {
         .ok()
         .says(".git/modules/one");
 }
+
+#[test]
+fn a_pipe_in_place_of_the_index_lock_does_not_hang_a_merge() {
+    let lab = lab_with_repo();
+    work(&lab, "x", EDIT);
+    lab.attempt("--here", "mkfifo .git/index.lock").run().ok();
+    lab.ams("merge x-a1")
+        .run()
+        .exits(1)
+        .says("index.lock exists");
+}

@@ -121,6 +121,7 @@ fn the_files_are_saved_whatever_became_of_the_git_directory() {
             "rm -rf .git; git init -q; git add .; git commit -qm root",
         ),
         ("emptied", "git commit -qam work; rm -rf .git/objects/??"),
+        ("bloated", "truncate -s 1G $(seq -f .git/refs/%g 8)"),
         (
             "garbled",
             "echo junk | tee .git/HEAD .git/index .git/packed-refs; touch .git/index.lock",

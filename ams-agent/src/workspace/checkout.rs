@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use rustix::fs::{Access, access};
 
-use super::files::{copy_tree, create_parent, is_plain_path, remove_tree};
+use super::files::{copy_tree, create_parent, is_plain_path, read_plain, remove_tree};
 use super::filters::Filters;
 use super::git::{Git, os};
 use super::index::{self, Difference, Entry};
@@ -191,7 +191,8 @@ impl<'a> Checkout<'a> {
     /// merges out.
     pub fn clear_leftovers(repository: &Repository, branch: &str) -> Result<()> {
         let (own, lock) = (&repository.git_dir, repository.git_dir.join("index.lock"));
-        if fs::read(&lock).is_ok_and(|note| note == LOCK_NOTE.as_bytes()) {
+        let note = read_plain(own, "index.lock").ok().flatten();
+        if note.is_some_and(|note| note == LOCK_NOTE.as_bytes()) {
             // With the index locked, nobody else was moving the branch.
             let branch = repository
                 .common_dir

@@ -16,6 +16,8 @@ use crate::util::random::random_hex;
 
 /// How much longer than the top's a path may get before its directory is moved up.
 const DEPTH_BYTES: usize = 1024;
+/// The most that is read of a file which an attempt could write. `packed-refs` can be this large.
+pub const WHOLE_BYTES: u64 = 256 << 20;
 
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(mode & 0o7777))
@@ -148,10 +150,18 @@ pub fn read_plain(root: &Path, relative: &str) -> Result<Option<Vec<u8>>> {
     }
     // It may have been replaced since.
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-    let mut bytes = Vec::new();
     let file = File::options().read(true).custom_flags(flags).open(&path);
-    let read = file.and_then(|mut file| file.read_to_end(&mut bytes));
-    Ok(if_present(read).at(&path)?.map(|_| bytes))
+    if_present(file.and_then(|file| read_whole(&file))).at(&path)
+}
+
+/// Fails for one of over [`WHOLE_BYTES`]: a sparse file of any size costs its maker nothing.
+pub fn read_whole(file: &File) -> io::Result<Vec<u8>> {
+    if file.metadata()?.len() > WHOLE_BYTES {
+        return Err(rustix::io::Errno::FBIG.into());
+    }
+    let mut bytes = Vec::new();
+    file.take(WHOLE_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 pub fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
@@ -206,6 +216,22 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_huge_file_is_an_error_and_is_not_read() {
+        let scratch = tempfile::tempdir().unwrap();
+        let file = File::create(scratch.path().join("sparse")).unwrap();
+        file.set_len(2).unwrap();
+        assert_eq!(
+            read_plain(scratch.path(), "sparse").unwrap(),
+            Some(vec![0, 0])
+        );
+        file.set_len(WHOLE_BYTES + 1).unwrap();
+        assert!(matches!(
+            read_plain(scratch.path(), "sparse"),
+            Err(WorkspaceError::Io { error, .. }) if error.kind() == io::ErrorKind::FileTooLarge
+        ));
+    }
 
     #[test]
     fn a_tree_deeper_than_the_longest_path_is_removed_and_links_are_not_followed() {

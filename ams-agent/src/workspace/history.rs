@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::files::{read_at_most, remove_tree};
+use super::files::{WHOLE_BYTES, read_at_most, remove_tree};
 use super::git::{Git, but_not, os, text};
 use super::listing::{Listing, ScanMode, path_of};
 use super::quarantine::Quarantine;
@@ -12,8 +12,8 @@ use super::repository::Refs;
 use super::work_tree::{Start, WorkTree};
 use super::{At, Result, WorkspaceError, git_dir, lfs};
 
-/// The most that is read of a file of refs.
-const REFS_BYTES: u64 = 256 << 20;
+/// The most that is read of a file with one id, ref or path. There can be any number of those.
+const LINE_BYTES: u64 = 8 << 10;
 /// The most commits on other branches, tags and stashes that are given refs of their own.
 const SIDE_REFS: usize = 1000;
 const EMPTY_PACK_BYTES: u64 = 44;
@@ -76,7 +76,7 @@ impl<'a> History<'a> {
     }
 
     fn read_head(&self, file: &[u8]) -> Result<Option<String>> {
-        let head = self.file(file)?;
+        let head = self.line(file)?;
         Ok(match head.strip_prefix("ref: ") {
             Some(name) => self.refs.get(name).cloned(),
             None => self.is_id(&head).then_some(head),
@@ -91,7 +91,7 @@ impl<'a> History<'a> {
             .collect::<BTreeSet<_>>()
         {
             let file = |name: &str| [own, b"/", name.as_bytes()].concat();
-            let pointer = read_at_most(&path_of(&self.git_dir, &file("gitdir")), REFS_BYTES)?;
+            let pointer = read_at_most(&path_of(&self.git_dir, &file("gitdir")), LINE_BYTES)?;
             let mut root = path_of(&self.git_dir, own).join(os(pointer.trim_ascii_end()));
             root.pop();
             found.push(Linked {
@@ -133,8 +133,16 @@ impl<'a> History<'a> {
     }
 
     fn file(&self, name: &[u8]) -> Result<String> {
+        self.text_of(name, WHOLE_BYTES)
+    }
+
+    fn line(&self, name: &[u8]) -> Result<String> {
+        self.text_of(name, LINE_BYTES)
+    }
+
+    fn text_of(&self, name: &[u8], limit: u64) -> Result<String> {
         match self.regular(name) {
-            Some(path) => Ok(text(&read_at_most(&path, REFS_BYTES)?)),
+            Some(path) => Ok(text(&read_at_most(&path, limit)?)),
             None => Ok(String::new()),
         }
     }
@@ -148,7 +156,7 @@ impl<'a> History<'a> {
         let pairs = packed.lines().filter_map(|line| line.split_once(' '));
         let mut refs: Refs = pairs.map(|(id, name)| (name.into(), id.into())).collect();
         for name in self.listing.files_beneath(b"refs") {
-            refs.insert(text(name), self.file(name)?);
+            refs.insert(text(name), self.line(name)?);
         }
         // All but the newest stash live only in this log.
         let stashes = self.file(b"logs/refs/stash")?;
@@ -158,7 +166,7 @@ impl<'a> History<'a> {
         }
         for file in AUTOSTASHES.map(str::as_bytes) {
             if self.listing.is_file(file) {
-                refs.insert("refs/autostash".into(), self.file(file)?);
+                refs.insert("refs/autostash".into(), self.line(file)?);
             }
         }
         refs.retain(|_, id| self.is_id(id));

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -17,7 +17,7 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::files::{move_entry, place_in, reset_directory};
+use super::files::{move_entry, place_in, read_whole, reset_directory};
 use super::listing::{Name, path_of, shown};
 use super::trash::Trash;
 use super::{At, Result};
@@ -320,8 +320,7 @@ fn copy_file(mut original: File, path: &Path) -> io::Result<()> {
     let is_among = |patterns: &[&str]| patterns.iter().any(|pattern| ends_with(path, pattern));
     let mut copy = File::create_new(path)?;
     if is_among(&SCRIPTS) || is_among(&RECORDS) {
-        let mut bytes = Vec::new();
-        original.read_to_end(&mut bytes)?;
+        let bytes = read_whole(&original)?;
         let text = String::from_utf8_lossy(&bytes);
         let is_kept = |line: &&str| is_among(&RECORDS) || !holds_credential(line);
         let kept = String::from_iter(without_logins(&text).split_inclusive('\n').filter(is_kept));

@@ -3,13 +3,14 @@
 //! error of libgit2 is reported: the command is asked instead, and its error is.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
-use std::{env, fs};
 
 use sha2::{Digest, Sha256};
 
+use super::files::read_plain;
 use super::git::{Git, os, text};
 use super::settings::{self, Setting};
 use super::{At, Result, WorkspaceError, or_rejected};
@@ -144,9 +145,9 @@ impl Repository {
                 .is_some_and(|path| leads_to(path, &self.root));
             return named || self.git_dir.starts_with(&self.root);
         }
-        let back = fs::read_to_string(self.git_dir.join("gitdir"));
+        let back = read_plain(&self.git_dir, "gitdir").ok().flatten();
         self.git_dir.starts_with(self.common_dir.join("worktrees"))
-            && back.is_ok_and(|back| leads_to(&back, &self.root.join(".git")))
+            && back.is_some_and(|back| leads_to(&text(&back), &self.root.join(".git")))
     }
 
     pub fn origin_url(&self) -> Option<&str> {
