@@ -29,6 +29,18 @@ fn a_squash_is_one_commit_with_the_message_or_the_title_or_the_subjects() {
 }
 
 #[test]
+fn a_squash_takes_a_subject_that_is_too_long_for_an_argument() {
+    let lab = lab_with_repo();
+    work(
+        &lab,
+        "x",
+        "touch a; git add a; printf %0200000d 0 | git commit -qF -",
+    );
+    lab.ams("merge --squash").run().ok();
+    assert_eq!(lab.git(["log", "-1", "--format=%s"]).len(), 200_000);
+}
+
+#[test]
 fn a_message_makes_a_merge_commit_and_a_failed_attempt_is_named() {
     let lab = lab_with_repo();
     lab.attempt("--run-id x --title Titled", "touch new; exit 3")

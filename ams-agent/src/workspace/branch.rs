@@ -63,11 +63,7 @@ impl Repository {
 
     /// Commits as a stand-in author if git knows none.
     pub(super) fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
-        let commit = |git: Git| {
-            let parents = parents.iter().flat_map(|parent| ["-p", parent]);
-            let git = git.args(["commit-tree", "-m", message]);
-            git.args(parents).args([tree]).text()
-        };
+        let commit = |git| commit_tree(git, &[], tree, parents, message);
         or_rejected(commit(self.git()))?.or_else(|_| {
             let unset = DEFAULT_AUTHOR
                 .iter()
@@ -110,4 +106,22 @@ impl Repository {
         let paths = entries.iter().filter_map(|entry| entry.get(3..));
         Ok(paths.map(<[u8]>::to_vec).collect())
     }
+}
+
+/// The message goes on stdin, since the attempt's subjects in a squash may overflow an argument.
+pub fn commit_tree(
+    git: Git,
+    options: &[&str],
+    tree: &str,
+    parents: &[&str],
+    message: &str,
+) -> Result<String> {
+    let parents = parents.iter().flat_map(|parent| ["-p", parent]);
+    let git = git
+        .words("commit-tree")
+        .args(options)
+        .args(parents)
+        .args([tree]);
+    git.items([message.strip_suffix('\n').unwrap_or(message)], b'\n')
+        .text()
 }

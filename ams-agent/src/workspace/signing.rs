@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::branch::commit_tree;
 use super::git::Git;
 use super::{Repository, Result};
 
@@ -46,10 +47,7 @@ impl Repository {
                 User::Present => self.signer()?.interruptible(),
                 User::MayBeAway => self.signer()?.within(UNATTENDED_LIMIT),
             };
-            git.args(["commit-tree", "--gpg-sign", "-m", message])
-                .args(parents.iter().flat_map(|parent| ["-p", parent]))
-                .args([tree])
-                .text()
+            commit_tree(git, &["--gpg-sign"], tree, parents, message)
         };
         let failure = match self.signs().and_then(|signs| signs.then(sign).transpose()) {
             Ok(Some(commit)) => return Ok((commit, None)),
