@@ -17,6 +17,8 @@ pub struct Landing {
     /// The checkout's branch, or `HEAD` when detached, and its commit.
     pub target: String,
     pub before: String,
+    /// The latest commit that the target and the branch both have.
+    pub merge_base: Option<String>,
     pub lands: Lands,
 }
 
@@ -27,9 +29,7 @@ pub enum Lands {
     FastForward,
     /// The merged tree.
     Tree(String),
-    /// With the latest commit that both have.
     Conflict {
-        shared: String,
         files: String,
     },
 }
@@ -42,10 +42,11 @@ impl Landing {
 
     pub(super) fn within(quarantine: Quarantine, branch: &str, tip: &str) -> Result<Self> {
         let (before, repository) = (quarantine.real.resolve(None)?, &quarantine.repository);
-        let lands = match repository.merge_base(&before, tip)? {
+        let merge_base = repository.merge_base(&before, tip)?;
+        let lands = match merge_base.as_deref() {
             Some(shared) if shared == tip => Lands::Nothing,
             Some(shared) if shared == before => Lands::FastForward,
-            shared => {
+            _ => {
                 let git = repository
                     .git()
                     .words("merge-tree --write-tree --name-only --no-messages -z");
@@ -54,7 +55,6 @@ impl Landing {
                 match fields.next().map(text) {
                     Some(tree) if output.status.success() => Lands::Tree(tree),
                     Some(_) => Lands::Conflict {
-                        shared: shared.unwrap_or(before.clone()),
                         files: some_of(fields.map(shown)),
                     },
                     None => {
@@ -72,8 +72,14 @@ impl Landing {
             tip: tip.to_owned(),
             quarantine,
             before,
+            merge_base,
             lands,
         })
+    }
+
+    /// Where the branch left the target. Without a shared commit, the target's own.
+    pub(super) fn fork_point(&self) -> &String {
+        self.merge_base.as_ref().unwrap_or(&self.before)
     }
 
     /// From what the target has to what it would have. With a conflict, what the branch brings.
@@ -82,7 +88,7 @@ impl Landing {
             Lands::Nothing => (&self.before, &self.before),
             Lands::FastForward => (&self.before, &self.tip),
             Lands::Tree(tree) => (&self.before, tree),
-            Lands::Conflict { shared, .. } => (shared, &self.tip),
+            Lands::Conflict { .. } => (self.fork_point(), &self.tip),
         };
         Patch::between(&self.quarantine.repository, old, new)
     }

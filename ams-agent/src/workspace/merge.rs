@@ -101,7 +101,7 @@ impl<'a> MergeTarget<'a> {
             (Lands::FastForward, Style::Unseen | Style::Merge { message: None, .. }) => None,
             (Lands::FastForward, _) => Some(repository.tree_of(tip)?),
             (Lands::Tree(tree), _) => Some(tree.clone()),
-            (Lands::Conflict { files, .. }, _) => {
+            (Lands::Conflict { files }, _) => {
                 let (branch, target, files) = (branch.clone(), self.name.clone(), files.clone());
                 return Err(WorkspaceError::Conflict {
                     branch,
@@ -143,11 +143,8 @@ impl<'a> MergeTarget<'a> {
         message: Option<&str>,
     ) -> Result<String> {
         let repository = &landing.quarantine.repository;
-        let (tree, shared) = (
-            repository.tree_of(&landing.tip)?,
-            repository.merge_base(&landing.before, &landing.tip)?,
-        );
-        let parent = earlier.or(shared.as_deref()).unwrap_or(&landing.before);
+        let tree = repository.tree_of(&landing.tip)?;
+        let parent = earlier.unwrap_or(landing.fork_point());
         if repository.tree_of(parent)? == tree {
             return Ok(parent.to_owned());
         }
