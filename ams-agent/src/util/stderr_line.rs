@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::sync::lock;
 
 /// How long a message waits for the command to finish its line.
-const PATIENCE: Duration = Duration::from_millis(200);
+const TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(PartialEq)]
 enum Line {
@@ -41,7 +41,7 @@ pub fn leave() {
 
 /// Runs `write`, which sends whole lines to stderr, with the text that has to go before them.
 pub fn interject(write: impl FnOnce(&str)) {
-    let waited = CHANGED.wait_timeout_while(lock(&LINE), PATIENCE, |line| *line == Line::Growing);
+    let waited = CHANGED.wait_timeout_while(lock(&LINE), TIMEOUT, |line| *line == Line::Growing);
     let (mut line, _) = waited.unwrap_or_else(PoisonError::into_inner);
     write(if *line == Line::Empty { "" } else { "\n" });
     *line = Line::Empty;

@@ -60,8 +60,8 @@ pub struct Checkout<'a> {
     staging: PathBuf,
     files: Vec<Difference>,
     lock: Option<PathBuf>,
-    /// Those of `files` whose edits the work is built on, and where their copies go.
-    superseded: (HashSet<Name>, PathBuf),
+    /// Those of `files` whose edits the work is built on.
+    superseded: HashSet<Name>,
 }
 
 impl<'a> Checkout<'a> {
@@ -78,7 +78,7 @@ impl<'a> Checkout<'a> {
             staging: repository.git_dir.join(STAGING),
             files: index::differences(repository.git().args(["diff-tree", before, after]))?,
             lock: None,
-            superseded: (HashSet::new(), replaceable.backup.clone()),
+            superseded: HashSet::new(),
         };
         checkout.find_superseded(replaceable)?;
         // The lock comes late, so that Ctrl-C during the slow part leaves none.
@@ -91,12 +91,12 @@ impl<'a> Checkout<'a> {
         }
         checkout.find_superseded(replaceable)?;
         checkout.check_the_way()?;
-        checkout.back_up()?;
+        checkout.back_up(&replaceable.backup)?;
         Ok(checkout)
     }
 
     fn find_superseded(&mut self, replaceable: &Replaceable) -> Result<()> {
-        self.superseded.0.clear();
+        self.superseded.clear();
         for Difference { name, .. } in &self.files {
             if let Some(given) = replaceable.given.get(name)
                 && let (reached, Some(found)) = look(self.repository.root(), name)?
@@ -105,15 +105,15 @@ impl<'a> Checkout<'a> {
                 && (found.ctime(), found.ctime_nsec())
                     < (given.as_second(), given.subsec_nanosecond().into())
             {
-                self.superseded.0.insert(name.clone());
+                self.superseded.insert(name.clone());
             }
         }
         Ok(())
     }
 
     /// The attempt may have dropped a part of an edit, and its work may be reverted.
-    fn back_up(&self) -> Result<()> {
-        let ((names, backup), mut copies, mut kept) = (&self.superseded, Vec::new(), Vec::new());
+    fn back_up(&self, backup: &Path) -> Result<()> {
+        let (names, mut copies, mut kept) = (&self.superseded, Vec::new(), Vec::new());
         for file in self.files.iter().filter(|file| names.contains(&file.name)) {
             let (own, copy) = (
                 path_of(self.repository.root(), &file.name),
@@ -166,7 +166,7 @@ impl<'a> Checkout<'a> {
         );
         touched.retain(|file| unlike_new.contains(&file.name));
         let is_lost = |file: &&&Difference| {
-            !self.superseded.0.contains(&file.name) || edited.contains(&file.name)
+            !self.superseded.contains(&file.name) || edited.contains(&file.name)
         };
         if let lost @ [_, ..] = &Vec::from_iter(touched.iter().filter(is_lost))[..] {
             return Err(WorkspaceError::InTheWay(some_of(
@@ -277,7 +277,7 @@ impl<'a> Checkout<'a> {
         let tags = index::tags(git())?;
         let is_unedited = |name| tags.get(name) == Some(&b'H') && !edited.contains(name);
         let replaceable = self.files.iter().filter(|file| {
-            file.old.is_some() && is_unedited(&file.name) || self.superseded.0.contains(&file.name)
+            file.old.is_some() && is_unedited(&file.name) || self.superseded.contains(&file.name)
         });
         let replaceable: HashSet<_> = replaceable.map(|file| &file.name[..]).collect();
         let mut in_the_way = BTreeSet::<Name>::new();
