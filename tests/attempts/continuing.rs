@@ -132,6 +132,15 @@ fn options_are_kept_and_added_to_but_no_credential_is_stored() {
 }
 
 #[test]
+fn ask_replaces_a_kept_permissive() {
+    let lab = lab_with_repo();
+    lab.attempt("--permissive", "true").run().ok();
+    go_on(&lab, "", "true").says("NOT ENFORCING");
+    go_on(&lab, "--ask", "true").never("NOT ENFORCING");
+    go_on(&lab, "", "true").never("NOT ENFORCING");
+}
+
+#[test]
 fn two_continuations_of_one_attempt_are_independent_and_share_what_they_did_not_change() {
     let lab = lab_with_repo();
     let first =

@@ -161,8 +161,9 @@ impl Parent {
             env: joined(kept.env.clone(), own.env),
             read: joined(paths(&choice.read), own.read),
             write: joined(paths(&kept.write), own.write),
-            permissive: own.permissive || kept.permissive,
-            ask: own.ask || kept.ask,
+            // These two exclude each other.
+            permissive: own.permissive || kept.permissive && !own.ask,
+            ask: own.ask || kept.ask && !own.permissive,
             ..own
         };
         spec.timeout = spec.timeout.or(kept.timeout);
