@@ -77,6 +77,20 @@ fn the_latest_attempt_is_the_present_repositorys() {
 }
 
 #[test]
+fn a_repository_that_cannot_be_opened_does_not_get_anothers_latest_attempt() {
+    let lab = lab_with_repo();
+    work(&lab, "x", EDIT);
+    sh(
+        &lab,
+        "git clone -q . ../other; echo '[broken' >> ../other/.git/config",
+    );
+    for verb in ["discard", "merge", "push", "stop"] {
+        lab.ams(verb).dir("other").run().exits(2).says("name one");
+    }
+    assert_eq!(record(&lab, "x")["outcome"], Value::Null);
+}
+
+#[test]
 fn log_follows_to_the_end_and_a_terminal_obeys_none_of_it() {
     let lab = lab_with_repo();
     let script = r"echo first; read line; printf 'last\033]0;title\007\n' | tee file >&2";

@@ -145,7 +145,12 @@ impl Catalog {
                 }
             });
         }
-        let found = match newest(None, self.here().map(|found| found.key()).as_deref())? {
+        let here = match latest {
+            Latest::Anywhere => self.here(),
+            Latest::OnlyHere => Repository::discover(&self.place)
+                .context("this repository's latest attempt is not known, so name one")?,
+        };
+        let found = match newest(None, here.map(|found| found.key()).as_deref())? {
             None if latest == Latest::Anywhere => newest(None, None)?,
             found => found,
         };
