@@ -326,6 +326,8 @@ fn after_a_revert_no_relative_lands_without_the_shared_work() {
         .run()
         .exits(1)
         .says("reverted with r-a2");
+    lab.ams("merge r-a3").run().exits(1);
+    lab.ams("discard r-a2").run().ok();
     let refused = lab.ams("merge r-a3").run().exits(1);
     let advice = refused.stderr.split('`').nth(1).unwrap();
     lab.ams(advice.strip_prefix("ams ").unwrap()).run().ok();

@@ -259,23 +259,27 @@ fn has_more(earlier: &Attempt, handed_on: Option<&str>, last: &Record) -> Result
 
 /// A reverted attempt that shares work with `record`. Git takes that work for merged.
 pub fn reverted_relative(catalog: &Catalog, record: &Record) -> Result<Option<AttemptId>> {
-    let records = run_of(catalog, record)?;
-    for reverted in records
-        .iter()
-        .filter(|other| other.outcome == Some(Outcome::Reverted))
-    {
+    for other in run_of(catalog, record)? {
+        if !matches!(other.outcome, Some(Outcome::Reverted | Outcome::Discarded)) {
+            continue;
+        }
         let ledger = catalog.ledger.lock();
-        let (own, theirs) = (chain_of(&ledger, record)?, chain_of(&ledger, reverted)?);
-        let is_shared = |own: &Record| {
-            theirs
-                .iter()
-                .any(|other| other.attempt_id == own.attempt_id)
-        };
-        if own.iter().filter(|own| own.branch.is_some()).any(is_shared) {
-            return Ok(Some(reverted.attempt_id.clone()));
+        let (own, theirs) = (chain_of(&ledger, record)?, chain_of(&ledger, &other)?);
+        let is_shared = |own: &Record| theirs.iter().any(|one| one.attempt_id == own.attempt_id);
+        if own.iter().filter(|own| own.branch.is_some()).any(is_shared)
+            && was_reverted(&catalog.state, &other)?
+        {
+            return Ok(Some(other.attempt_id));
         }
     }
     Ok(None)
+}
+
+/// A discard replaces the outcome, and then only the manifest knows.
+fn was_reverted(state: &StateDir, record: &Record) -> Result<bool> {
+    Ok(record.outcome == Some(Outcome::Reverted)
+        || manifest_file::read(state, &record.attempt_id)?
+            .is_some_and(|manifest| manifest.reverting.is_some()))
 }
 
 fn run_of(catalog: &Catalog, record: &Record) -> Result<Vec<Record>> {
