@@ -142,3 +142,24 @@ fn a_killed_merge_leaves_nothing_and_still_checks_health_when_repeated() {
     assert!(!lab.path("work/new.txt").exists());
     assert_edit_saved(&lab, "x-a1");
 }
+
+#[test]
+fn a_merge_after_a_killed_revert_was_undone_by_hand_gets_its_own_health_check() {
+    let lab = lab_with_repo();
+    lab.policy("workspace: {health: 'test ! -e new.txt'}");
+    let before = lab.git(["rev-parse", "HEAD"]);
+    work(&lab, "x", EDIT);
+    for step in ["landed", "checkout-updated"] {
+        let killed = lab.ams("merge").env("AMS_TEST_DIE_AT", step);
+        killed.run().exits(-9);
+    }
+    sh(
+        &lab,
+        &format!(
+            "rm -f .git/index.lock; git reset -q --hard {before}
+             git switch -q ams/x-a1; git rm -q new.txt; git commit -qm Mend; git switch -q main"
+        ),
+    );
+    lab.ams("merge").run().ok().says("running workspace.health");
+    assert_eq!(lab.read("work/README.md"), "edited\n");
+}

@@ -74,10 +74,7 @@ fn land(
     let target = with_progress("waiting for another merge in this repository", lock)?;
     let scratch = attempt.state.new_scratch().at(attempt.state.root())?;
     let scratch = &scratch.path().join("merge");
-    let (landing, reverting) = {
-        let manifest = attempt.manifest.read();
-        (manifest.landing.clone(), manifest.reverting.clone())
-    };
+    let landing = attempt.manifest.read().landing.clone();
     let has_all = || {
         Ok((
             Outcome::Merged,
@@ -108,11 +105,11 @@ fn land(
             }
             gates.pass(&[Check::Migrate, Check::Validate], &merge.after, link)?;
             let begin = || {
-                anyhow::Ok(
-                    attempt
-                        .manifest
-                        .update(|manifest| manifest.landing = Some(merge.clone()))?,
-                )
+                anyhow::Ok(attempt.manifest.update(|manifest| {
+                    manifest.landing = Some(merge.clone());
+                    // That was the verdict on a merge which has been undone.
+                    manifest.reverting = None;
+                })?)
             };
             let edits = given_edits(catalog, attempt, repository)?;
             with_progress("updating the checkout", || {
@@ -131,7 +128,7 @@ fn land(
             "{branch} has landed, but is not known to be healthy: `ams merge {id}` goes on from here"
         )
     };
-    let (revert, failure) = reverting.unzip();
+    let (revert, failure) = attempt.manifest.read().reverting.clone().unzip();
     let failure = match failure {
         None => checks
             .run(Check::Health, &merge.after, link)
