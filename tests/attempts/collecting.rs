@@ -41,6 +41,17 @@ fn old_answers_go_and_an_origin_is_forgotten_only_with_its_directory() {
 }
 
 #[test]
+fn what_was_written_beside_the_checkout_stays_until_a_discard() {
+    let lab = lab_with_repo();
+    work(&lab, "x", "true");
+    let notes = lab.write(lab.state().join("artifacts/x/x-a1/beside/notes"), "notes");
+    lab.ams("gc --older-than 0s").run().ok();
+    assert!(notes.exists());
+    sh(&lab, "ams discard x; ams gc --older-than 0s");
+    assert!(!notes.exists());
+}
+
+#[test]
 fn one_cgroup_that_cannot_be_removed_does_not_fail_the_others() {
     let lab = lab_with_repo();
     let first = waiting(&lab, "--run-id a", EDIT);

@@ -23,7 +23,7 @@ use crate::types::id::AttemptId;
 use crate::types::record::{Outcome, Status};
 use crate::types::settings::Database;
 use crate::util::fs::{if_present, is_older};
-use crate::workspace::{Pool, Saved, Workspace, remove_tree};
+use crate::workspace::{Pool, Workspace, remove_tree};
 
 const POWER_CUT: &str = "a power cut took its manifest, so its workspace is set aside";
 
@@ -198,7 +198,7 @@ impl Collector<'_> {
         } else if !self.chores.dry_run {
             self.reclaim_fork(&attempt)?;
         }
-        if is_old && !attempt.needs_recovery()? && !is_needed(&attempt.manifest.read()) {
+        if is_old && !attempt.needs_recovery()? && !is_needed(state, &attempt.manifest.read()) {
             self.chores
                 .run(Some(id), "remove its evidence", || clear(&attempt));
         }
@@ -237,16 +237,16 @@ impl Collector<'_> {
     }
 }
 
-fn is_needed(manifest: &Manifest) -> bool {
-    let awaits_decision = |saved: &Saved| match manifest.outcome {
+fn is_needed(state: &StateDir, manifest: &Manifest) -> bool {
+    let saved = manifest.saved.clone().unwrap_or_default();
+    let has_strays = state.evidence(manifest.id()).beside().exists();
+    let awaits_decision = match manifest.outcome {
         Some(Outcome::Discarded) => false,
         // A merge takes only the branch, so other work waits for `ams discard`.
-        Some(Outcome::Merged) => saved.set_aside || !saved.side_refs.is_empty(),
-        _ => saved.holds_work(),
+        Some(Outcome::Merged) => has_strays || saved.set_aside || !saved.side_refs.is_empty(),
+        _ => has_strays || saved.holds_work(),
     };
-    manifest.holds_fork()
-        || manifest.unsaved.is_some()
-        || manifest.saved.as_ref().is_some_and(awaits_decision)
+    awaits_decision || manifest.holds_fork() || manifest.unsaved.is_some()
 }
 
 fn clear(Attempt { id, state, .. }: &Attempt) -> Result<()> {
