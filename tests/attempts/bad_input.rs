@@ -148,3 +148,17 @@ repos: {git.test/acme/shop: {database: {url_env: SECOND_URL}}}",
     let swept = lab.ams("gc --json").run().exits(1);
     swept.prints("FIRST_URL").prints("SECOND_URL");
 }
+
+#[test]
+fn db_takes_the_section_of_a_plain_directory_that_repo_names() {
+    let lab = lab_with_repo();
+    lab.policy(&format!(
+        "database: {{provider: postgres, url_env: USUAL_URL}}
+repos: {{{}: {{database: {{url_env: PLAIN_URL}}}}}}",
+        lab.mkdir("plain").display()
+    ));
+    lab.ams("db clear --repo ../plain")
+        .run()
+        .exits(2)
+        .says("PLAIN_URL");
+}

@@ -19,7 +19,6 @@ use crate::store::layout::StateDir;
 use crate::types::settings::Database;
 use crate::util::runtime::block_on;
 use crate::util::text::inert;
-use crate::workspace::Repository;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -94,16 +93,14 @@ impl Arguments {
     }
 
     fn settings(&self, state: &StateDir) -> anyhow::Result<Database> {
-        let repository = Repository::discover(self.repo.as_deref().unwrap_or(".".as_ref()))?;
         let options = Options {
             policy: self.policy.clone(),
             tenant: self.tenant.clone(),
             offline: true,
             ..Options::default()
         };
-        let root = repository.as_ref().map(Repository::root);
-        let effective = load(&options, root, state)?;
-        (effective.database)
+        load(&options, self.repo.as_deref(), state)?
+            .database
             .context("the policy has no database section: add one to fork a database")
     }
 

@@ -1,6 +1,5 @@
 //! `ams gc`.
 
-use std::path::Path;
 use std::time::Duration;
 
 use super::messages::say;
@@ -8,7 +7,6 @@ use super::options::Common;
 use super::table::{BAD, Cell, Table, print_json};
 use crate::enforcer::client::Link;
 use crate::util::progress::with_progress;
-use crate::workspace::Repository;
 use crate::{attempt, policy};
 
 #[derive(clap::Args)]
@@ -38,13 +36,7 @@ pub fn run(
         offline: true,
         ..Default::default()
     };
-    // A repository's own section may name the database.
-    let here = Repository::discover(Path::new(".")).ok().flatten();
-    let policy = policy::load(
-        &options,
-        here.as_ref().map(Repository::root),
-        &catalog.state,
-    )?;
+    let policy = policy::load(&options, None, &catalog.state)?;
     let chores = with_progress("collecting", || {
         attempt::collect(&catalog, &policy, older_than, dry_run, link)
     })?;
