@@ -162,3 +162,16 @@ repos: {{{}: {{database: {{url_env: PLAIN_URL}}}}}}",
         .exits(2)
         .says("PLAIN_URL");
 }
+
+#[test]
+fn events_that_cannot_be_read_do_not_pass_for_none() {
+    let lab = lab_with_repo();
+    work(&lab, "x", "true");
+    sh(
+        &lab,
+        r#"cd "$AMS_STATE_DIR/artifacts/x/x-a1"; rm events.jsonl; mkdir events.jsonl"#,
+    );
+    for command in ["log --json", "policy suggest"] {
+        lab.ams(command).run().exits(2).says("events.jsonl");
+    }
+}

@@ -50,7 +50,7 @@ pub fn run(
         "this host has no evidence of {id}: it ran elsewhere, or `ams gc` cleared it"
     );
     if json && !follow {
-        return Ok(print_json(&evidence.read_events().collect::<Vec<_>>())?);
+        return Ok(print_json(&evidence.all_events()?)?);
     }
     let is_growing = || Ok(follow && is_live(&catalog.state, id)?);
     let on_terminal = io::stdout().is_terminal();

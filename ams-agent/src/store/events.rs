@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
 use crate::types::event::{Event, Protocol, Verdict};
 use crate::types::id::AttemptId;
 use crate::types::record::Denied;
+use crate::util::fs::if_present;
 
 /// Past this, decisions are only counted. Allowed ones stop at half, to leave room for refusals.
 const MAX_FILE_BYTES: usize = 64 << 20;
@@ -15,10 +16,11 @@ const MAX_FILE_BYTES: usize = 64 << 20;
 const MAX_DESTINATIONS: usize = 1000;
 
 /// The events so far. A line that is still being written, or was cut short, is passed over.
-pub fn read(path: &Path) -> impl Iterator<Item = Event> + use<> {
-    let files = File::open(path).into_iter();
-    let lines = files.flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-    lines.filter_map(|line| serde_json::from_slice(&line).ok())
+pub fn read(path: &Path) -> io::Result<impl Iterator<Item = io::Result<Event>> + use<>> {
+    let files = if_present(File::open(path))?.into_iter();
+    let lines = files.flat_map(|file| BufReader::new(file).split(b'\n'));
+    let parse = |line: Vec<u8>| serde_json::from_slice(&line).ok();
+    Ok(lines.filter_map(move |line| line.map(parse).transpose()))
 }
 
 pub struct EventFile {
@@ -28,7 +30,7 @@ pub struct EventFile {
 }
 
 impl EventFile {
-    pub fn create(path: &Path, attempt: &AttemptId) -> std::io::Result<Self> {
+    pub fn create(path: &Path, attempt: &AttemptId) -> io::Result<Self> {
         File::create(path).map(|file| Self {
             file,
             written: 0,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use anyhow::Context;
 use tempfile::TempDir;
 
 use super::events;
@@ -169,8 +170,15 @@ impl Evidence {
         self.0.join("events.jsonl")
     }
 
+    pub fn all_events(&self) -> anyhow::Result<Vec<Event>> {
+        let all = events::read(&self.events()).and_then(Iterator::collect);
+        all.with_context(|| format!("cannot read {}", self.events().display()))
+    }
+
+    /// Only up to the first error, for work that must go on without them.
     pub fn read_events(&self) -> impl Iterator<Item = Event> + use<> {
-        events::read(&self.events())
+        let events = events::read(&self.events()).into_iter().flatten();
+        events.map_while(Result::ok)
     }
 
     /// The rules that the attempt's presets gave, each with its risk.

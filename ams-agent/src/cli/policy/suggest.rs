@@ -24,7 +24,7 @@ impl Suggest {
             evidence.root().is_dir(),
             "this machine has no events of {id}: `ams list` shows the attempts"
         );
-        let suggestion = suggest(evidence.read_events(), &state)?;
+        let suggestion = suggest(evidence.all_events()?.into_iter(), &state)?;
         if self.chosen.common.json {
             return Ok(print_json(&suggestion)?);
         }
