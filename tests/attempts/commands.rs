@@ -16,6 +16,10 @@ fn tables_are_aligned_and_coloured_on_a_terminal_alone() {
     lab.ams("list").run().ok().says("no attempts yet");
     assert_eq!(lab.ams("list --json").run().ok().text(), "[]");
     work(&lab, "a-long-name", EDIT);
+    lab.ams("list --run-id typo")
+        .run()
+        .ok()
+        .says("the run typo has no attempts");
     lab.attempt("--run-id b", "getent hosts other.test")
         .run()
         .exits(2)

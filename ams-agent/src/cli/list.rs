@@ -75,7 +75,10 @@ pub fn run(
     if common.json {
         print_json(&shown)?;
     } else if page.records.is_empty() {
-        say("there are no attempts yet: `ams run -- COMMAND` makes one");
+        match run_id {
+            Some(run) => say(format_args!("the run {run} has no attempts")),
+            None => say("there are no attempts yet: `ams run -- COMMAND` makes one"),
+        }
     } else {
         let headings = [
             "ATTEMPT",
