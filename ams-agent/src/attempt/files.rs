@@ -1,7 +1,5 @@
 //! Telling the caller which of their files an attempt lacks.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -14,6 +12,7 @@ use crate::policy::Effective;
 use crate::sandbox::dirs::Dirs;
 use crate::sandbox::{Environment, FileAnswer, Files};
 use crate::store::layout::StateDir;
+use crate::store::output;
 use crate::util::text::some_of;
 use crate::workspace::{Extras, Pool, Repository};
 
@@ -55,12 +54,8 @@ pub fn check_file(policy: &Effective, repo: Option<&Path>, path: &Path) -> Resul
 
 /// For an attempt whose command has failed.
 pub fn hints(begun: &Begun, environment: &Environment) -> Result<Vec<String>> {
-    let mut log = File::open(begun.attempt.state.evidence(&begun.attempt.id).output())?;
-    log.seek(SeekFrom::Start(
-        log.metadata()?.len().saturating_sub(TAIL_BYTES),
-    ))?;
-    let mut tail = Vec::new();
-    log.take(TAIL_BYTES).read_to_end(&mut tail)?;
+    let evidence = begun.attempt.state.evidence(&begun.attempt.id);
+    let tail = output::tail(&evidence, TAIL_BYTES)?;
     let files = Files {
         environment,
         policy: &begun.policy,

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,17 @@ pub fn sizes(path: &Path) -> io::Result<Vec<Size>> {
         .collect())
 }
 
+/// The last `bytes` of the output so far.
+pub fn tail(evidence: &Evidence, bytes: u64) -> io::Result<Vec<u8>> {
+    let mut tail = Vec::new();
+    if let Some(mut file) = if_present(File::open(evidence.output()))? {
+        let start = file.metadata()?.len().saturating_sub(bytes);
+        file.seek(SeekFrom::Start(start))?;
+        file.take(bytes).read_to_end(&mut tail)?;
+    }
+    Ok(tail)
+}
+
 /// Keeps the start as it comes, and adds the end when it is dropped.
 ///
 /// Writing never fails: a full disk must not stop the command or its output to the caller.
@@ -54,14 +65,12 @@ impl OutputLog {
 
     pub fn resize(&mut self, columns: u16, rows: u16) {
         let offset = (HEAD_BYTES - self.room) as u64;
-        let line = format!(
-            "{}\n",
-            serde_json::json!(Size {
-                offset,
-                columns,
-                rows
-            })
-        );
+        let size = Size {
+            offset,
+            columns,
+            rows,
+        };
+        let line = format!("{}\n", serde_json::json!(size));
         let file = File::options().append(true).create(true).open(&self.sizes);
         let _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
     }

@@ -1,16 +1,16 @@
 //! The stored output of a program that drew on a terminal, as the text that its user saw.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use avt::observer::Transcript as Scrolled;
 use avt::{ScreenKind, Terminal};
-use regex_lite::Regex;
 
 use super::frames::Frames;
 use super::layout::Evidence;
-use super::output::{Size, sizes};
+use super::output::{Size, sizes, tail};
 use crate::util::fs::if_present;
 
 /// A few bytes can ask for much work, so so many are taken at a time, and within these limits.
@@ -50,17 +50,10 @@ pub fn last_screen(evidence: &Evidence, size: (u16, u16)) -> io::Result<Vec<Stri
     let own = sizes(&evidence.terminal())?
         .pop()
         .and_then(|size| bounded_size(size.columns, size.rows));
-    let (Some(mut file), Some((columns, rows))) = (
-        if_present(File::open(evidence.output()))?,
-        own.or(bounded_size(size.0, size.1)),
-    ) else {
+    let Some((columns, rows)) = own.or(bounded_size(size.0, size.1)) else {
         return Ok(Vec::new());
     };
-    let (mut end, started) = (Vec::new(), Instant::now());
-    file.seek(SeekFrom::Start(
-        file.metadata()?.len().saturating_sub(LAST_BYTES),
-    ))?;
-    file.take(LAST_BYTES).read_to_end(&mut end)?;
+    let (end, started) = (tail(evidence, LAST_BYTES)?, Instant::now());
     let mut terminal = Terminal::new(columns, rows).map_err(|_| io::ErrorKind::InvalidInput)?;
     // Output to a pipe returns no carriage.
     terminal.feed(if own.is_none() { "\x1b[20h" } else { "" });
@@ -83,6 +76,22 @@ fn visible_rows(terminal: &Terminal) -> Vec<String> {
         .collect()
 }
 
+/// Reads only up to the first move, which a program that draws makes at once.
+fn moves_cursor(output: &Path) -> io::Result<bool> {
+    let Some(file) = if_present(File::open(output))? else {
+        return Ok(false);
+    };
+    for sequence in BufReader::new(file).split(b'\x1b').skip(1) {
+        if let [b'[', rest @ ..] = &sequence?[..]
+            && let Some(command) = rest.iter().find(|byte| !matches!(byte, b'0'..=b'9' | b';'))
+            && b"ABCDFGHJ".contains(command)
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 pub struct Transcript {
     terminal: Terminal,
     scrolled: Scrolled,
@@ -99,9 +108,7 @@ impl Transcript {
     /// `None` unless the command had a terminal, and has moved its cursor.
     pub fn of(evidence: &Evidence) -> io::Result<Option<Self>> {
         let mut sizes = sizes(&evidence.terminal())?;
-        let moves = Regex::new("\x1b\\[[0-9;]*[ABCDFGHJ]").map_err(io::Error::other)?;
-        let output = || if_present(std::fs::read(evidence.output())).map(Option::unwrap_or_default);
-        if sizes.is_empty() || !moves.is_match(&String::from_utf8_lossy(&output()?)) {
+        if sizes.is_empty() || !moves_cursor(&evidence.output())? {
             return Ok(None);
         }
         sizes.reverse();
@@ -208,7 +215,7 @@ mod tests {
 
     #[test]
     fn words_get_their_spaces_and_a_spinner_leaves_no_frames() {
-        assert_eq!(read("plain \x1b[1mtext\r\n"), None);
+        assert_eq!(read("[A plain \x1b[1mtext\r\n"), None);
         let drawn =
             "Trust\x1b[1Cthis\x1b[12Gfolder?\r\n| wait\r\n\x1b[1A/ wait\r\n\x1b[1A\x1b[2Kdone\r\n";
         assert_eq!(read(drawn).unwrap(), ["Trust this folder?", "done"]);
