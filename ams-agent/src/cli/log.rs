@@ -13,7 +13,7 @@ use super::table::{inert_json, print_json, unless_closed};
 use crate::attempt::Latest;
 use crate::store::lock::is_live;
 use crate::store::transcript::Transcript;
-use crate::types::event::{Event, Verdict};
+use crate::types::event::Event;
 use crate::util::follow::{Follower, Growth};
 use crate::util::text::{for_log, inert, tame};
 
@@ -105,16 +105,11 @@ fn each_line(
 }
 
 fn describe(event: &Event) -> String {
-    let verdict = match event.verdict {
-        Verdict::Allowed => "allowed ",
-        Verdict::Refused => "refused ",
-        Verdict::Unlisted => "unlisted",
-    };
+    let (verdict, protocol) = (event.verdict.to_string(), event.protocol.to_string());
     let port = event.port.map(|port| format!(" port {port}"));
     let details = port.unwrap_or_default() + &event.details();
-    let protocol = format!("{:?}", event.protocol).to_lowercase();
     format!(
-        "{:.0}  {verdict}  {protocol:5}  {}{details}",
+        "{:.0}  {verdict:8}  {protocol:5}  {}{details}",
         event.time, event.host
     )
 }

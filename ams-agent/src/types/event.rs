@@ -15,7 +15,10 @@ const DROPPED: &str = "(dropped)";
 /// Takes decisions as they are made. It never blocks.
 pub type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Deserialize, Display, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize,
+)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Protocol {
     Tcp,

@@ -1,11 +1,12 @@
 //! Requests for rules, and what the operator decided about them.
 
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::store::{Row, Store, Value};
 use super::{Ledger, LedgerError, Result};
@@ -16,8 +17,20 @@ use crate::types::id::AttemptId;
 const MAX_PENDING: usize = 50;
 
 /// `r1`, `r2` and so on.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    DeserializeFromStr,
+    Display,
+    Eq,
+    Ord,
+    PartialEq,
+    PartialOrd,
+    SerializeDisplay,
+)]
+#[display("r{_0}")]
 pub struct RequestId(i64);
 
 impl FromStr for RequestId {
@@ -31,27 +44,10 @@ impl FromStr for RequestId {
     }
 }
 
-impl TryFrom<String> for RequestId {
-    type Error = String;
-
-    fn try_from(text: String) -> std::result::Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<RequestId> for String {
-    fn from(id: RequestId) -> Self {
-        id.to_string()
-    }
-}
-
-impl fmt::Display for RequestId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "r{}", self.0)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Deserialize, Display, Eq, PartialEq, Serialize, schemars::JsonSchema,
+)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum RequestStatus {
     Pending,
@@ -61,25 +57,14 @@ pub enum RequestStatus {
     Expired,
 }
 
-impl fmt::Display for RequestStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
 /// Whom a grant is for.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Deserialize, Display, Eq, PartialEq, Serialize, clap::ValueEnum)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     Attempt,
     Repo,
     Tenant,
-}
-
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
 }
 
 /// Who asks, or whose grants are wanted.
@@ -162,13 +147,17 @@ impl Request {
 
     /// Whether it was ever granted to `asker`. One whose repository is unknown may be in any.
     pub fn may_have_reached(&self, asker: &Asker) -> bool {
-        let is_theirs = self.asker.tenant.is_none() || self.asker.tenant == asker.tenant;
         let mut scopes = self.decisions.iter().filter_map(|ruling| ruling.scope);
-        is_theirs
+        self.suits_tenant_of(asker)
             && scopes.any(|scope| match asker.key(scope) {
                 None => scope == Scope::Repo,
                 key => key == self.asker.key(scope),
             })
+    }
+
+    /// A tenant's grant never applies to another.
+    fn suits_tenant_of(&self, asker: &Asker) -> bool {
+        self.asker.tenant.is_none() || self.asker.tenant == asker.tenant
     }
 
     /// One that is yet to be filed.
@@ -193,7 +182,7 @@ impl Request {
     }
 
     /// Expiry is not stored: it follows from the time.
-    pub fn at(mut self, now: Timestamp) -> Self {
+    fn at(mut self, now: Timestamp) -> Self {
         if self.status == RequestStatus::Approved && self.expires_at.is_some_and(|end| end <= now) {
             self.status = RequestStatus::Expired;
         }
@@ -307,14 +296,15 @@ impl Ledger {
         select(&self.store, "asker = $1", &[asker.own_key()])
     }
 
-    /// The approved rules that apply to `asker` now. A tenant's grant never applies to another.
+    /// The approved rules that apply to `asker` now.
     pub fn grants(&self, asker: &Asker) -> Result<Vec<Request>> {
         let keys =
             [Scope::Attempt, Scope::Repo, Scope::Tenant].map(|scope| Value::Text(asker.key(scope)));
         let mut grants = select(&self.store, "grantee IN ($1, $2, $3)", &keys)?;
         grants.retain(|grant| {
-            let theirs = grant.asker.tenant.is_none() || grant.asker.tenant == asker.tenant;
-            theirs && grant.status == RequestStatus::Approved && grant.remote.is_none()
+            grant.suits_tenant_of(asker)
+                && grant.status == RequestStatus::Approved
+                && grant.remote.is_none()
         });
         Ok(grants)
     }

@@ -21,12 +21,6 @@ impl From<i64> for Value {
     }
 }
 
-impl From<Option<i64>> for Value {
-    fn from(number: Option<i64>) -> Self {
-        Self::Integer(number)
-    }
-}
-
 impl From<&str> for Value {
     fn from(text: &str) -> Self {
         Some(text).into()
