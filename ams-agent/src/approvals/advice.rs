@@ -1,6 +1,6 @@
 //! A refusal in words, with what would permit it.
 
-use crate::types::event::{Event, Protocol, Verdict};
+use crate::types::event::{Event, Protocol, Verdict, place};
 use crate::util::text::inert;
 
 pub fn how_to_ask(rule: &str) -> String {
@@ -16,16 +16,10 @@ fn quoted(rule: &str) -> String {
 
 /// Who wanted what, why not, and what would permit it.
 pub fn explanation(event: &Event) -> String {
-    let host = match event.host.contains(':') && event.port.is_some() {
-        true => format!("[{}]", event.host),
-        false => event.host.clone(),
-    };
-    let wanted = match (event.protocol, event.port) {
-        (Protocol::Dns, _) => format!("{host} (a lookup)"),
-        (Protocol::Udp, Some(port)) => format!("udp://{host}:{port}"),
-        (_, Some(port)) => format!("{host}:{port}"),
-        (_, None) => host,
-    };
+    let mut wanted = place(&event.host, event.port, event.protocol);
+    if event.protocol == Protocol::Dns {
+        wanted += " (a lookup)";
+    }
     let request = event
         .request
         .as_ref()

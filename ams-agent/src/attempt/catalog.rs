@@ -11,7 +11,7 @@ use crate::store::layout::StateDir;
 use crate::store::ledger::{
     Asker, Ledger, LedgerError, Query, Request, RequestStatus, SharedLedger,
 };
-use crate::store::lock::Lock;
+use crate::store::lock::{Lock, is_live};
 use crate::store::manifest::Manifest;
 use crate::store::manifest_file::{self, ManifestFile};
 use crate::types::id::{AttemptId, RunId};
@@ -54,7 +54,7 @@ impl Remarks {
     }
 }
 
-pub(super) fn without_branch(name: &str) -> &str {
+fn without_branch(name: &str) -> &str {
     let name = name.strip_prefix("refs/heads/").unwrap_or(name);
     name.strip_prefix("ams/").unwrap_or(name)
 }
@@ -155,6 +155,27 @@ impl Catalog {
             found => found,
         };
         found.context("there are no attempts here yet: `ams run -- COMMAND` makes one")
+    }
+
+    /// Like [`Self::find`], but an attempt that runs on this host goes before a later one.
+    pub fn find_running(&self, name: Option<&str>) -> Result<Record> {
+        let latest = self.find(name, Latest::OnlyHere)?;
+        let (run, repository) = match name {
+            Some(name) if !latest.run_id.as_str().starts_with(without_branch(name)) => {
+                return Ok(latest);
+            }
+            Some(_) => (Some(&latest.run_id), None),
+            None => (None, self.here().map(|found| found.key())),
+        };
+        let mut unfinished = self.ledger.lock().unfinished(repository.as_deref())?;
+        unfinished.retain(|record| run.is_none_or(|run| record.run_id == *run));
+        for record in &unfinished {
+            if is_live(&self.state, &record.attempt_id)? {
+                return Ok(record.clone());
+            }
+        }
+        // Without its supervisor, an attempt's processes may still run.
+        Ok(unfinished.into_iter().next().unwrap_or(latest))
     }
 
     /// A running attempt's own record, which has the refusals so far. Else the ledger's.

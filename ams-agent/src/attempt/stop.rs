@@ -1,12 +1,12 @@
 //! `ams stop`.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Signal, kill_process};
 
-use super::catalog::{Catalog, Latest, without_branch};
+use super::catalog::Catalog;
 use crate::control::{self, ANSWER_WITHIN, Order, Reply};
 use crate::enforcer::client::Link;
 use crate::store::dossier;
@@ -18,29 +18,6 @@ use crate::util::progress::{wait_until, with_progress};
 
 /// How long to wait for the work to be saved.
 const STOP_WAIT: Duration = Duration::from_secs(300);
-
-impl Catalog {
-    /// Like [`Self::find`], but an attempt that runs on this host goes before a later one.
-    pub fn find_running(&self, name: Option<&str>) -> Result<Record> {
-        let latest = self.find(name, Latest::OnlyHere)?;
-        let (run, repository) = match name {
-            Some(name) if !latest.run_id.as_str().starts_with(without_branch(name)) => {
-                return Ok(latest);
-            }
-            Some(_) => (Some(&latest.run_id), None),
-            None => (None, self.here().map(|found| found.key())),
-        };
-        let mut unfinished = self.ledger.lock().unfinished_in(repository.as_deref())?;
-        unfinished.retain(|record| run.is_none_or(|run| record.run_id == *run));
-        for record in &unfinished {
-            if is_live(&self.state, &record.attempt_id)? {
-                return Ok(record.clone());
-            }
-        }
-        // Without its supervisor, an attempt's processes may still run.
-        Ok(unfinished.into_iter().next().unwrap_or(latest))
-    }
-}
 
 /// Ends a running attempt, waits until its work is saved, and returns its final record.
 pub fn stop(catalog: &Catalog, id: &AttemptId, link: &mut Link) -> Result<Record> {
@@ -64,22 +41,21 @@ pub fn stop(catalog: &Catalog, id: &AttemptId, link: &mut Link) -> Result<Record
 /// Returns the final record of an attempt whose command has ended.
 pub fn wait_for_end(catalog: &Catalog, id: &AttemptId) -> Result<Record> {
     with_progress("waiting for the work to be saved", || {
-        wait_until(STOP_WAIT, || {
-            is_live(&catalog.state, id).map(|is_running| !is_running)
-        })
+        ends_within(&catalog.state, id, STOP_WAIT)
     })?;
     Ok(catalog.ledger.lock().record(id)?)
+}
+
+fn ends_within(state: &StateDir, id: &AttemptId, limit: Duration) -> io::Result<bool> {
+    wait_until(limit, || is_live(state, id).map(|is_running| !is_running))
 }
 
 /// False if nobody listens: it is only just starting, or is being finished.
 fn tell(state: &StateDir, id: &AttemptId) -> Result<bool> {
     if state.dossier(id).exists() {
         let Some(pid) = dossier::supervisor(state, id) else {
-            let has_ended = wait_until(Duration::from_secs(5), || {
-                is_live(state, id).map(|live| !live)
-            })?;
             ensure!(
-                has_ended,
+                ends_within(state, id, Duration::from_secs(5))?,
                 "the supervisor of {id} is not visible from here: stop it where it runs"
             );
             return Ok(true);

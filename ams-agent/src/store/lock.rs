@@ -77,13 +77,17 @@ pub fn starting(state: &StateDir) -> io::Result<File> {
 pub fn orphans(state: &StateDir, ledger: &Ledger) -> anyhow::Result<Vec<AttemptId>> {
     // When in doubt, it is alive.
     let unattended = |id: &AttemptId| !is_live(state, id).unwrap_or(true);
-    let mut suspects = ledger.unfinished()?;
+    let unfinished = || {
+        let records = ledger.unfinished(None)?.into_iter();
+        anyhow::Ok(Vec::from_iter(records.map(|record| record.attempt_id)))
+    };
+    let mut suspects = unfinished()?;
     suspects.retain(unattended);
     if !suspects.is_empty() {
         // Wait for those that are just starting, and leave out those that have just ended.
         File::open(state.root())?.lock()?;
         suspects.retain(unattended);
-        let still = ledger.unfinished()?;
+        let still = unfinished()?;
         suspects.retain(|id| still.contains(id));
     }
     Ok(suspects)

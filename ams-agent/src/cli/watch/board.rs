@@ -46,7 +46,7 @@ pub struct Chosen {
 impl Board {
     /// Says whether a request has come.
     pub fn refresh(&mut self, catalog: &Catalog, size: (u16, u16)) -> Result<bool> {
-        let mut records = catalog.ledger.lock().unfinished_in(None)?;
+        let mut records = catalog.ledger.lock().unfinished(None)?;
         let recent = catalog
             .ledger
             .lock()

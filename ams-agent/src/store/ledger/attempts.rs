@@ -167,16 +167,9 @@ impl Ledger {
         }
     }
 
-    /// This host's attempts that have no final status.
-    pub fn unfinished(&self) -> Result<Vec<AttemptId>> {
-        let sql = "SELECT record FROM run_attempts WHERE open > 0 AND host = $1";
-        let rows = self.store.query(sql, &[self.host.as_str().into()])?;
-        rows.iter().map(|row| Ok(parse(row)?.attempt_id)).collect()
-    }
-
     /// This host's attempts that have no final status, the latest first. With a `repository`, only
     /// that one's.
-    pub fn unfinished_in(&self, repository: Option<&str>) -> Result<Vec<Record>> {
+    pub fn unfinished(&self, repository: Option<&str>) -> Result<Vec<Record>> {
         let sql = "SELECT record FROM run_attempts
                    WHERE open > 0 AND host = $1 AND repository = COALESCE($2, repository)
                    ORDER BY position DESC";
@@ -258,7 +251,7 @@ impl Ledger {
     }
 }
 
-fn key(id: &AttemptId) -> [Value; 2] {
+pub(super) fn key(id: &AttemptId) -> [Value; 2] {
     [id.run.as_str().into(), i64::from(id.number.get()).into()]
 }
 

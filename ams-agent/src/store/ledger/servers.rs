@@ -3,6 +3,7 @@
 //! Each says so at every start, so the table is no part of the ledger's version, and servers of an earlier
 //! release go on working beside it.
 
+use super::attempts::key;
 use super::{Ledger, Result};
 use crate::types::id::AttemptId;
 
@@ -24,11 +25,8 @@ impl Ledger {
     /// Of the other server that ran it. Only a server that has announced itself may ask.
     pub fn server_of(&self, id: &AttemptId) -> Result<Option<String>> {
         let sql = "SELECT url FROM servers JOIN run_attempts USING (host) WHERE run_id = $1 AND number = $2 AND host <> $3";
-        let values = [
-            id.run.as_str().into(),
-            i64::from(id.number.get()).into(),
-            self.host.as_str().into(),
-        ];
+        let [run, number] = key(id);
+        let values = [run, number, self.host.as_str().into()];
         self.store
             .query(sql, &values)?
             .first()

@@ -120,7 +120,7 @@ fn racing_openers_get_distinct_ids_within_one_quota(open: Open) {
     ledger.update(&ended).unwrap();
     ledger.release_quota(&records[1].attempt_id).unwrap();
     assert_eq!(ledger.record(&ended.attempt_id).unwrap(), ended);
-    assert_eq!(ledger.unfinished().unwrap().len(), 8);
+    assert_eq!(ledger.unfinished(None).unwrap().len(), 8);
     assert_eq!(
         [mint(), mint(), mint()].map(|result| result.is_ok()),
         [true, true, false]
