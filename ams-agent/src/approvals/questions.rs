@@ -70,10 +70,8 @@ impl Questions {
 
     /// Returns the request as it stands.
     async fn file(&self, refusal: &Event) -> Result<Request, RequestError> {
-        let (rule, mut asked) = (
-            refusal.remedy.clone().unwrap_or_default(),
-            self.asked.lock().await,
-        );
+        let rule = refusal.remedy.clone().unwrap_or_default();
+        let mut asked = self.asked.lock().await;
         if let Some(id) = asked.get(&rule).copied()
             && let Some(earlier) = self
                 .grants

@@ -239,13 +239,10 @@ impl Catalog {
     /// What was said at its end about changed hooks, and about files that are not on its branch.
     pub fn remarks(&self, id: &AttemptId) -> Result<Remarks> {
         let manifest = manifest_file::read(&self.state, id)?;
-        Ok(manifest
-            .map(
-                |Manifest {
-                     warnings, notes, ..
-                 }| Remarks { warnings, notes },
-            )
-            .unwrap_or_default())
+        Ok(manifest.map_or_else(Remarks::default, |manifest| Remarks {
+            warnings: manifest.warnings,
+            notes: manifest.notes,
+        }))
     }
 
     /// The name of the directory that it worked on. A record has no path, so only its own host knows.
@@ -263,17 +260,15 @@ impl Catalog {
     pub(super) fn take(&self, id: &AttemptId) -> Result<Attempt> {
         let is_final = self.record(&self.ledger.lock(), id)?.status.is_final();
         let mut taken = None;
-        wait_until(
-            if is_final {
-                SUPERVISOR_WAIT
-            } else {
-                Duration::ZERO
-            },
-            || {
-                taken = self.try_take(id)?;
-                anyhow::Ok(taken.is_some())
-            },
-        )?;
+        let limit = if is_final {
+            SUPERVISOR_WAIT
+        } else {
+            Duration::ZERO
+        };
+        wait_until(limit, || {
+            taken = self.try_take(id)?;
+            anyhow::Ok(taken.is_some())
+        })?;
         match taken {
             Some(attempt) => Ok(attempt),
             None if is_final => bail!("another ams is working on {id}: try again when it is done"),

@@ -59,10 +59,8 @@ pub fn link_up(
     });
     if let Some(parent) = parent {
         manifest.earlier_review = parent.record.review();
-        let (own, earlier) = (
-            &mut manifest.gates,
-            parent.attempt.manifest.read().gates.clone(),
-        );
+        let earlier = parent.attempt.manifest.read().gates.clone();
+        let own = &mut manifest.gates;
         own.schema = own.schema.max(earlier.schema);
         own.validate = own.validate.take().or(earlier.validate);
         own.migrate = own.migrate.take().or(earlier.migrate);
@@ -128,10 +126,8 @@ impl Parent {
         spec: &RunSpec,
         policy: &Effective,
     ) -> Result<Option<Lease>> {
-        let (id, own) = (
-            &self.record.attempt_id,
-            next.manifest.read().checkpoint.clone(),
-        );
+        let id = &self.record.attempt_id;
+        let own = next.manifest.read().checkpoint.clone();
         if let Some((from, to)) = self.checkpoint.session.zip(own.and_then(|own| own.session))
             && from.name != to.name
         {
@@ -216,17 +212,11 @@ pub fn manifests_of(catalog: &Catalog, last: &Record) -> Result<Vec<Manifest>> {
 
 /// Marks the attempts that `last` continued as merged, since their work landed with it.
 pub fn settle(catalog: &Catalog, last: &Record) -> Result<()> {
-    let (mut handed_on, chain) = (None, chain_of(&catalog.ledger.lock(), last)?);
-    for (
-        index,
-        Record {
-            attempt_id: id,
-            outcome,
-            ..
-        },
-    ) in chain.iter().enumerate()
-    {
-        if index > 0 && outcome.is_none() && catalog.state.has(id) {
+    let chain = chain_of(&catalog.ledger.lock(), last)?;
+    let mut handed_on = None;
+    for (index, record) in chain.iter().enumerate() {
+        let id = &record.attempt_id;
+        if index > 0 && record.outcome.is_none() && catalog.state.has(id) {
             let earlier = catalog.take(id)?;
             match has_more(&earlier, handed_on.as_deref(), last)? {
                 true => log::warn!(

@@ -52,10 +52,8 @@ pub fn discard(
 
 fn delete_work(attempt: &Attempt) -> Result<Discarded> {
     let manifest = attempt.manifest.read();
-    let (saved, mut discarded) = (
-        manifest.saved.clone().unwrap_or_default(),
-        Discarded::default(),
-    );
+    let saved = manifest.saved.clone().unwrap_or_default();
+    let mut discarded = Discarded::default();
     match manifest.repository.as_ref().map(|paths| paths.open()) {
         Some(Ok(repository)) => {
             discarded = repository.delete_work(&attempt.id, &saved, &bases_in_use(attempt)?)?

@@ -64,12 +64,8 @@ impl Attempt {
         let attempt = self.clone();
         let workspace = workspace.map(|path| path.display().to_string());
         let obey = move |order| {
-            let (attempt, grants, stop, so_far) = (
-                attempt.clone(),
-                grants.clone(),
-                stop.clone(),
-                so_far.clone(),
-            );
+            let (attempt, so_far) = (attempt.clone(), so_far.clone());
+            let (grants, stop) = (grants.clone(), stop.clone());
             let (workspace, ports) = (workspace.clone(), so_far.ports.clone());
             let live = move || {
                 Reply::Live(Live {

@@ -71,11 +71,9 @@ pub fn shell(
     let last = block_on(async {
         let mut console =
             Console::like_callers(None, || master.ok_or(io::ErrorKind::NotFound.into()))?;
-        let (mut resized, mut hung_up, mut terminated) = (
-            signal(SignalKind::window_change())?,
-            signal(SignalKind::hangup())?,
-            signal(SignalKind::terminate())?,
-        );
+        let mut resized = signal(SignalKind::window_change())?;
+        let mut hung_up = signal(SignalKind::hangup())?;
+        let mut terminated = signal(SignalKind::terminate())?;
         console
             .terminal
             .iter_mut()

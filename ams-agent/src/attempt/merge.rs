@@ -58,10 +58,8 @@ fn land(
     options: LandingOptions,
     link: &mut Link,
 ) -> Result<(Outcome, String)> {
-    let (id, gates) = (
-        &attempt.id,
-        Gates::open(catalog, attempt, options, ("merge", "merged"))?,
-    );
+    let id = &attempt.id;
+    let gates = Gates::open(catalog, attempt, options, ("merge", "merged"))?;
     let Gates {
         repository,
         branch,
@@ -199,13 +197,9 @@ fn given_edits(catalog: &Catalog, attempt: &Attempt, checkout: &Repository) -> R
         ..Replaceable::default()
     };
     for manifest in manifests_of(catalog, &attempt.record())? {
-        let (at, is_here) = (
-            manifest.record().started_at,
-            manifest
-                .repository
-                .as_ref()
-                .is_some_and(|paths| *paths.root == *checkout.root()),
-        );
+        let at = manifest.record().started_at;
+        let paths = manifest.repository.as_ref();
+        let is_here = paths.is_some_and(|paths| *paths.root == *checkout.root());
         let names = manifest.saved_edits().filter(|_| is_here);
         edits.given.extend(names.map(|name| (name.clone(), at)));
     }

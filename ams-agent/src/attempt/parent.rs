@@ -187,12 +187,10 @@ impl Parent {
     }
 
     fn resume(&self) -> Result<Vec<OsString>> {
-        let (
-            id,
-            Checkpoint {
-                resume, session, ..
-            },
-        ) = (&self.record.attempt_id, &self.checkpoint);
+        let id = &self.record.attempt_id;
+        let Checkpoint {
+            resume, session, ..
+        } = &self.checkpoint;
         let resume = resume.as_ref().with_context(|| format!("{id} ran no agent that ams knows, so give a command: `ams continue {id} -- COMMAND`"))?;
         let files = session
             .as_ref()

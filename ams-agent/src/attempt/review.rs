@@ -63,10 +63,8 @@ impl Review {
         {
             return Ok(());
         }
-        let (manifest, branch) = (
-            manifest_of(catalog, &self.record)?,
-            &self.record.attempt_id.branch(),
-        );
+        let manifest = manifest_of(catalog, &self.record)?;
+        let branch = &self.record.attempt_id.branch();
         let Some(paths) = &manifest.repository else {
             return Ok(());
         };
@@ -162,13 +160,10 @@ pub struct Comparison {
 
 impl Comparison {
     pub fn of(catalog: &Catalog, records: [&Record; 2]) -> Result<Self> {
-        let (manifests, mut notes) = (
-            [
-                manifest_of(catalog, records[0])?,
-                manifest_of(catalog, records[1])?,
-            ],
-            Vec::new(),
-        );
+        let manifests = [
+            manifest_of(catalog, records[0])?,
+            manifest_of(catalog, records[1])?,
+        ];
         let both = manifests[0]
             .repository
             .as_ref()
@@ -176,23 +171,15 @@ impl Comparison {
         let (paths, _) = both
             .filter(|(one, other)| *one.common_dir == *other.common_dir)
             .context("only attempts on copies of one repository can be compared")?;
-        let (checkout, scratch) = (
-            catalog.checkout(paths.open()?),
-            catalog.state.new_scratch().at(catalog.state.root())?,
-        );
+        let checkout = catalog.checkout(paths.open()?);
+        let scratch = catalog.state.new_scratch().at(catalog.state.root())?;
         let drafts = Drafts::new(&checkout, &scratch.path().join("both"))?;
+        let mut notes = Vec::new();
         let mut tip = |side: usize| {
-            let (
-                Record {
-                    attempt_id: id,
-                    branch,
-                    status,
-                    ..
-                },
-                manifest,
-            ) = (records[side], &manifests[side]);
-            let tip = match branch {
-                Some(branch) if status.is_final() => {
+            let (record, manifest) = (records[side], &manifests[side]);
+            let id = &record.attempt_id;
+            let tip = match &record.branch {
+                Some(branch) if record.status.is_final() => {
                     let saved = manifest
                         .saved
                         .as_ref()

@@ -68,10 +68,8 @@ impl Attempt {
     }
 
     fn name_ignored(&self, saved: &mut Saved) -> Result<()> {
-        let (ignored, file) = (
-            std::mem::take(&mut saved.ignored),
-            self.state.evidence(&self.id).ignored(),
-        );
+        let ignored = std::mem::take(&mut saved.ignored);
+        let file = self.state.evidence(&self.id).ignored();
         let lists = [&ignored.by_caller, &ignored.by_repository];
         if lists.iter().any(|list| list.len() > NAMED) {
             let lines = lists.into_iter().flatten().map(|name| format!("{name}\n"));

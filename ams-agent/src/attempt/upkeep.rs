@@ -75,17 +75,13 @@ impl Upkeep {
             return vec!["earlier attempts could not be looked at: run `ams gc`".into()];
         };
         let _ = tokio::time::timeout_at(self.deadline.into(), self.reclaimed).await;
-        let line = |Chore {
-                        attempt_id,
-                        action,
-                        error,
-                    }| {
-            let id = attempt_id.map_or("earlier attempts".into(), |id| {
+        let line = |chore: Chore| {
+            let id = chore.attempt_id.map_or("earlier attempts".into(), |id| {
                 format!("the earlier attempt {id}")
             });
-            match error {
-                Some(error) => format!("{id}: cannot {action}: {error}"),
-                None => format!("recovered {id}: {action}"),
+            match chore.error {
+                Some(error) => format!("{id}: cannot {}: {error}", chore.action),
+                None => format!("recovered {id}: {}", chore.action),
             }
         };
         chores.into_iter().map(line).collect()

@@ -33,14 +33,10 @@ impl Args {
             .as_deref()
             .map(|name| catalog.find(Some(name), Latest::Anywhere))
             .transpose()?;
-        for Record {
-            attempt_id: id,
-            unsaved,
-            ..
-        } in [&record].into_iter().chain(&other)
-        {
+        for record in [&record].into_iter().chain(&other) {
+            let id = &record.attempt_id;
             ensure!(
-                !unsaved,
+                !record.unsaved,
                 "{id} has no patch, since its work is not saved: `ams show {id}` says why, and `ams gc` tries again"
             );
         }

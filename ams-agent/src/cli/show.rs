@@ -8,7 +8,6 @@ use super::list::{Shown, changes, status, tell_of_orphans};
 use super::options::Chosen;
 use super::table::{BAD, Cell, NOTABLE, Table, print_json};
 use crate::attempt::{Latest, Remarks, Review};
-use crate::store::ledger::Request;
 use crate::types::record::{Live, Port};
 
 pub fn run(chosen: &Chosen) -> Result<()> {
@@ -51,86 +50,53 @@ pub fn run(chosen: &Chosen) -> Result<()> {
         .iter()
         .map(|id| ("continues", Cell::plain(id)));
     rows.splice(1..1, title.chain(parent));
-    rows.extend(
-        record
-            .pushed_to
-            .iter()
-            .map(|branch| ("pushed to", Cell::plain(branch))),
-    );
+    if let Some(branch) = &record.pushed_to {
+        rows.push(("pushed to", Cell::plain(branch)));
+    }
     let steps = record.steps.iter().filter(|_| record.steps.len() > 1);
     rows.extend(steps.map(|step| ("step", Cell::plain(step))));
     if let Some(Live {
         workspace, ports, ..
     }) = live
     {
-        for Request {
-            id,
-            rule,
-            risk,
-            reason,
-            ..
-        } in catalog.awaited(&record)?
-        {
-            rows.push((
-                "waiting",
-                Cell::styled(
-                    format!("{id}, for {rule} (risk: {risk}): {reason}"),
-                    NOTABLE,
-                ),
-            ));
+        for request in catalog.awaited(&record)? {
+            let text = format!(
+                "{}, for {} (risk: {}): {}",
+                request.id, request.rule, request.risk, request.reason
+            );
+            rows.push(("waiting", Cell::styled(text, NOTABLE)));
         }
         rows.push(("workspace", Cell::optional(workspace)));
         let place = |Port { port, outside }| Cell::plain(format!("{port}, at localhost:{outside}"));
         rows.extend(ports.into_iter().map(|port| ("port", place(port))));
     }
-    rows.extend(
-        record
-            .failure
-            .iter()
-            .map(|failure| ("failure", Cell::styled(failure, BAD))),
-    );
-    rows.extend(record.denied.iter().map(|denied| {
+    if let Some(failure) = &record.failure {
+        rows.push(("failure", Cell::styled(failure, BAD)));
+    }
+    for denied in &record.denied {
         let text = format!("{denied} ({}x): {}", denied.count, denied.reason);
-        ("refused", Cell::styled(text, NOTABLE))
-    }));
-    rows.extend(record.schema_changes.iter().map(|change| {
-        (
-            "schema",
-            Cell::styled(
-                change,
-                if change.destructive {
-                    BAD
-                } else {
-                    Style::new()
-                },
-            ),
-        )
-    }));
-    rows.extend(
-        record
-            .findings
-            .iter()
-            .map(|finding| ("finding", Cell::styled(finding, BAD))),
-    );
-    rows.extend(
-        record
-            .data_changes
-            .iter()
-            .map(|change| ("rows", Cell::plain(change))),
-    );
-    let weaker = record
-        .confinement
-        .iter()
-        .flatten()
-        .map(|name| ("weaker", name));
-    let notes = weaker.chain(
-        stored
-            .iter()
-            .chain([&remarks])
-            .flat_map(Remarks::all)
-            .map(|warning| ("note", warning)),
-    );
-    rows.extend(notes.map(|(label, text)| (label, Cell::styled(text, NOTABLE))));
+        rows.push(("refused", Cell::styled(text, NOTABLE)));
+    }
+    for change in &record.schema_changes {
+        let style = if change.destructive {
+            BAD
+        } else {
+            Style::new()
+        };
+        rows.push(("schema", Cell::styled(change, style)));
+    }
+    for finding in &record.findings {
+        rows.push(("finding", Cell::styled(finding, BAD)));
+    }
+    for change in &record.data_changes {
+        rows.push(("rows", Cell::plain(change)));
+    }
+    for name in record.confinement.iter().flatten() {
+        rows.push(("weaker", Cell::styled(name, NOTABLE)));
+    }
+    for note in stored.iter().chain([&remarks]).flat_map(Remarks::all) {
+        rows.push(("note", Cell::styled(note, NOTABLE)));
+    }
     let mut table = Table::default();
     for (label, value) in rows {
         table.row([Cell::plain(label), value]);
