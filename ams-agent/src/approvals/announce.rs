@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use super::grants::{CHANGES, IN_FORCE};
-use crate::control::{self, ANSWER_WITHIN, Order, Pending, Reply};
+use crate::control::{self, ANSWER_TIMEOUT, Order, Pending, Reply};
 use crate::enforcer::client::Link;
 use crate::enforcer::root::is_surely_gone;
 use crate::store::layout::StateDir;
@@ -20,9 +20,9 @@ use crate::util::progress::wait_until;
 use crate::util::random::random_hex;
 
 /// An attempt of the first release answers nothing, but reads the ledger five times a second.
-const FIRST_RELEASE_HAS_IT: Duration = Duration::from_secs(1);
+const FIRST_RELEASE_DELAY: Duration = Duration::from_secs(1);
 /// If the enforcer ends an attempt within this time, nobody is asked for a password.
-const ENFORCER_ACTS_WITHIN: Duration = Duration::from_secs(1);
+const ENFORCER_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Returns a line for each attempt that may not have the change. If the grant has ended, so do this
 /// host's attempts that may hold it and cannot give it up.
@@ -39,7 +39,7 @@ pub fn announce(
     }
     let mut silent = tell_other_hosts(ledger, request, &mut has_old)?;
     for (sent, id) in asked {
-        let heard = hear(state, &id, sent, start + ANSWER_WITHIN);
+        let heard = hear(state, &id, sent, start + ANSWER_TIMEOUT);
         let settled = match heard {
             Ok(Heard::Done) => Ok(()),
             _ if !may_hold(state, &id, request) => Ok(()),
@@ -56,7 +56,7 @@ pub fn announce(
         }
     }
     if has_old && request.status != RequestStatus::Rejected {
-        sleep(FIRST_RELEASE_HAS_IT.saturating_sub(start.elapsed()));
+        sleep(FIRST_RELEASE_DELAY.saturating_sub(start.elapsed()));
     }
     Ok(silent)
 }
@@ -115,7 +115,7 @@ fn end(state: &StateDir, id: &AttemptId, silent: Option<Pending>, link: &mut Lin
     let cgroup = scratch.map(|scratch| scratch.cgroup);
     let left = cgroup.filter(|cgroup| !is_surely_gone(*cgroup));
     if let Some(cgroup) = left {
-        wait_until(ENFORCER_ACTS_WITHIN, || anyhow::Ok(is_surely_gone(cgroup)))?;
+        wait_until(ENFORCER_TIMEOUT, || anyhow::Ok(is_surely_gone(cgroup)))?;
         link.reclaim(cgroup)
             .context("its supervisor is gone, and its processes cannot be ended")?;
     }
@@ -146,7 +146,7 @@ fn tell_other_hosts(ledger: &Ledger, request: &Request, has_old: &mut bool) -> R
             None => *has_old = true,
         }
     }
-    wait_until(ANSWER_WITHIN, || {
+    wait_until(ANSWER_TIMEOUT, || {
         while let Ok(answer) = answers.try_recv() {
             awaited.remove(&answer);
         }

@@ -12,9 +12,9 @@ use crate::enforcer::client::Filter;
 use crate::store::ledger::Request;
 
 /// The network closes if grants go unconfirmed for this long, since one may have been revoked.
-const CONFIRM_WITHIN: Duration = Duration::from_secs(10);
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(10);
 /// It also closes if a grant that has run out is still there after this long.
-const REMOVE_WITHIN: Duration = Duration::from_secs(1);
+const REMOVE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// When the kernel closes the network, if ever.
 pub struct Closing {
@@ -34,8 +34,8 @@ impl Closing {
     /// For grants that the ledger has just confirmed.
     pub fn due(grants: &[Request]) -> Option<Instant> {
         let ends = grants.iter().filter_map(Request::time_left);
-        let left = ends.map(|left| left.saturating_add(REMOVE_WITHIN));
-        let left = left.fold(CONFIRM_WITHIN, Duration::min);
+        let left = ends.map(|left| left.saturating_add(REMOVE_TIMEOUT));
+        let left = left.fold(CONFIRM_TIMEOUT, Duration::min);
         (!grants.is_empty()).then(|| Instant::now() + left)
     }
 

@@ -23,7 +23,7 @@ use crate::types::event::Event;
 
 const MAX_BYTES: usize = 16 << 10;
 const MAX_CONNECTIONS: usize = 16;
-const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const AFTER_ACCEPT_ERROR: Duration = Duration::from_millis(100);
 
 /// The enforcer gathers the kernel's decisions for less than this before it hands them on.
@@ -87,7 +87,7 @@ async fn accept(listener: PrivateListener, grants: Arc<Grants>, refusals: Refusa
             .keep_alive(false)
             .max_buf_size(MAX_BYTES)
             .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
-        connections.spawn(tokio::time::timeout(ANSWER_WITHIN, connection));
+        connections.spawn(tokio::time::timeout(ANSWER_TIMEOUT, connection));
         if connections.len() == MAX_CONNECTIONS {
             connections.join_next().await;
         }
@@ -100,7 +100,7 @@ async fn file(State(grants): State<Arc<Grants>>, body: Bytes) -> Response {
         return reject(StatusCode::BAD_REQUEST, "invalid_request", shape);
     };
     if let Ok(rule) = ask.rule.parse()
-        && let Some(why) = grants.futile(&rule).await
+        && let Some(why) = grants.why_ungrantable(&rule).await
     {
         return reject(StatusCode::FORBIDDEN, "cannot_be_granted", why);
     }

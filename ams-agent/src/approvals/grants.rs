@@ -19,8 +19,8 @@ pub(super) const CHANGES: &str = "ams_grants";
 /// Each attempt then sends that name and its own id here, once the change is in force.
 pub(super) const IN_FORCE: &str = "ams_grants_in_force";
 /// While a lost announcement could matter, the ledger is also read this often.
-const LOOK_AGAIN: Duration = Duration::from_secs(2);
-const LEDGER_WITHIN: Duration = Duration::from_secs(4);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
+const LEDGER_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub struct Grants {
     pub(super) ledger: SharedLedger,
@@ -108,7 +108,7 @@ impl Grants {
         self.changed.notify_one();
         let asker = self.asker.clone();
         let read = timeout(
-            LEDGER_WITHIN,
+            LEDGER_TIMEOUT,
             self.ledger.run(move |ledger| ledger.grants(&asker)),
         )
         .await;
@@ -151,7 +151,7 @@ impl Grants {
     }
 
     /// Why approving this rule would change nothing.
-    pub(super) async fn futile(&self, rule: &Rule) -> Option<String> {
+    pub(super) async fn why_ungrantable(&self, rule: &Rule) -> Option<String> {
         let applied = self.applied.lock().await;
         if !applied.as_ref()?.can_apply(rule) {
             let host = rule.target();
@@ -164,7 +164,7 @@ impl Grants {
     }
 
     /// `None` if only an announcement can change anything.
-    async fn next_look(&self, is_shared: bool) -> Option<Duration> {
+    async fn next_poll(&self, is_shared: bool) -> Option<Duration> {
         let applied = self.applied.lock().await;
         let Applied {
             grants,
@@ -174,8 +174,8 @@ impl Grants {
             ..
         } = applied.as_ref()?;
         let left = grants.iter().filter_map(Request::time_left);
-        let must_look = is_shared || *is_suspended || !is_in_force || closing.is_set();
-        left.chain(must_look.then_some(LOOK_AGAIN)).min()
+        let must_poll = is_shared || *is_suspended || !is_in_force || closing.is_set();
+        left.chain(must_poll.then_some(POLL_INTERVAL)).min()
     }
 }
 
@@ -204,7 +204,7 @@ fn ids(grants: &[Request]) -> Vec<RequestId> {
 /// grants that run out, and whatever failed before.
 async fn follow(grants: Arc<Grants>, mut notices: Option<Notices>) {
     loop {
-        let pause = grants.next_look(notices.is_some()).await;
+        let pause = grants.next_poll(notices.is_some()).await;
         let change = tokio::select! {
             Some(change) = async { notices.as_mut()?.recv().await } => Some(change),
             () = sleep(pause.unwrap_or_default()), if pause.is_some() => None,
@@ -319,6 +319,6 @@ mod tests {
                 sleep(Duration::from_millis(20)).await;
             }
         };
-        timeout(LOOK_AGAIN * 30, retried).await.unwrap();
+        timeout(POLL_INTERVAL * 30, retried).await.unwrap();
     }
 }

@@ -23,7 +23,7 @@ const BACKLOG: usize = 64;
 
 pub struct Questions {
     grants: Arc<Grants>,
-    patience: Duration,
+    ask_timeout: Duration,
     /// Whether an agent does without it.
     is_expected: Box<dyn Fn(&Event) -> bool + Send + Sync>,
     /// Gets the words for each new request.
@@ -36,13 +36,13 @@ pub struct Questions {
 impl Questions {
     pub fn new(
         grants: Arc<Grants>,
-        patience: Duration,
+        ask_timeout: Duration,
         is_expected: impl Fn(&Event) -> bool + Send + Sync + 'static,
         tell: impl Fn(&str) + Send + Sync + 'static,
     ) -> Arc<Self> {
         Arc::new(Self {
             grants,
-            patience,
+            ask_timeout,
             is_expected: Box::new(is_expected),
             tell: Box::new(tell),
             asked: Mutex::default(),
@@ -154,10 +154,10 @@ impl Operator for Questions {
             let unanswered = |_| {
                 format!(
                     "the operator did not answer within {}",
-                    humantime::format_duration(self.patience)
+                    humantime::format_duration(self.ask_timeout)
                 )
             };
-            timeout(self.patience, self.wait(&refusal))
+            timeout(self.ask_timeout, self.wait(&refusal))
                 .await
                 .unwrap_or_else(unanswered)
         })

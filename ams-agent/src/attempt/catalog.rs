@@ -22,7 +22,7 @@ use crate::util::text::some_of;
 use crate::workspace::{Repository, path_key};
 
 /// How long a supervisor may keep its lock once its record is final, or take to tell its status.
-const SUPERVISOR_WAIT: Duration = Duration::from_secs(3);
+const SUPERVISOR_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The state directory, and the ledger that the policy in force names.
 pub struct Catalog {
@@ -179,7 +179,7 @@ impl Catalog {
     }
 
     /// A running attempt's own record, which has the refusals so far. Else the ledger's.
-    pub fn latest_word(&self, filed: Record) -> Record {
+    pub fn current_record(&self, filed: Record) -> Record {
         match self.ask(&filed, Order::Status) {
             // Once it has ended, the ledger's final record follows when the work is saved.
             Some(Reply::Status(own)) if !own.status.is_final() => *own,
@@ -233,7 +233,7 @@ impl Catalog {
     fn ask(&self, record: &Record, order: Order) -> Option<Reply> {
         let id = Some(&record.attempt_id).filter(|_| !record.status.is_final())?;
         let pending = control::send(&self.state, id, order).ok()??;
-        pending.reply(Instant::now() + SUPERVISOR_WAIT).ok()
+        pending.reply(Instant::now() + SUPERVISOR_TIMEOUT).ok()
     }
 
     /// What was said at its end about changed hooks, and about files that are not on its branch.
@@ -261,7 +261,7 @@ impl Catalog {
         let is_final = self.record(&self.ledger.lock(), id)?.status.is_final();
         let mut taken = None;
         let limit = if is_final {
-            SUPERVISOR_WAIT
+            SUPERVISOR_TIMEOUT
         } else {
             Duration::ZERO
         };

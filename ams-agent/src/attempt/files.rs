@@ -19,7 +19,7 @@ use crate::workspace::{Extras, Pool, Repository};
 /// How much of the end of a failed command's output is searched for complaints.
 const TAIL_BYTES: u64 = 16 << 10;
 /// How long a shorter run waits for `git status`.
-const STATUS_WITHIN: Duration = Duration::from_secs(2);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// For an attempt that would start now in `repo`, or else here, with a mount namespace.
 pub fn check_file(policy: &Effective, repo: Option<&Path>, path: &Path) -> Result<FileAnswer> {
@@ -99,7 +99,7 @@ impl LeftOut {
         thread::Builder::new().spawn(move || tell.send(look()))?;
         Ok(Self {
             found,
-            deadline: Instant::now() + STATUS_WITHIN,
+            deadline: Instant::now() + STATUS_TIMEOUT,
         })
     }
 

@@ -58,7 +58,7 @@ pub fn refusal_in(error: anyhow::Error) -> Result<String> {
 }
 
 /// Takes charge of the attempt, with all that it did saved and compared.
-pub fn take_whole(catalog: &Catalog, id: &AttemptId, link: &mut Link) -> Result<Arc<Attempt>> {
+pub fn take_recovered(catalog: &Catalog, id: &AttemptId, link: &mut Link) -> Result<Arc<Attempt>> {
     let attempt = Arc::new(catalog.take(id)?);
     attempt.recover(link)?;
     // A schema that could not be compared counts as changed, so the gate stays shut.

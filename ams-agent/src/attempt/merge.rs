@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::catalog::Catalog;
 use super::chain::{manifests_of, settle};
 use super::checks::Check;
-use super::gates::{Gates, LandingOptions, refusal_in, take_whole};
+use super::gates::{Gates, LandingOptions, refusal_in, take_recovered};
 use super::handle::Attempt;
 use crate::enforcer::client::Link;
 use crate::types::id::AttemptId;
@@ -28,7 +28,7 @@ pub fn merge(
     options: LandingOptions,
     link: &mut Link,
 ) -> Result<Merged> {
-    let attempt = take_whole(catalog, id, link)?;
+    let attempt = take_recovered(catalog, id, link)?;
     let done = |message| {
         Ok(Merged {
             record: attempt.record(),

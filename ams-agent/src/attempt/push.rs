@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::catalog::Catalog;
 use super::chain::manifests_of;
 use super::checks::Check;
-use super::gates::{Gates, LandingOptions, refusal_in, refuse, take_whole};
+use super::gates::{Gates, LandingOptions, refusal_in, refuse, take_recovered};
 use super::handle::Attempt;
 use crate::enforcer::client::Link;
 use crate::policy::{Checkout, Effective, Remote, doubt_about_push, doubt_about_settings};
@@ -34,7 +34,7 @@ pub fn push(
     options: LandingOptions,
     link: &mut Link,
 ) -> Result<(Record, Result<Pushed, String>)> {
-    let attempt = take_whole(catalog, id, link)?;
+    let attempt = take_recovered(catalog, id, link)?;
     let pushed = match send(catalog, &attempt, name, options, link) {
         Ok(pushed) => Ok(pushed),
         Err(error) => Err(refusal_in(error)?),

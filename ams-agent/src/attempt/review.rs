@@ -42,7 +42,8 @@ impl Review {
             stored,
         };
         if review.record.outcome.is_none()
-            && let Err(error) = with_progress("computing the merge", || review.look_ahead(catalog))
+            && let Err(error) =
+                with_progress("computing the merge", || review.preview_merge(catalog))
         {
             let shown = if review.record.status.is_final() {
                 "these are the changes as they were saved; "
@@ -56,7 +57,7 @@ impl Review {
         review
     }
 
-    fn look_ahead(&mut self, catalog: &Catalog) -> Result<()> {
+    fn preview_merge(&mut self, catalog: &Catalog) -> Result<()> {
         let is_running = !self.record.status.is_final();
         if self.record.branch.is_none()
             && !(is_running && lock::is_live(&catalog.state, &self.record.attempt_id)?)

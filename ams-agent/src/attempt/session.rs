@@ -17,8 +17,8 @@ use crate::util::fs::{create_private, if_present, replace};
 use crate::util::text::{inert, some_of};
 use crate::workspace::{At, is_plain_path, plain_files};
 
-const MOST_BYTES: u64 = 512 << 20;
-const MOST_FILES: usize = 20_000;
+const MAX_BYTES: u64 = 512 << 20;
+const MAX_FILES: usize = 20_000;
 /// In the live directory, from the restoring of a session until its saving.
 const RESTORED: &str = "session.json";
 /// Without a private view each attempt has its own path, by which agents name directories.
@@ -134,8 +134,7 @@ impl Attempt {
                 Err(error) if is_in_the_way(&error) => Ok(false),
                 copied => copied.map(|()| true).at(&store.join(&name)),
             };
-            let is_unfit =
-                bytes > MOST_BYTES || count >= MOST_FILES || inner.contains(ANY_WORKSPACE);
+            let is_unfit = bytes > MAX_BYTES || count >= MAX_FILES || inner.contains(ANY_WORKSPACE);
             if !is_unchanged && (is_unfit || !store()?) {
                 left_out.push(format!("~/{inner}"));
             }
@@ -153,9 +152,9 @@ impl Attempt {
         fs::remove_file(&list).at(&list)?;
         Ok((!left_out.is_empty()).then(|| {
             format!(
-                "its stored conversation lacks {}: it holds {MOST_FILES} files and {} MiB at most",
+                "its stored conversation lacks {}: it holds {MAX_FILES} files and {} MiB at most",
                 some_of(left_out),
-                MOST_BYTES >> 20
+                MAX_BYTES >> 20
             )
         }))
     }

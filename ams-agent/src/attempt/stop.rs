@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Signal, kill_process};
 
 use super::catalog::Catalog;
-use crate::control::{self, ANSWER_WITHIN, Order, Reply};
+use crate::control::{self, ANSWER_TIMEOUT, Order, Reply};
 use crate::enforcer::client::Link;
 use crate::store::dossier;
 use crate::store::layout::StateDir;
@@ -17,13 +17,13 @@ use crate::types::record::Record;
 use crate::util::progress::{wait_until, with_progress};
 
 /// How long to wait for the work to be saved.
-const STOP_WAIT: Duration = Duration::from_secs(300);
+const STOP_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Ends a running attempt, waits until its work is saved, and returns its final record.
 pub fn stop(catalog: &Catalog, id: &AttemptId, link: &mut Link) -> Result<Record> {
     let mut is_told = false;
     let has_ended = with_progress("waiting for the work to be saved", || {
-        wait_until(STOP_WAIT, || {
+        wait_until(STOP_TIMEOUT, || {
             let is_running = is_live(&catalog.state, id)?;
             is_told = is_told || is_running && tell(&catalog.state, id)?;
             anyhow::Ok(!is_running)
@@ -31,7 +31,7 @@ pub fn stop(catalog: &Catalog, id: &AttemptId, link: &mut Link) -> Result<Record
     })?;
     ensure!(
         has_ended,
-        "{id} has not ended after {STOP_WAIT:?}: see `ams show {id}` later"
+        "{id} has not ended after {STOP_TIMEOUT:?}: see `ams show {id}` later"
     );
     let attempt = catalog.take(id)?;
     attempt.recover(link)?;
@@ -41,7 +41,7 @@ pub fn stop(catalog: &Catalog, id: &AttemptId, link: &mut Link) -> Result<Record
 /// Returns the final record of an attempt whose command has ended.
 pub fn wait_for_end(catalog: &Catalog, id: &AttemptId) -> Result<Record> {
     with_progress("waiting for the work to be saved", || {
-        ends_within(&catalog.state, id, STOP_WAIT)
+        ends_within(&catalog.state, id, STOP_TIMEOUT)
     })?;
     Ok(catalog.ledger.lock().record(id)?)
 }
@@ -69,7 +69,7 @@ fn tell(state: &StateDir, id: &AttemptId) -> Result<bool> {
     let Ok(Some(pending)) = control::send(state, id, Order::Stop) else {
         return Ok(false);
     };
-    match pending.reply(Instant::now() + ANSWER_WITHIN) {
+    match pending.reply(Instant::now() + ANSWER_TIMEOUT) {
         Err(error) if error.kind() == ErrorKind::WouldBlock => {
             log::warn!("the supervisor of {id} does not answer, so it is killed");
             pending.kill_supervisor()?;

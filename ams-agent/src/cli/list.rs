@@ -62,7 +62,7 @@ pub fn run(
                 live: None,
             });
         };
-        let mut record = catalog.latest_word(filed.clone());
+        let mut record = catalog.current_record(filed.clone());
         if let Some(left) = diffs.checked_sub(1).filter(|_| !record.status.is_final()) {
             (record, diffs) = (Review::of(&catalog, record).record, left);
         }

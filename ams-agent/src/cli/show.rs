@@ -16,7 +16,7 @@ pub fn run(chosen: &Chosen) -> Result<()> {
     let stored = catalog.remarks(&record.attempt_id);
     let Review {
         record, remarks, ..
-    } = Review::of(&catalog, catalog.latest_word(record));
+    } = Review::of(&catalog, catalog.current_record(record));
     let live = catalog.live(&record)?;
     if chosen.common.json {
         print_json(&Shown { record, live })?;

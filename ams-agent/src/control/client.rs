@@ -18,10 +18,10 @@ use crate::types::id::AttemptId;
 use crate::util::fs::if_present;
 
 /// How long to wait for a place in the socket's queue.
-const CONNECT_WITHIN: Duration = Duration::from_secs(1);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// A supervisor that takes longer over an order has been stopped, or is stuck.
-pub const ANSWER_WITHIN: Duration = Duration::from_secs(10);
-const DIES_WITHIN: Duration = Duration::from_secs(5);
+pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// An order on its way, so that many attempts can work on theirs at once.
 pub struct Pending(UnixStream);
@@ -31,7 +31,7 @@ pub fn send(state: &StateDir, id: &AttemptId, order: Order) -> io::Result<Option
     let directory = state.attempt_dir(id);
     let send = || {
         let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
-        socket.set_write_timeout(Some(CONNECT_WITHIN))?;
+        socket.set_write_timeout(Some(CONNECT_TIMEOUT))?;
         let opened = File::open(&directory)?;
         socket.connect(&SockAddr::unix(socket_in(&opened))?)?;
         let key = fs::read_to_string(directory.join(KEY))?;
@@ -80,7 +80,7 @@ impl Pending {
             return Ok(());
         }
         pidfd_send_signal(&process, Signal::KILL)?;
-        match is_ready(process.as_fd(), PollFlags::IN, DIES_WITHIN)? {
+        match is_ready(process.as_fd(), PollFlags::IN, KILL_TIMEOUT)? {
             true => Ok(()),
             false => Err(io::Error::other(
                 "its supervisor was killed, and has not ended yet",

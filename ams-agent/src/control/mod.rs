@@ -9,6 +9,6 @@ mod client;
 mod protocol;
 mod server;
 
-pub use client::{ANSWER_WITHIN, Pending, is_abandoned, send};
+pub use client::{ANSWER_TIMEOUT, Pending, is_abandoned, send};
 pub use protocol::{Joined, Joining, Order, Reply, Shell};
 pub use server::serve;

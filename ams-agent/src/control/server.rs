@@ -22,7 +22,7 @@ use crate::util::random::random_hex;
 
 /// A command line, in JSON.
 const MAX_MESSAGE: u64 = 8 << 20;
-const MESSAGE_WITHIN: Duration = Duration::from_secs(2);
+const MESSAGE_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_PEERS: usize = 64;
 const AFTER_ACCEPT_ERROR: Duration = Duration::from_millis(100);
 
@@ -83,7 +83,7 @@ async fn answer<F: Future<Output = Reply>>(
     join: &impl Fn(Joining, UnixStream),
 ) -> io::Result<()> {
     let (mut reader, mut line) = (BufReader::new((&mut peer).take(MAX_MESSAGE)), Vec::new());
-    timeout(MESSAGE_WITHIN, reader.read_until(b'\n', &mut line)).await??;
+    timeout(MESSAGE_TIMEOUT, reader.read_until(b'\n', &mut line)).await??;
     let reply = match serde_json::from_slice::<Message>(&line) {
         Ok(message) if message.key.as_bytes().ct_eq(key.as_bytes()).into() => match message.order {
             Order::Join(joining) => {

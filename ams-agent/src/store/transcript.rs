@@ -15,8 +15,8 @@ use crate::util::fs::if_present;
 
 /// A few bytes can ask for much work, so so many are taken at a time, and within these limits.
 const PIECE: usize = 256;
-const MOST_BYTES: usize = 64 << 20;
-const MOST_TIME: Duration = Duration::from_secs(20);
+const MAX_BYTES: usize = 64 << 20;
+const MAX_TIME: Duration = Duration::from_secs(20);
 const LARGEST: (usize, usize) = (1000, 300);
 const CUT_OFF: &str = "[ams: the rest takes too long to lay out; `ams log --raw` has it]";
 const FRAME_BEGINS: &str = "\x1b[?2026h";
@@ -59,7 +59,7 @@ pub fn last_screen(evidence: &Evidence, size: (u16, u16)) -> io::Result<Vec<Stri
     terminal.feed(if own.is_none() { "\x1b[20h" } else { "" });
     for piece in String::from_utf8_lossy(&end)
         .split_inclusive(['\x1b', '\n'])
-        .take_while(|_| started.elapsed() < MOST_TIME / 100)
+        .take_while(|_| started.elapsed() < MAX_TIME / 100)
     {
         terminal.feed(piece);
     }
@@ -190,7 +190,7 @@ impl Transcript {
     }
 
     fn is_cut_off(&self) -> bool {
-        self.spent.0 > MOST_BYTES || self.spent.1 > MOST_TIME
+        self.spent.0 > MAX_BYTES || self.spent.1 > MAX_TIME
     }
 }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use derive_more::Display;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-const MOST_CHARACTERS: usize = 200;
+const MAX_CHARACTERS: usize = 200;
 
 /// One line.
 #[derive(Clone, Debug, DeserializeFromStr, Display, Eq, PartialEq, SerializeDisplay)]
@@ -16,11 +16,11 @@ impl FromStr for Title {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let fits = (1..=MOST_CHARACTERS).contains(&text.chars().count());
+        let fits = (1..=MAX_CHARACTERS).contains(&text.chars().count());
         match fits && !text.contains(char::is_control) {
             true => Ok(Self(text.to_owned())),
             false => Err(format!(
-                "a title is one line of 1 to {MOST_CHARACTERS} characters"
+                "a title is one line of 1 to {MAX_CHARACTERS} characters"
             )),
         }
     }

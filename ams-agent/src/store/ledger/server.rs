@@ -19,7 +19,7 @@ use crate::postgres::{self, Url};
 use crate::types::secret::Secret;
 
 /// The longest wait for any one answer, a new connection included.
-const ANSWER_WAIT: Duration = Duration::from_secs(20);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 /// The number of the advisory lock spells "ams". The time-out keeps a host that freezes inside a
 /// transaction from holding up the others.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
@@ -70,11 +70,11 @@ async fn serve(
     let mut client = None;
     while let Some(job) = queue.recv().await {
         let answer =
-            tokio::time::timeout(ANSWER_WAIT, perform(&url, &mut client, &job, &listener)).await;
+            tokio::time::timeout(ANSWER_TIMEOUT, perform(&url, &mut client, &job, &listener)).await;
         let answer = answer.unwrap_or_else(|_| {
             client = None;
             Err(failure(format!(
-                "{} gave no answer in {ANSWER_WAIT:?}",
+                "{} gave no answer in {ANSWER_TIMEOUT:?}",
                 url.server()
             )))
         });
