@@ -216,3 +216,36 @@ fn a_tenant_gets_none_of_the_operators_settings_or_tools() {
         "{output}"
     );
 }
+
+#[test]
+fn a_tenant_gets_the_operators_mirror_and_no_token_in_a_registrys_path() {
+    const TOKEN: &str = "Zx81kQ0pLm42";
+    let lab = lab_with(Extra {
+        top: "network: {presets: ['npm:read', pypi]}",
+        ..Extra::default()
+    });
+    let npmrc = [
+        "registry=https://npm.test/mirror/",
+        "//npm.test/mirror/:_authToken=TOKEN",
+        "@a:registry=https://dl.test/TOKEN/",
+        "//dl.test/TOKEN/:_authToken=${A}",
+        "@b:registry=https://dl.test/${B}/TOKEN/",
+    ];
+    lab.write("home/.npmrc", npmrc.join("\n").replace("TOKEN", TOKEN));
+    lab.write(
+        "home/.config/pip/pip.conf",
+        format!(
+            "[global]\nindex-url = http://pypi.test/{TOKEN}/simple\ntrusted-host = pypi.test\n"
+        ),
+    );
+    assert_eq!(
+        served(&lab).output_of("cat ~/.npmrc ~/.config/pip/pip.conf"),
+        "registry=https://npm.test/mirror/\n[global]\ntrusted-host=pypi.test\n"
+    );
+    let show = |options: &str| lab.ams("policy show").words(options).run().ok();
+    show("").prints(TOKEN);
+    show("--tenant acme")
+        .prints("dl.test")
+        .says("a token in its path")
+        .never(TOKEN);
+}

@@ -278,3 +278,17 @@ fn a_variable_in_a_registry_path_stays_unexpanded() {
         "https://npm.test/t/hunter2/tiny --preset npm:read"
     ));
 }
+
+#[test]
+fn a_token_that_is_only_named_comes_in_and_a_fallback_value_does_not() {
+    let lab = Lab::new();
+    lab.write(
+        "home/.npmrc",
+        "registry=https://npm.test/\n//npm.test/:_authToken=${A}\n//dl.test/:_authToken=${B:-hunter2}\n",
+    );
+    lab.attempt("--preset npm", "cat ~/.npmrc")
+        .run()
+        .ok()
+        .prints("//npm.test/:_authToken=${A}\n")
+        .never("hunter2");
+}

@@ -35,6 +35,7 @@ impl<'a> Machine<'a> {
             checkout: self.checkout,
             state: self.state,
             offline: self.options.offline,
+            is_for_tenant: self.options.tenant.is_some(),
             proxy,
             found: Followed::default(),
         }
@@ -64,7 +65,7 @@ impl Environment for Machine<'_> {
     }
 
     fn ssh_alias(&self, remote: &Remote) -> Option<SshAlias> {
-        // A tenant's attempt gets nothing from the operator's home.
+        // The operator's ssh settings are not a tenant's.
         let remote = Some(remote).filter(|_| self.options.tenant.is_none())?;
         ssh::alias(&mut self.search(None), remote)
     }

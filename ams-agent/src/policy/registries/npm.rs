@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 use super::search::{Search, public_url};
 use crate::policy::caller::{absolute_path_in, config_home, in_home, variable};
+use crate::policy::schema::VariableName;
+use crate::util::credentials::has_token_in_path;
 
 pub const FIX: &str = "install npm, or set `registry` in ~/.npmrc";
 
@@ -41,8 +43,7 @@ pub fn follow(search: &mut Search) {
         let kept = match *key {
             _ if *key == "registry" || key.ends_with(":registry") => registry(search, value),
             "cafile" => search.certificate(value).map(str::to_owned),
-            // A token that is only named can be one of the policy's secrets.
-            _ if key.ends_with(":_authToken") && is_reference(value) => Some(value.clone()),
+            _ if is_token_reference(search, key, value) => Some(value.clone()),
             _ => None,
         };
         npmrc.extend(kept.map(|value| format!("{key}={value}\n")));
@@ -79,7 +80,12 @@ fn registry(search: &mut Search, value: &str) -> Option<String> {
     let fixed = path.split("${").next()?.rsplit_once('/');
     let fixed = fixed.map_or("", |(directory, _)| directory);
     search.index(&format!("{origin}{fixed}/**/"))?;
-    Some(copy)
+    let (_, written) = copy
+        .rsplit("://")
+        .next()?
+        .split_once('/')
+        .unwrap_or_default();
+    search.may_copy_path(&url, written).then_some(copy)
 }
 
 fn setting(line: &str) -> Option<(&str, String)> {
@@ -96,8 +102,18 @@ fn urls(output: &str) -> Vec<String> {
     urls.map(String::from).collect()
 }
 
-fn is_reference(value: &str) -> bool {
-    value.starts_with("${") && value.find('}') == Some(value.len() - 1)
+/// A token that is only named can be one of the policy's secrets. pnpm's `${NAME:-TOKEN}` holds one.
+fn is_token_reference(search: &Search, key: &str, value: &str) -> bool {
+    let name = value
+        .strip_prefix("${")
+        .and_then(|rest| rest.strip_suffix('}'));
+    let (Some(registry), Some(name)) = (key.strip_suffix(":_authToken"), name) else {
+        return false;
+    };
+    let name = name.trim_end_matches(['?', ':', '-']);
+    // The key repeats the registry's path.
+    let is_withheld = search.is_for_tenant && has_token_in_path(&format!("https:{registry}"));
+    name.parse::<VariableName>().is_ok() && !is_withheld
 }
 
 /// Puts the caller's variables in place of `${NAME}`.

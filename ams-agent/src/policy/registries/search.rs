@@ -18,13 +18,17 @@ pub struct Search<'a> {
     pub state: &'a StateDir,
     /// Ask no registry for its download host.
     pub offline: bool,
+    /// A tenant gets the operator's mirrors, but no token.
+    pub is_for_tenant: bool,
     pub proxy: Option<&'a str>,
     pub found: Followed,
 }
 
 impl Search<'_> {
     pub fn notice(&mut self, text: String) {
-        self.found.notices.push(text);
+        if !self.found.notices.contains(&text) {
+            self.found.notices.push(text);
+        }
     }
 
     /// Empty if the file is missing, or if the repository could have written it.
@@ -51,17 +55,34 @@ impl Search<'_> {
         String::new()
     }
 
-    /// Allows an index, and returns its URL without credentials.
+    /// Allows an index, and returns its URL without a login, if the attempt may have it.
     pub fn index(&mut self, text: &str) -> Option<String> {
-        let url = public_url(text)?;
+        let mut url = public_url(text)?;
+        let may_copy = self.may_copy_path(&url, url.path());
+        if !may_copy {
+            // A `:read` rule repeats the path, and events show their rules.
+            url.set_path("/");
+        }
         if !self.found.indexes.contains(&url) {
             self.found.indexes.push(url.clone());
-            if has_token_in_path(url.as_str()) {
-                let host = url.host_str().unwrap_or_default();
-                self.notice(format!("your registry at {host} seems to have a token in its path, which the preset lets the attempt read"));
-            }
         }
-        Some(url.into())
+        may_copy.then(|| url.into())
+    }
+
+    /// Whether the attempt may know this `path` of a registry. Warns if it seems to hold a token.
+    pub fn may_copy_path(&mut self, registry: &Url, path: &str) -> bool {
+        let host = registry.host_str().unwrap_or_default();
+        if !has_token_in_path(&format!("https://{host}/{path}")) {
+            return true;
+        }
+        let effect = match self.is_for_tenant {
+            true => "so a tenant's client is not given its URL",
+            false => "which the preset lets the attempt read",
+        };
+        self.notice(format!(
+            "your registry at {host} seems to have a token in its path, {effect}"
+        ));
+        !self.is_for_tenant
     }
 
     /// Makes a certificate bundle readable, and returns its path.
