@@ -292,3 +292,19 @@ fn a_token_that_is_only_named_comes_in_and_a_fallback_value_does_not() {
         .prints("//npm.test/:_authToken=${A}\n")
         .never("hunter2");
 }
+
+#[test]
+fn settings_are_read_as_their_clients_read_them_and_a_pipe_is_not_waited_for() {
+    let lab = Lab::new();
+    lab.write(
+        PIP_CONF,
+        "[global]\n  timeout=60\n  Index_URL=http://pypi.test/simple\n",
+    );
+    lab.write("home/.yarnrc", "\"registry\" \"https://dl.test\"\n");
+    lab.sh("mkfifo ~/.npmrc").run().ok();
+    lab.set_env("NPM_CONFIG_REGISTRY", "https://npm.test/");
+    let rules = rules(&lab, "--preset npm --preset pypi");
+    for rule in ["allow dl.test", "allow npm.test", "allow pypi.test"] {
+        assert!(rules.contains(&rule.to_owned()), "{rules:?}");
+    }
+}

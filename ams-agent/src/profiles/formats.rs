@@ -51,7 +51,7 @@ pub fn merge(table: &mut Table, over: Table) {
 
 /// The common ground of npm's, pip's, Go's and Java's files, which no one parser covers. Values stay
 /// as they are written. In a section, a line that is indented further continues the one above.
-fn read_lines(text: &str, separator: char) -> Table {
+pub fn read_lines(text: &str, separator: char) -> Table {
     let (mut table, mut section, mut last) = (Table::new(), None, String::new());
     let mut last_depth = 0;
     for line in text

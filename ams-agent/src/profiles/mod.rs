@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-pub use self::formats::{Format, Table, merge};
+pub use self::formats::{Format, Table, merge, read_lines};
 pub use self::pattern::{ends_with, expand, matches};
 pub use self::settings::Settings;
 use crate::util::credentials::holds_credential;

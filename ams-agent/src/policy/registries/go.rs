@@ -2,17 +2,14 @@
 
 use super::search::Search;
 use crate::policy::caller::{config_home, variable};
+use crate::profiles::read_lines;
 
 pub fn follow(search: &mut Search) {
     let text = search.read(config_home().map(|home| home.join("go/env")));
+    let written = read_lines(&text, '=');
     let setting = |name: &str| {
-        let written = || {
-            text.lines()
-                .rev()
-                .find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
-        };
         variable(name)
-            .or_else(|| written().map(str::to_owned))
+            .or_else(|| Some(written.get(name)?.as_str()?.to_owned()))
             .unwrap_or_default()
     };
     // The database is written `NAME+KEY URL`.

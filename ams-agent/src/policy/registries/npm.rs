@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::search::{Search, public_url};
 use crate::policy::caller::{absolute_path_in, config_home, in_home, variable};
 use crate::policy::schema::VariableName;
+use crate::profiles::read_lines;
 use crate::util::credentials::has_token_in_path;
 
 pub const FIX: &str = "install npm, or set `registry` in ~/.npmrc";
@@ -20,12 +21,10 @@ pub fn follow(search: &mut Search) {
         .filter(|_| callers_own)
         .or_else(|| in_home(".npmrc"));
     let pnpms = |name| config_home().map(|home| home.join("pnpm").join(name));
-    let text = [pnpms("rc"), npmrc]
-        .map(|path| search.read(path))
-        .join("\n");
-    let mut settings: BTreeMap<_, _> = text.lines().filter_map(setting).collect();
+    let mut settings = read_npmrc(search, pnpms("rc"));
+    settings.extend(read_npmrc(search, npmrc));
     let exported = variable("NPM_CONFIG_REGISTRY").filter(|_| callers_own);
-    settings.extend(exported.map(|url| ("registry", url)));
+    settings.extend(exported.map(|url| ("registry".to_owned(), url)));
     let mut ask = |client| {
         search
             .ask(&[client, "config", "get", "registry"], "", urls)?
@@ -33,15 +32,15 @@ pub fn follow(search: &mut Search) {
     };
     if !settings.contains_key("registry") {
         let default = ask("npm").or_else(|| ask("pnpm"));
-        settings.extend(default.map(|url| ("registry", url)));
+        settings.extend(default.map(|url| ("registry".to_owned(), url)));
     }
     // Yarn has a default of its own, which its lock files name whatever an npmrc says.
     ask("yarn").map(|url| search.index(&url));
 
     let mut npmrc = String::new();
     for (key, value) in &settings {
-        let kept = match *key {
-            _ if *key == "registry" || key.ends_with(":registry") => registry(search, value),
+        let kept = match key.as_str() {
+            _ if key == "registry" || key.ends_with(":registry") => registry(search, value),
             "cafile" => search.certificate(value).map(str::to_owned),
             _ if is_token_reference(search, key, value) => Some(value.clone()),
             _ => None,
@@ -88,13 +87,14 @@ fn registry(search: &mut Search, value: &str) -> Option<String> {
     search.may_copy_path(&url, written).then_some(copy)
 }
 
-fn setting(line: &str) -> Option<(&str, String)> {
-    let (key, value) = line
-        .split_once('=')
-        .filter(|_| !line.trim_start().starts_with(['#', ';']))?;
-    let value = value.split(" ;").next()?.split(" #").next()?;
-    let value = value.trim().trim_matches(['"', '\'']);
-    Some((key.trim(), value.to_owned()))
+/// The values come without their quotes and comments.
+fn read_npmrc(search: &mut Search, path: Option<PathBuf>) -> BTreeMap<String, String> {
+    let plain = |(key, value): (String, Value)| {
+        let value = value.as_str()?.split(" ;").next()?.split(" #").next()?;
+        Some((key, value.trim().trim_matches(['"', '\'']).to_owned()))
+    };
+    let written = read_lines(&search.read(path), '=');
+    written.into_iter().filter_map(plain).collect()
 }
 
 fn urls(output: &str) -> Vec<String> {
@@ -137,23 +137,16 @@ fn follow_pnpm(search: &mut Search, config: Option<PathBuf>, auth: Option<PathBu
             .chain(config["registry"].as_str())
             .map(str::to_owned),
     );
-    let auth = search.read(auth);
-    let listed = auth
-        .lines()
-        .filter_map(setting)
-        .filter(|(key, _)| key.ends_with("registry"));
-    urls.extend(
-        listed
-            .map(|(_, url)| url)
-            .chain(variable("PNPM_CONFIG_REGISTRY")),
-    );
+    let mut listed = read_npmrc(search, auth);
+    listed.retain(|key, _| key.ends_with("registry"));
+    urls.extend(listed.into_values().chain(variable("PNPM_CONFIG_REGISTRY")));
     urls.iter().for_each(|url| drop(registry(search, url)));
 }
 
 fn follow_yarn(search: &mut Search) {
-    let classic = search.read(in_home(".yarnrc"));
-    let registry = classic.lines().find_map(|l| l.strip_prefix("registry "));
-    if let Some(url) = registry.and_then(|url| search.index(url.trim().trim_matches('"'))) {
+    let classic = read_lines(&search.read(in_home(".yarnrc")), ' ');
+    let registry = classic.get("registry").and_then(Value::as_str);
+    if let Some(url) = registry.and_then(|url| search.index(url.trim_matches('"'))) {
         search.home_file(".yarnrc", format!("registry \"{url}\"\n"));
     }
     let Ok(own @ Value::Object(_)) = serde_saphyr::from_str(&search.read(in_home(".yarnrc.yml")))

@@ -11,6 +11,7 @@ use url::Url;
 use super::learn::{Page, fetch};
 use super::search::{Search, public_url};
 use crate::policy::caller::{absolute_path_in, config_home, in_home, variable};
+use crate::profiles::read_lines;
 
 const PIP_KEYS: [&str; 4] = ["index-url", "extra-index-url", "trusted-host", "cert"];
 const UV_HELP: [&str; 4] = ["uv", "help", "pip", "install"];
@@ -78,33 +79,23 @@ fn pip_settings(search: &mut Search) -> BTreeMap<String, String> {
         config_home().map(|home| home.join("pip/pip.conf")),
         absolute_path_in("PIP_CONFIG_FILE"),
     ];
-    let texts = files.map(|path| search.read(path));
+    let tables = files.map(|path| read_lines(&search.read(path), '='));
     let mut settings = BTreeMap::new();
-    for section in ["[global]", "[install]"] {
-        settings.extend(texts.iter().flat_map(|text| ini_section(text, section)));
+    for section in ["global", "install"] {
+        let sections = tables
+            .iter()
+            .filter_map(|table| table.get(section)?.as_object());
+        for (key, value) in sections.flatten() {
+            settings.extend(
+                value
+                    .as_str()
+                    .map(|value| (key.clone(), value.trim().to_owned())),
+            );
+        }
     }
     for key in PIP_KEYS {
         let name = format!("PIP_{}", key.to_uppercase().replace('-', "_"));
         settings.extend(variable(&name).map(|value| (key.to_owned(), value)));
-    }
-    settings
-}
-
-/// An indented line continues the value above it.
-fn ini_section(text: &str, section: &str) -> Vec<(String, String)> {
-    let lines = text.lines().skip_while(|line| line.trim() != section);
-    let mut settings = Vec::<(String, String)>::new();
-    for line in lines.skip(1).take_while(|line| !line.starts_with('[')) {
-        match (settings.last_mut(), line.split_once(['=', ':'])) {
-            _ if line.trim_start().starts_with(['#', ';']) => {}
-            (Some((_, value)), _) if line.starts_with([' ', '\t']) && !line.contains(" = ") => {
-                *value = format!("{value} {}", line.trim()).trim().to_owned();
-            }
-            (_, Some((key, value))) => {
-                settings.push((key.trim().replace('_', "-"), value.trim().to_owned()))
-            }
-            _ => {}
-        }
     }
     settings
 }

@@ -1,6 +1,5 @@
 //! One search for a client's registries: what it may read, and what it has found.
 
-use std::fs;
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -10,7 +9,7 @@ use crate::policy::{Checkout, Followed};
 use crate::store::layout::StateDir;
 use crate::types::settings::HomeFile;
 use crate::util::credentials::has_token_in_path;
-use crate::util::fs::if_present;
+use crate::util::small_files;
 use crate::util::text::{decode, is_garbled};
 
 pub struct Search<'a> {
@@ -31,13 +30,13 @@ impl Search<'_> {
         }
     }
 
-    /// Empty if the file is missing, or if the repository could have written it.
+    /// Empty if there is no regular file, or if the repository could have written it.
     pub fn read(&mut self, path: Option<PathBuf>) -> String {
         let Some(path) = path.filter(|path| !self.checkout.controls(path)) else {
             return String::new();
         };
         let name = path.display();
-        let bytes = if_present(fs::read(&path)).unwrap_or_else(|error| {
+        let bytes = small_files::read(&path).unwrap_or_else(|error| {
             self.notice(format!(
                 "{name} cannot be read, so it is not followed: {error}"
             ));
