@@ -81,3 +81,15 @@ fn an_attempt_cannot_plant_a_hook_for_the_caller_or_the_next_attempt() {
     }
     lab.attempt(PRESETS, READ_ALL).run().ok().never("hook");
 }
+
+#[test]
+fn a_login_in_an_exported_servers_url_comes_in_only_when_asked_for() {
+    let lab = Lab::new();
+    lab.set_env("ANTHROPIC_BASE_URL", "https://me:hunter2@api.test/v1");
+    let show = |options: &str| lab.attempt(options, "echo $ANTHROPIC_BASE_URL").run().ok();
+    show("--preset claude")
+        .prints("https://api.test/v1\n")
+        .says("without the login")
+        .never("hunter2");
+    show("--preset claude --env ANTHROPIC_BASE_URL").prints("https://me:hunter2@api.test/v1\n");
+}

@@ -240,13 +240,18 @@ impl Following<'_> {
             self.keyed = usual.map(|usual| usual.host.clone());
             return Ok(None);
         };
+        let public = without_logins(&endpoint);
         for variable in &server.endpoint {
-            match env.set.contains_key(variable) || is_exported(variable) {
-                true => drop(env.pass.insert(variable.clone())),
-                false => drop(
-                    env.set
-                        .insert(variable.clone(), without_logins(&endpoint).into_owned()),
-                ),
+            let may_pass = public == endpoint || env.pass.contains(variable);
+            if env.set.contains_key(variable) || is_exported(variable) && may_pass {
+                env.pass.insert(variable.clone());
+                continue;
+            }
+            env.set.insert(variable.clone(), public.to_string());
+            if is_exported(variable) {
+                self.followed.notices.push(format!(
+                    "{variable} is passed without the login in its URL: `--env {variable}` passes it whole"
+                ));
             }
         }
         self.go_to(&endpoint);
