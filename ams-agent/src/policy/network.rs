@@ -9,7 +9,7 @@ use super::file::Merged;
 use super::flags::Flags;
 use super::layers::Located;
 use super::mirrors::mirrors;
-use super::presets::{Invocation, conflicts};
+use super::presets::{Invocation, PresetName, conflicts};
 use super::schema::GitRemote;
 use super::{Context, Effect, Effective, Environment, PolicyError, Remote, Sourced};
 use crate::rules::{BrokeredSecret, Host, Reach, Requests, Rule, Target};
@@ -62,18 +62,18 @@ pub(super) fn add_rules(
         context,
         agent: effective.agent_in(command),
     };
-    let conflicts = conflicts(effective, &invocation);
-    for name in &names {
-        let (preset, conflict) = (
-            name.preset(),
-            conflicts.iter().find(|(loser, _)| loser == name),
-        );
+    let with_files = |name: &PresetName| (*name, invocation.files_of(*name, effective));
+    let presets = Vec::from_iter(names.iter().map(with_files));
+    let conflicts = conflicts(&presets, effective, &invocation);
+    for (name, own_files) in &presets {
+        let preset = name.preset();
+        let conflict = conflicts.iter().find(|(loser, _)| loser == name);
         let absent = files.as_ref().is_some_and(|all| !preset.is_used_by(all));
         if !absent || preset.manifests.is_empty() || flagged.contains(name) {
             preset.apply(
                 *name,
                 effective,
-                &invocation,
+                own_files,
                 conflict.map(|(_, why)| why.clone()),
                 environment,
             );

@@ -6,7 +6,6 @@ use super::agent_files::AgentFiles;
 use super::catalog::PresetName;
 use super::following::Followed;
 use super::home_file::Json;
-use super::invocation::Invocation;
 use super::labels::Label;
 use super::preset::{Connectors, Preset, PresetHost, PresetRegistry, ReadRule};
 use super::set_up::SetUp;
@@ -24,15 +23,14 @@ impl Preset {
         &'static self,
         name: PresetName,
         effective: &mut Effective,
-        invocation: &Invocation,
+        files: &AgentFiles,
         conflict: Option<String>,
         environment: &dyn Environment,
     ) {
         effective.presets.insert(name);
-        let files = invocation.files_of(name, effective);
-        let mut set_up = self.set_up.find(&files);
+        let mut set_up = self.set_up.find(files);
         let mut followed = conflict
-            .map_or_else(|| self.follow_servers(&files, effective), Err)
+            .map_or_else(|| self.follow_servers(files, effective), Err)
             .unwrap_or_else(|why| {
                 // Its usual server is not where the caller's key and prompts go.
                 set_up
@@ -71,10 +69,10 @@ impl Preset {
         if let Some(connectors) = &self.connectors {
             // A variable may hold one too.
             let is_passed = |name: &String| caller::variable(name).is_some();
-            let has_login = self.has_login(&files) || self.pass.iter().any(is_passed);
+            let has_login = self.has_login(files) || self.pass.iter().any(is_passed);
             connectors.close(name, needs_login && has_login, &mut followed, effective);
         }
-        self.add_files(name, needs_login, &files, followed, &mut set_up, effective);
+        self.add_files(name, needs_login, files, followed, &mut set_up, effective);
         effective.set_ups.insert(name, set_up);
     }
 

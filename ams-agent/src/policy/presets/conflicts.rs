@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::agent_files::AgentFiles;
 use super::catalog::PresetName;
 use super::invocation::Invocation;
 use super::sources::{Server, Sources};
@@ -16,17 +17,17 @@ enum Goes {
 }
 
 /// The agents of the policy that must open nothing, each with why. One that the command names stays.
-pub fn conflicts(effective: &Effective, invocation: &Invocation) -> Vec<(PresetName, String)> {
+pub fn conflicts(
+    presets: &[(PresetName, AgentFiles)],
+    effective: &Effective,
+    invocation: &Invocation,
+) -> Vec<(PresetName, String)> {
     let mut found = Vec::new();
-    if effective.presets.len() < 2 {
+    let agents = presets.iter().filter(|(name, _)| name.preset().agent);
+    if agents.clone().count() < 2 {
         return found;
     }
-    let all = Vec::from_iter(
-        effective
-            .presets
-            .iter()
-            .map(|name| (*name, claims(*name, effective, invocation))),
-    );
+    let all = Vec::from_iter(agents.map(|(name, files)| (*name, claims(*name, files, effective))));
     for (name, own) in all
         .iter()
         .filter(|(name, _)| invocation.arguments_of(*name).is_none())
@@ -45,14 +46,9 @@ pub fn conflicts(effective: &Effective, invocation: &Invocation) -> Vec<(PresetN
     found
 }
 
-fn claims(
-    name: PresetName,
-    effective: &Effective,
-    invocation: &Invocation,
-) -> BTreeMap<String, Goes> {
+fn claims(name: PresetName, files: &AgentFiles, effective: &Effective) -> BTreeMap<String, Goes> {
     let preset = name.preset();
-    let files = invocation.files_of(name, effective);
-    let sources = Sources::read(&preset.credentials.sources, &files, false);
+    let sources = Sources::read(&preset.credentials.sources, files, false);
     let goes = |server: &Server| {
         // The operator has said where all of them go.
         if server

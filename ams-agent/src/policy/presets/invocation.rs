@@ -21,7 +21,8 @@ impl Invocation<'_> {
             .map(|(_, arguments)| &**arguments)
     }
 
-    pub(super) fn files_of(&self, name: PresetName, effective: &Effective) -> AgentFiles<'_> {
+    /// The result caches what it reads, so make one for each preset and share it.
+    pub fn files_of(&self, name: PresetName, effective: &Effective) -> AgentFiles<'_> {
         let preset = name.preset();
         let mut files = AgentFiles::new(
             &preset.moved,
