@@ -358,6 +358,20 @@ fn every_preset_is_read_once() {
 }
 
 #[test]
+fn an_own_preset_is_kept_once_until_its_file_changes() {
+    let directory = tempfile::tempdir().unwrap();
+    let policy = directory.path().join("policy.yaml");
+    let presets = Policy::presets_beside(&policy);
+    std::fs::create_dir(&presets).unwrap();
+    let read = |text: &str| {
+        std::fs::write(presets.join("ours.yaml"), text).unwrap();
+        Presets::beside(&policy).named("ours").unwrap().preset()
+    };
+    assert!(std::ptr::eq(read("description: a"), read("description: a")));
+    assert_eq!(read("description: b").description, "b");
+}
+
+#[test]
 fn an_agent_has_no_read_form() {
     for agent in ["claude", "codex", "gemini", "opencode", "aider"] {
         let known = Presets::default();

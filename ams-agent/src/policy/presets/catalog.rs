@@ -3,13 +3,14 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use super::preset::Preset;
 use crate::policy::error::{Faults, PolicyError, choices};
 use crate::policy::{Risk, layers, tree};
 use crate::util::fs::entries;
 use crate::util::small_files;
+use crate::util::sync::lock;
 use crate::util::text::{decode, some_of};
 
 /// Beside a policy file.
@@ -45,6 +46,26 @@ fn parse(text: &str, file: Option<&Path>) -> Result<Preset, PolicyError> {
         Some(preset) if !faults.has_errors() => Ok(preset),
         _ => Err(faults.refusal(file)),
     }
+}
+
+/// Like a built-in preset, an operator's lasts as long as the process. A server reads its policy for
+/// every attempt, so each text is kept only once.
+fn intern(name: &str, text: &str, path: &Path) -> Result<&'static File, PolicyError> {
+    static OWN: Mutex<Vec<&File>> = Mutex::new(Vec::new());
+    let mut own = lock(&OWN);
+    if let Some(file) = own
+        .iter()
+        .find(|file| file.name == name && file.text == text)
+    {
+        return Ok(file);
+    }
+    let file: &File = Box::leak(Box::new(File {
+        parsed: parse(text, Some(path))?.into(),
+        name: name.to_owned().leak(),
+        text: text.to_owned().leak(),
+    }));
+    own.push(file);
+    Ok(file)
 }
 
 /// Those that one policy can name. The default has only the built-in ones.
@@ -99,13 +120,7 @@ impl Presets {
         }
         let bytes = small_files::read(path).map_err(|error| format!("{file}: {error}"))?;
         let bytes = bytes.ok_or_else(|| format!("{file} is no file"))?;
-        let preset = parse(&decode(&bytes), Some(path)).map_err(|error| error.to_string())?;
-        // Like a built-in one, it lasts as long as the process, which reads few policies.
-        let file = Box::leak(Box::new(File {
-            name: name.to_owned().leak(),
-            text: "",
-            parsed: preset.into(),
-        }));
+        let file = intern(name, &decode(&bytes), path).map_err(|error| error.to_string())?;
         self.own.push(PresetName::of(file));
         Ok(())
     }
