@@ -118,6 +118,19 @@ fn events_stream_while_the_attempt_runs_and_end_when_it_is_stopped() {
 }
 
 #[test]
+fn unsaved_work_does_not_pass_for_an_empty_patch() {
+    let lab = lab_with(Extra::default());
+    let _server = start(&lab);
+    let beta = beta(&lab);
+    let attempt = beta.hold_between("echo new > new", "true");
+    lab.sh("mv ../srv/blog.git ../srv/moved.git").run().ok();
+    beta.release(&attempt);
+    assert_eq!(beta.final_record(&attempt)["unsaved"], true);
+    beta.get(&format!("{attempt}/diff"))
+        .refused(409, "not_finished");
+}
+
+#[test]
 fn an_artifact_is_a_plain_file_of_the_attempts_own() {
     let lab = lab_with(Extra::default());
     let secret = lab.write("srv/private/note", "not for tenants");

@@ -81,10 +81,18 @@ pub async fn diff(attempt: OwnAttempt) -> Result<Response> {
         let problem = "the patch is written when the attempt ends: wait for that, or stop it";
         return Err(Code::NotFinished.because(problem));
     }
-    match File::open(attempt.evidence()?.patch()) {
-        Err(_) if attempt.record.branch.is_none() => Ok(labelled(PATCH, Body::empty())),
-        patch => (patch.and_then(|patch| send(PATCH, patch)))
-            .map_err(|error| Code::Internal.logged("the patch cannot be read", error)),
+    if attempt.record.unsaved {
+        let problem = "the patch is written when the work is saved: ask the operator";
+        return Err(Code::NotFinished.because(problem));
+    }
+    let sent = File::open(attempt.evidence()?.patch()).and_then(|patch| send(PATCH, patch));
+    match sent {
+        Err(error)
+            if error.kind() == io::ErrorKind::NotFound && attempt.record.branch.is_none() =>
+        {
+            Ok(labelled(PATCH, Body::empty()))
+        }
+        sent => sent.map_err(|error| Code::Internal.logged("the patch cannot be read", error)),
     }
 }
 
