@@ -52,16 +52,16 @@ impl Connection {
 
     pub async fn serve(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
         match tls {
-            None => self.converse(stream).await,
+            None => self.serve_stream(stream).await,
             Some(tls) => {
                 if let Ok(Ok(stream)) = timeout(HEAD_WITHIN, tls.accept(stream)).await {
-                    self.converse(stream).await;
+                    self.serve_stream(stream).await;
                 }
             }
         }
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+    async fn serve_stream(&self, stream: impl AsyncRead + AsyncWrite + Unpin) {
         let (mut input, mut output) = tokio::io::split(stream);
         let muted = Muted {
             output: &mut output,

@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout};
 
 use super::error::Code;
 use super::service::Service;
-use super::supervisor::log_said;
+use super::supervisor::log_line;
 use crate::store::lock::orphans;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
@@ -16,7 +16,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(60);
 /// How long evidence is kept is the operator's choice, made with `ams gc`.
 const KEEP_EVIDENCE: &str = "--older-than=100years";
 
-pub async fn tend(service: Arc<Service>) {
+pub async fn run(service: Arc<Service>) {
     let mut tried = (Vec::new(), Instant::now());
     loop {
         let state = service.state.clone();
@@ -29,7 +29,7 @@ pub async fn tend(service: Arc<Service>) {
             collect(&service).await;
             tried = (found, Instant::now());
         }
-        let _ = timeout(LOOK_EVERY, service.untidy.notified()).await;
+        let _ = timeout(LOOK_EVERY, service.wake_janitor.notified()).await;
     }
 }
 
@@ -38,7 +38,7 @@ async fn collect(service: &Service) {
     match service.ams("gc").arg(KEEP_EVIDENCE).output().await {
         Ok(said) => [said.stdout, said.stderr]
             .iter()
-            .for_each(|text| String::from_utf8_lossy(text).lines().for_each(log_said)),
+            .for_each(|text| String::from_utf8_lossy(text).lines().for_each(log_line)),
         Err(error) => tracing::error!(%error, "`ams gc` cannot be started"),
     }
 }

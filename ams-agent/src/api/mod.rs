@@ -74,8 +74,8 @@ impl Api {
         observe::start_logging()?;
         let service = Arc::new(Service::open(self.policy, self.current)?);
         block_on(async {
-            heed_orders(service.clone(), lifeline).context("cannot watch for signals")?;
-            tokio::spawn(janitor::tend(service.clone()));
+            handle_signals(service.clone(), lifeline).context("cannot watch for signals")?;
+            tokio::spawn(janitor::run(service.clone()));
             let router = routes::router(service.clone());
             self.listener.serve(router, &service).await
         })?
@@ -83,7 +83,7 @@ impl Api {
 }
 
 /// A line on the `lifeline` is what root has read for a reload.
-fn heed_orders(service: Arc<Service>, lifeline: Option<UnixStream>) -> Result<()> {
+fn handle_signals(service: Arc<Service>, lifeline: Option<UnixStream>) -> Result<()> {
     let (mut terminate, mut interrupt, mut hangup) = (
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,

@@ -39,14 +39,14 @@ pub fn apply(service: &Service, reading: Reading) {
     match reading.map_err(|why| anyhow!(why)).and_then(next) {
         Ok(current) => {
             *lock(&service.current) = Arc::new(current);
-            service.look_at_policy();
+            service.check_policy();
             tracing::info!("reloaded");
         }
         Err(error) => {
-            lock(&service.last_sound).1 = true;
+            lock(&service.last_valid).reload_failed_since = true;
             tracing::error!(
                 cause = format!("{error:#}"),
-                "not reloaded: the old policy, tokens and certificate stay"
+                "not reloaded: the old tenants, tokens and certificate stay"
             );
         }
     }

@@ -35,19 +35,32 @@ pub struct Current {
     pub tls: Option<TlsAcceptor>,
 }
 
+/// The policy's text when it was last valid.
+pub struct LastValid {
+    text: String,
+    pub reload_failed_since: bool,
+}
+
+impl LastValid {
+    fn new(text: String) -> Self {
+        Self {
+            text,
+            reload_failed_since: false,
+        }
+    }
+}
+
 pub struct Service {
     /// As they were at the start. Its tenants and its certificate are in `current`.
     pub settings: settings::Server,
     pub current: Mutex<Arc<Current>>,
-    /// The policy's text when it was last sound, and whether a reload has failed since.
-    pub last_sound: Mutex<(String, bool)>,
+    pub last_valid: Mutex<LastValid>,
     pub state: StateDir,
     pub ledger_url: Option<SecretSource>,
     pub metrics: Metrics,
     /// Cancelled when the server begins to shut down.
     pub closing: CancellationToken,
-    /// Wakes the janitor.
-    pub untidy: Notify,
+    pub wake_janitor: Notify,
     /// One for each attempt: the host agent serves no more of one user.
     pub slots: Arc<Semaphore>,
     /// For the other servers.
@@ -99,11 +112,11 @@ impl Service {
             policy: policy.source,
             metrics: Metrics::new(),
             closing: CancellationToken::new(),
-            untidy: Notify::new(),
+            wake_janitor: Notify::new(),
             peers: OnceCell::new(),
             slots: Arc::new(Semaphore::new(MAX_PER_USER)),
             current: Arc::new(current).into(),
-            last_sound: (policy.text, false).into(),
+            last_valid: LastValid::new(policy.text).into(),
             state,
             program,
         })
@@ -113,17 +126,18 @@ impl Service {
         lock(&self.current).clone()
     }
 
-    /// It blocks. An attempt reads the file anew, but once a reload has refused that, it gets this text of the last sound one.
-    pub fn look_at_policy(&self) -> Option<String> {
+    /// Reads the policy, and blocks. Returns the text for an attempt to use instead of the file, if
+    /// that is invalid and a reload has refused it.
+    pub fn check_policy(&self) -> Option<String> {
         let loaded = Policy::load(self.policy.as_deref())
             .and_then(|policy| policy.validate().map(|_| policy.text));
-        let mut last = lock(&self.last_sound);
+        let mut last = lock(&self.last_valid);
         match loaded {
             Ok(text) => {
-                *last = (text, false);
+                *last = LastValid::new(text);
                 None
             }
-            Err(_) => last.1.then(|| last.0.clone()),
+            Err(_) => last.reload_failed_since.then(|| last.text.clone()),
         }
     }
 
@@ -131,7 +145,7 @@ impl Service {
     pub fn policy_options(&self, tenant: &str) -> Options {
         Options {
             policy: self.policy.clone(),
-            text: self.look_at_policy(),
+            text: self.check_policy(),
             tenant: Some(tenant.to_owned()),
             ..Options::default()
         }

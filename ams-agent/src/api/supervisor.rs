@@ -73,7 +73,7 @@ async fn follow(
         };
         let _ = tell.send(answer);
     });
-    let _ = tokio::join!(sent, announced, each_line(stderr, log_said), child.wait());
+    let _ = tokio::join!(sent, announced, each_line(stderr, log_line), child.wait());
     drop(held);
     let Some(id) = minted else { return };
     service.metrics.running.dec();
@@ -84,12 +84,12 @@ async fn follow(
         }
         _ => {
             warn!("ended without a final record");
-            service.untidy.notify_one();
+            service.wake_janitor.notify_one();
         }
     }
 }
 
-pub fn log_said(line: &str) {
+pub fn log_line(line: &str) {
     warn!("{}", line.strip_prefix("ams: ").unwrap_or(line));
 }
 
