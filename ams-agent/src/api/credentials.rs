@@ -60,14 +60,11 @@ impl Credentials {
             let chain = CertificateDer::pem_slice_iter(chain)
                 .collect::<Result<_, _>>()
                 .context("server.tls_cert")?;
-            let config = server_config(
-                chain,
-                PrivateKeyDer::from_pem_slice(key).context("server.tls_key")?,
-            );
-            Ok(Arc::new(config.context(
+            let key = PrivateKeyDer::from_pem_slice(key).context("server.tls_key")?;
+            let config = server_config(chain, key).context(
                 "server.tls_cert and server.tls_key must be a certificate and its key, in PEM",
-            )?)
-            .into())
+            )?;
+            Ok(Arc::new(config).into())
         };
         self.tls.as_ref().map(accept).transpose()
     }

@@ -77,10 +77,8 @@ pub async fn execute(
             execution_path::check(&service, &tenant, directory.into()).await?;
         }
     }
-    let (plan, (own, name)) = (
-        Plan::from_stored(run.chain)?,
-        (service.clone(), tenant.name.clone()),
-    );
+    let plan = Plan::from_stored(run.chain)?;
+    let (own, name) = (service.clone(), tenant.name.clone());
     let mut spec = RunSpec {
         policy: blocking(move || Ok(own.policy_options(&name))).await?,
         title: plan.parsed_title()?,
@@ -94,27 +92,17 @@ pub async fn execute(
         }),
         ..RunSpec::default()
     };
-    for Object(Step {
-        name,
-        command,
-        stdin,
-    }) in asked.chain.unwrap_or(plan.chain)
-    {
-        spec.commands
-            .push(command.into_iter().map(Into::into).collect());
+    for Object(step) in asked.chain.unwrap_or(plan.chain) {
+        let Step { name, stdin, .. } = step;
+        let command = step.command.into_iter().map(Into::into);
+        spec.commands.push(command.collect());
         spec.steps.push(StepSpec { name, stdin });
     }
     spec.policy.base = run.base.filter(|_| !spec.here && spec.continues.is_none());
+    let repo = run.repo.unwrap_or_default();
     spec.repo = Some(match asked.execution_path {
         Some(path) => execution_path::check(&service, &tenant, path).await?,
-        None => {
-            repository(
-                &tenant,
-                &run.repo.unwrap_or_default(),
-                spec.policy.base.clone(),
-            )
-            .await?
-        }
+        None => repository(&tenant, &repo, spec.policy.base.clone()).await?,
     });
     let (id, exited) = supervisor::start(&service, &tenant, &spec).await?;
     if wait {

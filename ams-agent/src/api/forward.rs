@@ -110,20 +110,12 @@ pub async fn to_holder(
         format!("{}{target}", holder.trim_end_matches('/')),
     );
     for name in [header::AUTHORIZATION, header::ACCEPT] {
-        request = parts
-            .headers
-            .get(&name)
-            .into_iter()
-            .fold(request, |request, value| request.header(&name, value));
+        if let Some(value) = parts.headers.get(&name) {
+            request = request.header(name, value);
+        }
     }
-    let mut answer = http::Response::from(
-        request
-            .header(FORWARDED, "1")
-            .body(body)
-            .send()
-            .await
-            .map_err(silent)?,
-    );
+    let answer = request.header(FORWARDED, "1").body(body).send().await;
+    let mut answer = http::Response::from(answer.map_err(silent)?);
     for name in [header::CONNECTION, header::TRANSFER_ENCODING] {
         answer.headers_mut().remove(name);
     }

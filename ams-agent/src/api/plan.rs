@@ -65,13 +65,8 @@ impl Plan {
     }
 
     pub fn check(&self) -> Result<()> {
-        let is_name = |name: &str| {
-            !name.starts_with(|c: char| c.is_ascii_digit())
-                && !name.is_empty()
-                && name
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-        };
+        let form = Regex::new(VARIABLE);
+        let is_name = |name: &str| form.as_ref().is_ok_and(|form| form.is_match(name));
         check_chain(&self.chain)?;
         self.parsed_title()?;
         self.parsed_timeout()?;

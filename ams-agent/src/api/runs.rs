@@ -71,22 +71,13 @@ pub struct Shown {
 }
 
 impl Shown {
-    fn of(
-        Run {
-            id,
-            repo,
-            base,
-            chain,
-            created_at,
-            ..
-        }: Run,
-    ) -> Result<Self> {
+    fn of(run: Run) -> Result<Self> {
         Ok(Self {
-            run_id: id,
-            repo,
-            base,
-            created_at,
-            plan: Plan::from_stored(chain)?,
+            run_id: run.id,
+            repo: run.repo,
+            base: run.base,
+            created_at: run.created_at,
+            plan: Plan::from_stored(run.chain)?,
         })
     }
 }
@@ -121,13 +112,8 @@ pub async fn list(
         Ok(ledger.runs_of_tenant(&tenant.name, paging.after, paging.limit)?)
     });
     let (runs, has_more) = page.await?;
-    Ok(paging.counted_page(
-        &runs
-            .into_iter()
-            .map(Shown::of)
-            .collect::<Result<Vec<_>>>()?,
-        has_more,
-    ))
+    let runs: Result<Vec<_>> = runs.into_iter().map(Shown::of).collect();
+    Ok(paging.counted_page(&runs?, has_more))
 }
 
 pub async fn create(
@@ -136,19 +122,12 @@ pub async fn create(
     headers: HeaderMap,
     Object(new): Object<NewRun>,
 ) -> Result<(StatusCode, Json<Created>)> {
-    let NewRun {
-        repo,
-        base,
-        title,
-        env,
-        timeout,
-        chain,
-    } = new;
+    let NewRun { repo, base, .. } = new;
     let plan = Plan {
-        title,
-        env,
-        timeout,
-        chain,
+        title: new.title,
+        env: new.env,
+        timeout: new.timeout,
+        chain: new.chain,
     };
     plan.check()?;
     let path = repository(&tenant, &repo, base.clone()).await?;
@@ -185,12 +164,8 @@ pub async fn create(
             }
         }
     });
-    Ok((
-        StatusCode::CREATED,
-        Json(Created {
-            run_id: run_id.await?,
-        }),
-    ))
+    let run_id = run_id.await?;
+    Ok((StatusCode::CREATED, Json(Created { run_id })))
 }
 
 fn repeated(ledger: &Ledger, run: Run) -> Result<RunId> {
