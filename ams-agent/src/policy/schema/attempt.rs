@@ -49,7 +49,7 @@ pub struct Files {
     #[serde(deserialize_with = "paths", serialize_with = "show_paths")]
     #[schemars(with = "Vec<PathText>")]
     pub unix_sockets: Vec<PathBuf>,
-    /// Run even on a kernel where the host's unix sockets cannot be closed.
+    /// Without a mount namespace, open all unix sockets, including this machine's.
     #[schemars(with = "Option<bool>")]
     pub any_unix_socket: bool,
     /// Refuse to run where no mount namespace can be had.
