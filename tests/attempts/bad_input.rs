@@ -171,7 +171,7 @@ fn events_that_cannot_be_read_do_not_pass_for_none() {
         &lab,
         r#"cd "$AMS_STATE_DIR/artifacts/x/x-a1"; rm events.jsonl; mkdir events.jsonl"#,
     );
-    for command in ["log --json", "policy suggest"] {
+    for command in ["log --json", "policy suggest", "report"] {
         lab.ams(command).run().exits(2).says("events.jsonl");
     }
 }

@@ -23,7 +23,7 @@ use super::error::{ApiError, Code};
 use super::service::Service;
 
 /// For the TLS handshake, for a request's head, and between requests.
-const HEAD_WITHIN: Duration = Duration::from_secs(5);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_HEAD: usize = 32 << 10;
 /// Closing with input unread resets the connection, and the client would never see its refusal.
 const LINGER: Duration = Duration::from_secs(2);
@@ -54,7 +54,7 @@ impl Connection {
         match tls {
             None => self.serve_stream(stream).await,
             Some(tls) => {
-                if let Ok(Ok(stream)) = timeout(HEAD_WITHIN, tls.accept(stream)).await {
+                if let Ok(Ok(stream)) = timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
                     self.serve_stream(stream).await;
                 }
             }
@@ -92,7 +92,7 @@ impl Connection {
         let mut connection = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
-                .header_read_timeout(HEAD_WITHIN)
+                .header_read_timeout(HEAD_TIMEOUT)
                 .max_buf_size(MAX_HEAD)
                 .serve_connection(TokioIo::new(stream), route)
         );
@@ -113,7 +113,7 @@ impl Drop for Connection {
 
 fn explain(error: &hyper::Error) -> Option<ApiError> {
     if error.is_timeout() {
-        let problem = format!("send the request line and headers within {HEAD_WITHIN:?}");
+        let problem = format!("send the request line and headers within {HEAD_TIMEOUT:?}");
         Some(Code::RequestTimeout.because(problem))
     } else if error.is_parse_too_large() {
         let size = MAX_HEAD >> 10;

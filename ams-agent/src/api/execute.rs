@@ -24,7 +24,7 @@ use crate::types::id::AttemptId;
 use crate::types::record::Record;
 
 /// How long a caller who waits is kept for the record of an attempt whose supervisor was killed.
-const RECORD_WITHIN: Duration = Duration::from_secs(30);
+const RECORD_TIMEOUT: Duration = Duration::from_secs(30);
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize, JsonSchema, Serialize)]
@@ -114,7 +114,7 @@ pub async fn execute(
                     tokio::time::sleep(LOOK_AGAIN).await;
                 }
             };
-            tokio::time::timeout(RECORD_WITHIN, recorded).await
+            tokio::time::timeout(RECORD_TIMEOUT, recorded).await
         };
         service.closing.run_until_cancelled(ended).await;
     }

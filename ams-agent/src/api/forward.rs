@@ -20,7 +20,7 @@ use crate::types::id::AttemptId;
 
 /// A request that has it goes no further.
 const FORWARDED: HeaderName = HeaderName::from_static("ams-forwarded");
-const CONNECT_WITHIN: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn check_own_url(text: &str, allow_plain_http: bool) -> anyhow::Result<()> {
     let url = Url::parse(text)
@@ -97,7 +97,7 @@ pub async fn to_holder(
         crate::util::http::client()
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_WITHIN)
+            .connect_timeout(CONNECT_TIMEOUT)
             .pool_max_idle_per_host(0)
             .build()
     });

@@ -19,7 +19,7 @@ use super::error::{ApiError, Code, Result};
 
 /// A prompt may be one argument of a step, and the kernel allows that 128 KiB.
 const MAX_BODY: usize = 120 << 10;
-const BODY_WITHIN: Duration = Duration::from_secs(10);
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_PAGE: u32 = 100;
 const MAX_PAGE: u32 = 1000;
 
@@ -58,12 +58,12 @@ async fn read(body: axum::body::Body) -> Result<bytes::Bytes> {
     if body.size_hint().lower() > MAX_BODY as u64 {
         return Err(too_large());
     }
-    match tokio::time::timeout(BODY_WITHIN, Limited::new(body, MAX_BODY).collect()).await {
+    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY).collect()).await {
         Ok(Ok(whole)) => Ok(whole.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(_)) => Err(Code::MalformedRequest.because("the body is cut short or badly chunked")),
         Err(_) => Err(Code::RequestTimeout
-            .because(format_args!("send the whole body within {BODY_WITHIN:?}"))),
+            .because(format_args!("send the whole body within {BODY_TIMEOUT:?}"))),
     }
 }
 

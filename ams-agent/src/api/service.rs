@@ -27,7 +27,7 @@ use crate::util::fs::create_private;
 use crate::util::sync::lock;
 
 const LEDGER_CONNECTIONS: usize = 4;
-const LEDGER_WITHIN: Duration = Duration::from_secs(10);
+const LEDGER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What a reload replaces.
 pub struct Current {
@@ -158,7 +158,7 @@ impl Service {
         let ledger = &self.ledgers[self.turn.fetch_add(1, Ordering::Relaxed) % self.ledgers.len()];
         let span = tracing::Span::current();
         let ask = ledger.run(move |ledger| span.in_scope(|| work(ledger)));
-        let answer = tokio::time::timeout(LEDGER_WITHIN, ask).await;
+        let answer = tokio::time::timeout(LEDGER_TIMEOUT, ask).await;
         answer.map_err(|late| Code::Unavailable.logged("the ledger does not answer", late))?
     }
 

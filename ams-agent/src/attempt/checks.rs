@@ -7,7 +7,6 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::handle::Attempt;
-use super::start::gates_of;
 use crate::approvals::Grants;
 use crate::database::fork::Fork;
 use crate::database::{ForkContext, ForkFiles};
@@ -267,5 +266,24 @@ impl Checks {
             sandbox.remove()
         })?;
         Ok((ran.code, review))
+    }
+}
+
+pub fn gates_of(policy: &Effective) -> MergeGates {
+    let workspace = policy.workspace.clone();
+    MergeGates {
+        dependencies: workspace.brings_dependencies(),
+        copy: workspace.copy,
+        setup: workspace.setup,
+        validate: workspace.validate,
+        health: workspace.health,
+        schema: policy
+            .database
+            .as_ref()
+            .map(|database| database.schema_changes),
+        migrate: policy
+            .database
+            .as_ref()
+            .and_then(|database| database.migrate.clone()),
     }
 }

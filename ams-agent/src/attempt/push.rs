@@ -98,9 +98,12 @@ fn send(
                 .iter()
                 .filter_map(|manifest| manifest.pushed.as_ref())
                 .find(|earlier| earlier.branch == name);
-            let earlier = earlier
-                .map(|earlier| &*earlier.commit)
-                .filter(|commit| repository.has_commit(commit).unwrap_or(false));
+            let earlier = match earlier {
+                Some(Push { commit, .. }) if repository.has_commit(commit)? => {
+                    Some(commit.as_str())
+                }
+                _ => None,
+            };
             let commit =
                 target.squash_apart(&landing, earlier, options.message.or(title.as_deref()))?;
             if earlier == Some(&commit) {
@@ -114,8 +117,8 @@ fn send(
     };
     // The checks may have taken long, and an attempt in place may have run meanwhile.
     let origin = check_origin(repository.root(), attempt, checks.policy())?;
-    let shared = repository.merge_base(&landing.before, tip)?;
-    let unpushed = shared.map_or(Ok(0), |shared| repository.unpushed_commits(&shared))?;
+    let shared = landing.merge_base.as_deref();
+    let unpushed = shared.map_or(Ok(0), |shared| repository.unpushed_commits(shared))?;
     repository.push(&commit, name)?;
     gates.warn_of_unsigned(&commit, &landing.before);
     tell_what_went(&chain, unpushed, branch);

@@ -10,6 +10,7 @@ use tokio::task::spawn_blocking;
 
 use super::files::{LeftOut, hints};
 use super::finish::Finishing;
+use super::handle::Attempt;
 use super::parent::Parent;
 use super::result::ResultFile;
 use super::spec::{RunSpec, Started};
@@ -32,7 +33,7 @@ use crate::store::manifest::End;
 use crate::store::output::OutputLog;
 use crate::types::event::{Event, Verdict};
 use crate::types::id::AttemptId;
-use crate::types::record::Status;
+use crate::types::record::{Record, Status};
 use crate::types::settings::Provider;
 use crate::util::progress::with_progress;
 use crate::util::{failpoint, sys};
@@ -328,18 +329,10 @@ async fn end(
             _ = watcher.cancelled() => {}
         }
     }
-    let is_refused = |event: Event| {
-        event.verdict != Verdict::Allowed && !event.is_expected && !event.is_dropped()
+    let fails = match begun.spec.fail_on_refusal && exit.code == 0 {
+        true => had_refusal(&begun.attempt, &finished.record),
+        false => Ok(false),
     };
-    let fails = begun.spec.fail_on_refusal
-        && exit.code == 0
-        && (!finished.record.denied.is_empty()
-            || begun
-                .attempt
-                .state
-                .evidence(&begun.attempt.id)
-                .read_events()
-                .any(is_refused));
     let advise = move || {
         let hints = environment.map(|environment| hints(&begun, &environment));
         // They are only advice, and the command's own complaint stands without them.
@@ -365,7 +358,7 @@ async fn end(
     written?;
     Ok(if finished.record.unsaved {
         FAILED
-    } else if fails {
+    } else if fails? {
         log::warn!(
             "the command succeeded, but it wanted what no rule allows, so --fail-on-refusal ends with {REFUSED}"
         );
@@ -373,6 +366,15 @@ async fn end(
     } else {
         exit.code
     })
+}
+
+/// What `--permissive` let through counts too, and only the events have that.
+fn had_refusal(attempt: &Attempt, record: &Record) -> Result<bool> {
+    let is_refused = |event: &Event| {
+        event.verdict != Verdict::Allowed && !event.is_expected && !event.is_dropped()
+    };
+    let evidence = attempt.state.evidence(&attempt.id);
+    Ok(!record.denied.is_empty() || evidence.all_events()?.iter().any(is_refused))
 }
 
 async fn mark_running(begun: &Begun, confined: Confined) -> Result<()> {

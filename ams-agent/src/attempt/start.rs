@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::chain::{link_up, warn_of_new_conversation};
+use super::checks::gates_of;
 use super::finish::Finishing;
 use super::handle::Attempt;
 use super::parent::Parent;
@@ -20,7 +21,7 @@ use crate::sandbox::dirs::{Dirs, name_scratch};
 use crate::store::layout::StateDir;
 use crate::store::ledger::{Ledger, LedgerError, Mint, Quota, SharedLedger};
 use crate::store::lock;
-use crate::store::manifest::{End, Manifest, MergeGates, PolicyChoice, RepositoryPaths, Scratch};
+use crate::store::manifest::{End, Manifest, PolicyChoice, RepositoryPaths, Scratch};
 use crate::store::manifest_file::ManifestFile;
 use crate::types::id::{AttemptId, RunId};
 use crate::types::record::{Record, Status};
@@ -278,25 +279,6 @@ fn describe(record: Record, spec: &RunSpec, policy: &Effective, scratch: &Scratc
     manifest.gates = gates_of(policy);
     manifest.scratch = Some(scratch.clone());
     manifest
-}
-
-pub fn gates_of(policy: &Effective) -> MergeGates {
-    let workspace = policy.workspace.clone();
-    MergeGates {
-        dependencies: workspace.brings_dependencies(),
-        copy: workspace.copy,
-        setup: workspace.setup,
-        validate: workspace.validate,
-        health: workspace.health,
-        schema: policy
-            .database
-            .as_ref()
-            .map(|database| database.schema_changes),
-        migrate: policy
-            .database
-            .as_ref()
-            .and_then(|database| database.migrate.clone()),
-    }
 }
 
 fn make_dirs(

@@ -20,7 +20,7 @@ pub const MAX_MESSAGE: usize = 64 * 1024;
 /// So many map entries, or events, always fit in a message.
 pub const BATCH: usize = 900;
 /// How long to wait for a place in a listener's queue, or for sudo's enforcer to be called.
-pub const CONNECT_WITHIN: Duration = Duration::from_secs(10);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Each gets one [`Reply`], in order. `Hello` and `Reply::Refused` stay first in every version.
 #[derive(Debug, Deserialize, Serialize)]

@@ -1,7 +1,8 @@
 //! What a policy needs to know of a repository. All of it is untrusted.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
@@ -11,6 +12,7 @@ use super::options::Context;
 use super::remote::Remote;
 use crate::store::ledger::Asker;
 use crate::util::outside::Outside;
+use crate::util::small_files;
 use crate::workspace::{PushSettings, Repository};
 
 /// A work tree, a bare repository, or a plain directory.
@@ -167,7 +169,8 @@ fn main_of(repository: &Repository) -> Option<PathBuf> {
     if own.parent()? != common.join("worktrees") {
         return None;
     }
-    let back = own.join(fs::read_to_string(own.join("gitdir")).ok()?.trim_end());
+    let back = small_files::read(&own.join("gitdir")).ok()??;
+    let back = own.join(OsStr::from_bytes(back.trim_ascii_end()));
     if back.parent()?.canonicalize().ok()? != repository.root() {
         return None;
     }

@@ -46,7 +46,8 @@ impl Report {
         }: Sources,
     ) -> Result<Self> {
         let evidence = state.evidence(&record.attempt_id);
-        let events = Vec::from_iter(evidence.read_events().filter(|event| !event.is_expected));
+        let mut events = evidence.all_events()?;
+        events.retain(|event| !event.is_expected);
         let destinations = Destinations::of(
             &record,
             &events,

@@ -39,7 +39,7 @@ use crate::util::{failpoint, open_files};
 
 /// The supervisor ends a command at its limit, politely at first. The enforcer acts this much later.
 const ENFORCER_SLACK: Duration = GRACE.saturating_add(Duration::from_secs(1));
-const FLUSH_WITHIN: Duration = Duration::from_millis(200);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// All that can differ between two sandboxes under one policy.
 pub struct Contents<'a> {
@@ -328,7 +328,7 @@ impl<'a> Sandbox<'a> {
             failpoint::reached("admitted");
         }
         // So that ams's lines come before the command's, unless nobody reads them.
-        let _ = timeout(FLUSH_WITHIN, spawn_blocking(|| log::logger().flush())).await;
+        let _ = timeout(FLUSH_TIMEOUT, spawn_blocking(|| log::logger().flush())).await;
         let guest = GuestContext {
             init: &self.init,
             variables: &environment.variables,

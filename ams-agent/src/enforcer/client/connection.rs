@@ -24,7 +24,7 @@ use crate::enforcer::protocol::{
 };
 
 /// Longer than the enforcer waits for a cgroup to empty.
-const REPLY_WITHIN: Duration = Duration::from_secs(30);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 /// The replies to so many requests always fit in the socket, which the enforcer never waits on.
 const IN_FLIGHT: usize = 64;
 
@@ -151,7 +151,7 @@ impl Client {
             }
         };
         let exchange = shared.lost.run_until_cancelled(exchange);
-        match tokio::time::timeout(REPLY_WITHIN, exchange).await {
+        match tokio::time::timeout(REPLY_TIMEOUT, exchange).await {
             Ok(Some(Some(Received {
                 message: Reply::Refused(refusal),
                 ..

@@ -14,7 +14,7 @@ use rustix::thread::CapabilitySet;
 use tokio::runtime::{Handle, Runtime};
 
 use super::connection::Client;
-use crate::enforcer::protocol::{self, CONNECT_WITHIN, Call, EnforcerError, Token, new_socket};
+use crate::enforcer::protocol::{self, CONNECT_TIMEOUT, Call, EnforcerError, Token, new_socket};
 use crate::enforcer::root::is_surely_gone;
 use crate::enforcer::root::spawn::fork_own;
 use crate::util::outside::Outside;
@@ -23,8 +23,8 @@ use crate::util::runtime::runtime;
 
 const DEFAULT_SOCKET: &str = "/run/ams/ams.sock";
 /// How long an enforcer gets to end the attempt of a supervisor that has just died.
-const ENFORCER_ENDS_WITHIN: Duration = Duration::from_secs(5);
-const AGENT_RESTARTS_WITHIN: Duration = Duration::from_secs(5);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
+const RESTART_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(50);
 
 pub fn socket_path() -> PathBuf {
@@ -99,7 +99,7 @@ impl Link {
                 match enforcer.reclaim(token).await {
                     Err(error)
                         if matches!(error.downcast_ref(), Some(EnforcerError::Held))
-                            && start.elapsed() < ENFORCER_ENDS_WITHIN =>
+                            && start.elapsed() < EXIT_TIMEOUT =>
                     {
                         tokio::time::sleep(RETRY).await
                     }
@@ -170,11 +170,11 @@ fn can_enforce() -> bool {
 }
 
 fn wait_for_agent(path: &Path) -> Option<OwnedFd> {
-    let (shown, seconds) = (path.display(), AGENT_RESTARTS_WITHIN.as_secs());
+    let (shown, seconds) = (path.display(), RESTART_TIMEOUT.as_secs());
     log::info!("the host agent at {shown} does not answer; waiting up to {seconds}s for it");
     let started = Instant::now();
     let tries = std::iter::repeat_with(|| std::thread::sleep(RETRY));
-    let mut tries = tries.take_while(|()| started.elapsed() < AGENT_RESTARTS_WITHIN);
+    let mut tries = tries.take_while(|()| started.elapsed() < RESTART_TIMEOUT);
     tries.find_map(|()| connect_to(path).ok())
 }
 
@@ -184,7 +184,7 @@ fn connect_to(path: &Path) -> Result<OwnedFd> {
 
 fn connect(address: &SocketAddrUnix) -> Result<OwnedFd> {
     let socket = new_socket()?;
-    sockopt::set_socket_timeout(&socket, sockopt::Timeout::Send, Some(CONNECT_WITHIN))?;
+    sockopt::set_socket_timeout(&socket, sockopt::Timeout::Send, Some(CONNECT_TIMEOUT))?;
     net::connect(&socket, address)?;
     Ok(socket)
 }

@@ -15,7 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use crate::enforcer::protocol::{EnforcerError, Token};
 
 /// How long killed processes get to go. Only one stuck in the kernel takes longer.
-const EMPTY_WITHIN: Duration = Duration::from_secs(20);
+const EMPTYING_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Cgroup {
     pub path: PathBuf,
@@ -77,7 +77,7 @@ impl Cgroup {
                 return Ok(());
             }
             ensure!(
-                start.elapsed() < EMPTY_WITHIN,
+                start.elapsed() < EMPTYING_TIMEOUT,
                 "a killed process will not end"
             );
             self.kill()?;

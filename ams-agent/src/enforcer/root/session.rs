@@ -20,8 +20,8 @@ use crate::enforcer::protocol::{
 use crate::util::sys;
 
 /// How long a stranger may take over its first message, and stay without an attempt.
-const GREET_WITHIN: Duration = Duration::from_secs(5);
-const OPEN_WITHIN: Duration = Duration::from_secs(600);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(600);
 /// Events gather for so long after each batch, so that a busy attempt does not pay for a wake-up
 /// on every connect.
 const GATHER: Duration = Duration::from_millis(25);
@@ -109,9 +109,9 @@ impl Session<'_> {
         let mut fds = vec![PollFd::new(&self.socket, PollFlags::IN)];
         let Some(attempt) = &mut self.attempt else {
             let limit = if self.greeted {
-                OPEN_WITHIN
+                OPEN_TIMEOUT
             } else {
-                GREET_WITHIN
+                GREETING_TIMEOUT
             };
             return wait_for(&mut fds, (self.peer == Peer::Stranger).then_some(limit));
         };

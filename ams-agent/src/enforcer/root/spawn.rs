@@ -11,7 +11,7 @@ use rustix::net::{self, SocketAddrUnix, SocketFlags, sockopt};
 use rustix::process::{Pid, setsid};
 
 use super::session::{self, Peer};
-use crate::enforcer::protocol::{CONNECT_WITHIN, new_socket, socket_pair};
+use crate::enforcer::protocol::{CONNECT_TIMEOUT, new_socket, socket_pair};
 use crate::util::sys;
 
 pub(super) const NAME: &CStr = c"ams-enforcer";
@@ -54,7 +54,7 @@ pub fn answer_sudo(name: &str) -> Result<()> {
         &listener,
         &SocketAddrUnix::new_abstract_name(name.as_bytes())?,
     )?;
-    sockopt::set_socket_timeout(&listener, sockopt::Timeout::Recv, Some(CONNECT_WITHIN))?;
+    sockopt::set_socket_timeout(&listener, sockopt::Timeout::Recv, Some(CONNECT_TIMEOUT))?;
     net::listen(&listener, 8)?;
     // The child inherits the mask: sudo's terminal may hang up before it has left the session.
     SigSet::all().thread_block()?;

@@ -3,7 +3,7 @@
 //! request that is not simple, hyper takes over the connection.
 //!
 //! hyper could serve them all, but it copies every byte of a download in and out, which takes over
-//! twice the CPU time of `splice`. docs/reference/network.md has the figures.
+//! twice the CPU time of `splice`. docs/internals/benchmark.md has the figures.
 
 use std::io;
 use std::pin::pin;

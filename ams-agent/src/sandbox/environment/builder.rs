@@ -26,6 +26,8 @@ pub struct Builder<'a> {
     pub policy: &'a Effective,
     pub dirs: &'a Dirs,
     pub guard: &'a Guard,
+    /// The real paths of `files.read` and `files.write`.
+    pub listed: Vec<PathBuf>,
     pub layout: Layout,
     pub access: Access,
     pub home: Home,
@@ -51,13 +53,10 @@ impl Builder<'_> {
 
     /// Whether the policy itself gives the attempt the real `path`.
     pub fn is_listed(&self, path: &Path) -> bool {
-        let mut listed = self
-            .policy
-            .files
-            .read
-            .iter()
-            .chain(&self.policy.files.write);
-        listed.any(|listed| resolved(path).starts_with(resolved(listed)))
+        !self.listed.is_empty() && {
+            let path = resolved(path);
+            self.listed.iter().any(|listed| path.starts_with(listed))
+        }
     }
 
     /// Grants `path`, which has the same name in the scratch home if it lies in the caller's.

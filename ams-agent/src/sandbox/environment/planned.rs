@@ -19,6 +19,7 @@ use crate::sandbox::confine::access::{Access, Right};
 use crate::sandbox::dirs::Dirs;
 use crate::store::layout::StateDir;
 use crate::types::settings::{END_CHARACTERS, HomeFile, placeholder_end_of, placeholder_of};
+use crate::util::fs::resolved;
 
 pub struct Environment {
     pub access: Access,
@@ -45,10 +46,12 @@ impl Environment {
     ) -> Result<Self> {
         let guard = Guard::new(policy, state, dirs);
         let callers = variables::callers(policy);
+        let listed = policy.files.read.iter().chain(&policy.files.write);
         let mut builder = Builder {
             policy,
             dirs,
             guard: &guard,
+            listed: Vec::from_iter(listed.map(|path| resolved(path))),
             layout: Layout::new(dirs, has_view),
             access: Access::system(),
             home: Home::default(),

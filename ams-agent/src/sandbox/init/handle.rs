@@ -21,7 +21,7 @@ use crate::enforcer::protocol::socket_pair;
 use crate::sandbox::confine::Plan;
 use crate::util::sys;
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum SpawnError {
@@ -178,7 +178,7 @@ impl Init {
             send(self.socket.as_fd(), instruction, fds)?;
             receive(&self.socket, &mut [0; 8192]).await
         };
-        match tokio::time::timeout(ANSWER_WITHIN, exchange).await {
+        match tokio::time::timeout(ANSWER_TIMEOUT, exchange).await {
             Ok(Ok(received)) => match received.message {
                 InitReply::Failed(why) => {
                     bail!("the sandbox failed: {why}; `ams doctor` checks this machine")

@@ -7,11 +7,11 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
 use crate::enforcer::protocol;
 use crate::sandbox::confine::Plan;
+use crate::util::fs::memory_file;
 
 /// Init's name, which is also how the program knows that it is to be one.
 pub const NAME: &str = "ams-init";
@@ -57,7 +57,7 @@ pub enum InitReply {
 
 /// An instruction travels in a file, since a command line can be longer than a packet.
 pub fn send(socket: BorrowedFd, instruction: &Instruction, fds: &[BorrowedFd]) -> io::Result<()> {
-    let mut file = File::from(memfd_create(NAME, MemfdFlags::CLOEXEC)?);
+    let mut file = memory_file(NAME)?;
     file.write_all(&postcard::to_stdvec(instruction).map_err(io::Error::other)?)?;
     file.rewind()?;
     protocol::send(socket, &true, &[&[file.as_fd()], fds].concat())

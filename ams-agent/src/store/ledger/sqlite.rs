@@ -18,7 +18,7 @@ use super::store::{Answer, Driver, Row, Value};
 use super::{LedgerError, Result};
 use crate::util::fs::sync;
 
-const LOCK_WAIT: Duration = Duration::from_secs(30);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 /// A checkpoint syncs, and the first opener reads the whole log, so the log is folded into the
 /// file only when it has grown to this size: about once in thirty runs.
 const LOG_BYTES: u64 = 384 << 10;
@@ -35,7 +35,7 @@ pub fn open(path: PathBuf) -> Result<Sqlite> {
     }
     let connection = Connection::open(&path).map_err(|error| explain(path.clone(), error))?;
     let store = Sqlite { connection, path };
-    let deadline = Instant::now() + LOCK_WAIT;
+    let deadline = Instant::now() + LOCK_TIMEOUT;
     loop {
         match store.configure() {
             // Turning a new file to WAL fails at once if another process is doing the same.
@@ -74,7 +74,7 @@ fn explain(path: PathBuf, error: rusqlite::Error) -> LedgerError {
 
 impl Sqlite {
     fn configure(&self) -> rusqlite::Result<()> {
-        self.connection.busy_timeout(LOCK_WAIT)?;
+        self.connection.busy_timeout(LOCK_TIMEOUT)?;
         self.connection
             .set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         // Small pages keep the log short: a run touches a dozen, and fills none.
