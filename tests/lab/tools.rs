@@ -59,7 +59,12 @@ pub const NONO: Tool = tool("nono", Source::Cargo, &["nono-cli@0.81.0"]);
 pub const CLICK_SOURCE: Tool = tool(
     "click-source",
     Source::Wheels,
-    &["click==8.3.1", "--no-binary=click", "flit_core<4", "pytest"],
+    &[
+        "click==8.3.1",
+        "--no-binary=click",
+        "flit_core<4",
+        "pytest==8.4.2",
+    ],
 );
 pub const CARGO_DENY: Tool = tool("cargo-deny", Source::Conda, &["cargo-deny=0.19.0"]);
 pub const DRIZZLE: Tool = tool(
