@@ -64,8 +64,11 @@ fn open(kind: Type, address: IpAddr, port: u16) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), kind.nonblocking(), None)?;
     socket.bind(&address.into())?;
     if kind == Type::STREAM {
-        // Accepted sockets inherit it.
+        // Accepted sockets inherit these.
         socket.set_tcp_nodelay(true)?;
+        // Loopback has no congestion, and where BBR is the default, its pacing slows a download by a
+        // fifth. Every kernel has Reno, but an administrator may reserve it.
+        let _ = socket.set_tcp_congestion(b"reno");
         socket.listen(BACKLOG)?;
     } else {
         socket.set_recv_buffer_size(DATAGRAM_BUFFER)?;
