@@ -122,3 +122,51 @@ fn kernel_the_agent_reclaims_only_its_callers_own_orphans() {
         lab::wait_until("its fate", || survivor.is_alive() == is_foreign);
     }
 }
+
+#[test]
+fn a_spare_enforcer_serves_one_attempt_and_none_is_missed_or_left() {
+    let lab = lab_without_sudo();
+    lab.web();
+    let agent = start_agent(&lab);
+    let child = |name: &str| {
+        let children = format!("/proc/{0}/task/{0}/children", agent.pid());
+        let children = std::fs::read_to_string(children).unwrap();
+        let is_named = |pid: &&str| read(pid, "comm").trim() == name;
+        (children.split_whitespace().find(is_named)).map(str::to_owned)
+    };
+    let ready_spare = || {
+        lab::wait_for("a spare with its programs", || {
+            let spare = child("ams-spare").ok_or("there is none")?;
+            let files = std::fs::read_dir(format!("/proc/{spare}/fd")).unwrap();
+            let mut files = files.flat_map(|file| std::fs::read_link(file.unwrap().path()));
+            let is_loaded = files.any(|file| file.ends_with("anon_inode:bpf-prog"));
+            is_loaded.then_some(spare).ok_or("it has none")
+        })
+    };
+    let first = ready_spare();
+    let held = lab.attempt("--allow 198.51.100.10:80", "echo up; exec cat");
+    let held = held.spawn();
+    held.wait_for_stdout("up");
+    assert_eq!(child("ams-enforcer"), Some(first));
+
+    // The next has none of that attempt's rules.
+    ready_spare();
+    let fetch = "curl -fsS http://198.51.100.10/";
+    lab.attempt("", fetch).run().fails().denied("198.51.100.10");
+    lab.sh(&format!("kill -9 {}", ready_spare()))
+        .user(0)
+        .run()
+        .ok();
+    lab.attempt("--allow 198.51.100.10:80", fetch).run().ok();
+    held.wait().ok();
+
+    let last = ready_spare();
+    agent.signal(libc::SIGTERM);
+    agent.wait().ok();
+    lab::wait_until("the spare to end", || read(&last, "cmdline").is_empty());
+}
+
+/// Empty once the process has gone.
+fn read(pid: &str, file: &str) -> String {
+    std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
+}

@@ -52,14 +52,18 @@ impl Page {
 }
 
 fn steps_of((language, body): (&str, &str)) -> Vec<Step> {
-    let prompt = match language {
-        "sh" => "",
-        "console" => "$ ",
+    let command_in: fn(&str) -> Option<&str> = match language {
+        "sh" => |line| Some(line),
+        // The prompt may say whose it is, as in `agent$`.
+        "console" => |line| {
+            line.trim_start_matches(char::is_alphabetic)
+                .strip_prefix("$ ")
+        },
         _ => return Vec::new(),
     };
     let mut steps = Vec::<Step>::new();
     for line in body.replace("\\\n", " ").lines() {
-        match line.strip_prefix(prompt) {
+        match command_in(line) {
             Some(command) => steps.push(Step {
                 command: command.to_owned(),
                 output: Vec::new(),

@@ -24,8 +24,9 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
         || std::fs::read_dir(format!("/proc/{}/fd", agent.pid())).map_or(0, Iterator::count);
     let (idle, count) = (rig.memory("Rss"), rig.size(1000, 30));
     let after = |attempts| {
-        rig.time(attempts, &format!("{AMS} true"));
-        // The agent may still be closing the last attempt's session.
+        let script = format!("for _ in $(seq {attempts}); do {AMS} true || exit; done");
+        rig.sh(&script).run().ok();
+        // The agent may still be closing the last session, and loading its spare.
         std::thread::sleep(std::time::Duration::from_millis(300));
         (vec![rig.memory("Rss")], vec![descriptors() as f64])
     };

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use lab::tools::CLICK_SOURCE;
 
-use super::rig::{JOB, Rig};
+use super::rig::{BARE, JOB, Rig};
 use super::table::{Goal, Row, Unit};
 
 const TESTS: &str = ".venv/bin/python -m pytest -q";
@@ -20,11 +20,16 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
         {TESTS}"#
     );
     rig.sh(&set_up).arg(downloads).dir(JOB).run().ok();
-    let times = rig.contest(31, |under| rig.time(1, &format!("{under} {TESTS}")));
-    Ok(vec![Row::new(
-        "Click's test suite, in a repository with a virtualenv",
-        Unit::Seconds,
-        Goal::AtMost(1.05),
-        times,
-    )])
+    let time = |under: &str| rig.time(1, &format!("{under} {TESTS}"));
+    let row = |measure, times| Row::new(measure, Unit::Seconds, Goal::AtMost(1.05), times);
+    Ok(vec![
+        row(
+            "Click's test suite, in a new attempt",
+            rig.contest(11, time),
+        ),
+        row(
+            "Click's test suite, in a continued attempt",
+            rig.turns(31, &[BARE, "ams continue --quiet --"], |under| time(under)),
+        ),
+    ])
 }

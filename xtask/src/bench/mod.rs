@@ -30,7 +30,7 @@ use lab::tools::CLICK_SOURCE;
 
 pub use self::probe::Probe;
 use self::rig::Rig;
-use crate::{apt, needs, shell};
+use crate::{apt, needs, package, shell};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -42,7 +42,7 @@ pub struct Options {
     /// Leave out the other sandboxes
     #[arg(long)]
     no_peers: bool,
-    /// Measure this binary instead of a fresh release build
+    /// Measure this binary instead of the packages' static one
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
 }
@@ -109,7 +109,7 @@ fn prepare(options: &Options) -> Result<PathBuf> {
     }
     match &options.binary {
         Some(binary) => Ok(binary.canonicalize()?),
-        None => shell::build("build --locked --release --bin ams", ["ams"]).map(|[ams]| ams),
+        None => Ok(package::build(false, None)?.ams),
     }
 }
 
