@@ -9,6 +9,7 @@ mod database;
 mod dependencies;
 mod everyday;
 mod inspection;
+mod leaks;
 mod ledger;
 mod network;
 mod peers;
@@ -51,6 +52,7 @@ pub struct Options {
 enum Group {
     Start,
     Network,
+    Leaks,
     Clients,
     Everyday,
     Inspection,
@@ -77,6 +79,7 @@ pub fn run(options: &Options) -> Result<()> {
         let measure = match group {
             Group::Start => start::measure,
             Group::Network => network::measure,
+            Group::Leaks => leaks::measure,
             Group::Clients => clients::measure,
             Group::Everyday => everyday::measure,
             Group::Inspection => inspection::measure,

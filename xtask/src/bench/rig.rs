@@ -16,7 +16,7 @@ pub const JOB: &str = "job";
 /// Serves the usual ports, which ams relays, and [`DIRECT`], which it does not.
 pub const SITE: &str = "bench.test";
 pub const DIRECT: &str = "bench.test:7000";
-const SITE_ADDRESS: &str = "203.0.113.70";
+pub const SITE_ADDRESS: &str = "203.0.113.70";
 const ALLOWED: [&str; 3] = [SITE, "npm.test", "git.test"];
 
 /// The words that put a command under each contender.

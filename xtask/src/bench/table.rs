@@ -19,6 +19,8 @@ pub enum Unit {
     MebibytesPerSecond,
     PerSecond,
     Count,
+    /// 1 or 0.
+    YesOrNo,
 }
 
 #[derive(Clone, Copy)]
@@ -76,13 +78,19 @@ impl Row {
 
     fn cell(&self, column: usize) -> String {
         self.samples(column).map_or("-".into(), |samples| {
+            if let Unit::YesOrNo = self.unit {
+                return if samples.contains(&1.0) { "yes" } else { "no" }.into();
+            }
             let (scale, name) = self.unit.scale(median(samples));
             format!("{}{name}", digits(median(samples) * scale))
         })
     }
 
     fn ratio(&self) -> String {
-        self.ratios(AMS, BASELINE).map_or("-".into(), |ratios| {
+        let ratios = self
+            .ratios(AMS, BASELINE)
+            .filter(|_| !matches!(self.unit, Unit::YesOrNo));
+        ratios.map_or("-".into(), |ratios| {
             let (middle, (low, high)) = (digits(median(&ratios)), confidence(&ratios));
             match low < high {
                 true => format!("{middle}x ({}-{})", digits(low), digits(high)),
@@ -169,7 +177,7 @@ impl Unit {
             Self::Mebibytes => (1.0, " MiB"),
             Self::MebibytesPerSecond => (1.0, " MiB/s"),
             Self::PerSecond => (1.0, "/s"),
-            Self::Count => (1.0, ""),
+            Self::Count | Self::YesOrNo => (1.0, ""),
         }
     }
 }
