@@ -122,3 +122,22 @@ fn git_sends_a_secret_as_basic_authentication() {
     lab.attempt("", &script("$TOKEN")).run().ok();
     assert!(was_pushed(&lab, "acme/shop.git"));
 }
+
+#[test]
+fn a_refused_upload_gets_its_reason_however_late_or_large_its_body() {
+    let lab = Lab::new();
+    let api = Witness::api(&lab);
+    lab.policy("network: {allow: [{host: api.test, methods: [GET]}]}");
+    lab.write("work/large", vec![b'x'; 8 << 20]);
+    for version in ["--http1.1", "--http2"] {
+        let curl = format!("curl -sS {version} -H Expect: https://api.test/");
+        let script = format!(
+            "set -e; for _ in $(seq 5); do
+                (sleep 0.1; echo late) | {curl}x -T -; {curl} --data-binary @large
+            done; {curl}"
+        );
+        let out = lab.attempt("", &script).run().ok().denied("api.test");
+        assert_eq!(out.stdout.matches("ams: refused").count(), 10, "{out}");
+        assert_eq!(api.take_lines(), ["GET /"]);
+    }
+}

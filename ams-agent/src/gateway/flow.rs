@@ -13,6 +13,8 @@ use crate::types::event::{Event, Protocol, Verdict};
 
 /// How long a client has to name its host.
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a refused client may go on sending before it is reset.
+pub const LINGER: Duration = Duration::from_secs(2);
 
 pub struct Flow {
     pub network: Arc<Network>,

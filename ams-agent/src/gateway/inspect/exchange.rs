@@ -4,18 +4,19 @@ use bytes::Bytes;
 use http::header::{self, HeaderValue};
 use http::request::Parts;
 use http::{Request, Response, StatusCode, Version};
-use http_body_util::{Either, Full};
+use http_body_util::{BodyExt, Either, Full};
 use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
 
 use super::connection::Connection;
 use super::request;
 use super::scrub::{Scrubbed, Scrubber};
 use super::secrets::HostSecrets;
-use crate::gateway::flow::{Failure, Route};
+use crate::gateway::flow::{Failure, LINGER, Route};
 use crate::gateway::parse::path;
 use crate::rules::HostName;
 use crate::types::event::Event;
@@ -50,25 +51,16 @@ impl Connection {
 
     async fn exchange(&self, request: Request<Incoming>) -> Result<Response<Scrubbed>, Failure> {
         let (mut head, body) = request.into_parts();
-        let (route, host) = self.route(&head)?;
-        let is_http1 = head.version < Version::HTTP_2;
-        request::strip_hop_by_hop(&mut head.headers, is_http1);
-        // The client is told to go on as soon as its body is wanted.
-        head.headers.remove(header::EXPECT);
-        let client_upgrade = head.extensions.remove::<OnUpgrade>();
-        let client_upgrade = client_upgrade.filter(|_| head.headers.contains_key(header::UPGRADE));
-
         let mut scrubber = Scrubber::default();
-        let (event, has_secrets) = match &route {
-            Route::Name(name) if self.flow.inspects(name) => {
-                self.inspect(name, &mut head, &mut scrubber)?
-            }
-            _ => {
-                let decision = self.flow.decide(&self.flow.network.rules(), &route, None);
-                (decision.fill(self.flow.event(route.name())), false)
+        let (route, host, has_secrets) = match self.judge(&mut head, &mut scrubber) {
+            Ok(allowed) => allowed,
+            Err(failure) => {
+                self.flow.network.tasks.spawn(discard(body));
+                return Err(failure);
             }
         };
-        (self.flow.network.sink)(event);
+        let client_upgrade = head.extensions.remove::<OnUpgrade>();
+        let client_upgrade = client_upgrade.filter(|_| head.headers.contains_key(header::UPGRADE));
 
         let request = Request::from_parts(head, body);
         let response = self.send(&route, &host, request, &mut scrubber).await?;
@@ -90,6 +82,29 @@ impl Connection {
             *lock(&self.tunnel) = Some(Box::pin(async { drop(tunnel.await) }));
         }
         Ok(Response::from_parts(head, Scrubbed::new(body, scrubber)))
+    }
+
+    /// Records the request, and makes it fit to send. Returns its route, its host, and whether that
+    /// has secrets.
+    fn judge(
+        &self,
+        head: &mut Parts,
+        scrubber: &mut Scrubber,
+    ) -> Result<(Route, String, bool), Failure> {
+        let (route, host) = self.route(head)?;
+        let is_http1 = head.version < Version::HTTP_2;
+        request::strip_hop_by_hop(&mut head.headers, is_http1);
+        // The client is told to go on as soon as its body is wanted.
+        head.headers.remove(header::EXPECT);
+        let (event, has_secrets) = match &route {
+            Route::Name(name) if self.flow.inspects(name) => self.inspect(name, head, scrubber)?,
+            _ => {
+                let decision = self.flow.decide(&self.flow.network.rules(), &route, None);
+                (decision.fill(self.flow.event(route.name())), false)
+            }
+        };
+        (self.flow.network.sink)(event);
+        Ok((route, host, has_secrets))
     }
 
     /// Where the request goes, and the host to put in it.
@@ -158,6 +173,12 @@ impl Connection {
             ..self.request_event(name, head)
         })
     }
+}
+
+/// Dropping a body that is still arriving resets its stream, and the client may never show the refusal.
+async fn discard(mut body: Incoming) {
+    let all = async { while let Some(Ok(_)) = body.frame().await {} };
+    let _ = timeout(LINGER, all).await;
 }
 
 /// A server's WebSocket frames are not masked, so they are scrubbed like any body.

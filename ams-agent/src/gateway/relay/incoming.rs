@@ -1,18 +1,16 @@
 //! A socket, with the bytes that were read from it to be judged and are not yet passed on.
 
 use std::io;
-use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::splice::{Pipes, end_writing, send};
+use crate::gateway::flow::LINGER;
 use crate::gateway::parse::{ParseError, Parsed};
 
 const READ_SIZE: usize = 8 * 1024;
-/// How long a refused client may go on sending before it is reset.
-const LINGER: Duration = Duration::from_secs(2);
 const ENDED_EARLY: ParseError = ParseError::Malformed("it ended before it named a host");
 
 pub struct Incoming<'a> {
