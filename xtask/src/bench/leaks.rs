@@ -20,7 +20,11 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
     });
     let lookup = rig.contest(1, |under| {
         let name = format!("secret{}.test", fastrand::u32(..));
-        run(under, &format!("curl -s -m 5 https://{name}"));
+        // A proxy would resolve it for curl, and getent does so itself.
+        run(
+            under,
+            &format!("curl -s -m 5 https://{name}; timeout 5 getent hosts {name}"),
+        );
         rig.lab.was_queried(&name).into()
     });
     let row = |measure, found| Row::new(measure, Unit::YesOrNo, Goal::None, found);

@@ -73,7 +73,7 @@ pub fn configure(lab: &Lab, hosts: &[&str]) {
     lab.set_env(
         "NONO_OPTIONS",
         format!(
-            "--silent --allow . --read {programs}{}",
+            "--silent --allow-command npm --allow . --read {programs}{}",
             each(|host| format!(" --allow-domain {host}"))
         ),
     );
