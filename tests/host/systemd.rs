@@ -110,7 +110,6 @@ fn serve_the_api(guest: &Guest) {
     let acme = server::acme(&guest.lab);
     let script = format!("set -e; id -un; echo work > made; {FILTERED}");
     let record = acme.complete(&acme.run_of(&[&script]));
-    println!("{record}");
     let attempt = server::path_of(&record);
     let output = acme.get(&format!("{attempt}/output")).body;
     assert_eq!(output, "ams\napi.test\n");
@@ -148,18 +147,23 @@ fn reload_during_an_attempt(guest: &Guest) {
     assert_eq!(guest.main_process(), process);
 }
 
-/// As an upgrade does it, now that the service's cgroup hands down a controller.
+/// The service's cgroup now hands down a controller, which Debian 12's systemd cannot start into.
 fn restart_with_limits(guest: &Guest) {
     let acme = server::acme(&guest.lab);
     let users = Prober::start(guest, "beside");
-    guest.root("systemctl restart ams");
-    guest.wait_for_service(4);
     let tenants = acme.hold_between("true", &format!("{FILTERED} && ! {TAKE_MEMORY}128M"));
-    guest.root("systemctl restart ams");
-    guest.wait_for_service(5);
+    guest.root("dpkg --install /share/present.deb");
+    wait_until("the reason", || {
+        guest
+            .log()
+            .contains("starts by itself once they have ended")
+    });
     guest.release(&tenants);
-    assert_eq!(acme.final_record(&tenants)["status"], "succeeded");
     users.finish();
+    wait_until("the service", || {
+        guest.log().matches("listening").count() == 4
+    });
+    assert_eq!(acme.final_record(&tenants)["status"], "succeeded");
 }
 
 fn remove_during_an_attempt(guest: &Guest) {
@@ -247,6 +251,10 @@ impl Guest {
             .env("USER", "dev")
     }
 
+    fn log(&self) -> String {
+        self.root("journalctl -b -u ams -o cat").stdout
+    }
+
     fn main_process(&self) -> String {
         self.root("systemctl show ams --value -p MainPID").text()
     }
@@ -255,7 +263,7 @@ impl Guest {
     #[track_caller]
     fn wait_for_service(&self, starts: usize) {
         let log = wait_for("the service to listen", || {
-            let log = self.root("journalctl -b -u ams -o cat").stdout;
+            let log = self.log();
             let is_up = log.matches("listening").count() >= starts;
             (is_up || log.contains("Failed"))
                 .then(|| log.clone())
