@@ -62,18 +62,20 @@ pub fn configure(lab: &Lab, hosts: &[&str]) {
     }
     let programs = lab.path("opt");
     let programs = programs.display();
+    let git = lab.home().join(".gitconfig");
+    let git = git.display();
     let each = |option: fn(&&str) -> String| String::from_iter(hosts.iter().map(option));
     lab.set_env(
         "SANDLOCK_OPTIONS",
         format!(
-            "-r /usr -r /etc -r /proc -r /dev/urandom -r {programs} -w . -w /tmp -w /dev/null{}",
+            "-r /usr -r /etc -r /proc -r /dev/urandom -r {programs} -r {git} -w . -w /tmp -w /dev/null{}",
             each(|host| format!(" --net-allow {host}:80,443,7000"))
         ),
     );
     lab.set_env(
         "NONO_OPTIONS",
         format!(
-            "--silent --allow-command npm --allow . --read {programs}{}",
+            "--silent --allow-command npm --allow . --read {programs} --read-file {git}{}",
             each(|host| format!(" --allow-domain {host}"))
         ),
     );
