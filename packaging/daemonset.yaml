@@ -40,7 +40,7 @@ spec:
         kubernetes.io/os: linux
       containers:
         - name: agent
-          image: registry.example.com/ams:0.1.0
+          image: registry.example.com/ams:0.2.0
           securityContext:
             # This also gives it the node's cgroup namespace, and a writable cgroup2.
             privileged: true

@@ -64,7 +64,7 @@ spec:
       securityContext: {runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000}
       containers:
         - name: api
-          image: registry.example.com/ams-worker:0.1.0
+          image: registry.example.com/ams-worker:0.2.0
           command: [ams, serve, --listen, "0.0.0.0:8080", --allow-plain-http, --url, "http://$(POD).servers.ams.svc:8080"]
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
