@@ -8,6 +8,11 @@ use crate::types::id::{AttemptId, RunId};
 use crate::types::record::Record;
 use crate::types::title::Title;
 
+/// Every start asks this. Without `+ 0`, SQLite reads all attempts in order, and not the few open ones.
+pub(super) const UNFINISHED: &str = "SELECT record FROM run_attempts
+    WHERE open > 0 AND host = $1 AND repository = COALESCE($2, repository)
+    ORDER BY position + 0 DESC";
+
 /// How many attempts may be unfinished at once.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Quota {
@@ -170,11 +175,9 @@ impl Ledger {
     /// This host's attempts that have no final status, the latest first. With a `repository`, only
     /// that one's.
     pub fn unfinished(&self, repository: Option<&str>) -> Result<Vec<Record>> {
-        let sql = "SELECT record FROM run_attempts
-                   WHERE open > 0 AND host = $1 AND repository = COALESCE($2, repository)
-                   ORDER BY position DESC";
         let values = [self.host.as_str().into(), repository.into()];
-        self.store.query(sql, &values)?.iter().map(parse).collect()
+        let rows = self.store.query(UNFINISHED, &values)?;
+        rows.iter().map(parse).collect()
     }
 
     /// Other hosts' attempts that have no final status, each with its host. With a `tenant`, only

@@ -20,6 +20,18 @@ fn the_suite_passes_on_sqlite() {
 }
 
 #[test]
+fn the_unfinished_attempts_are_found_by_their_index() {
+    let directory = tempfile::tempdir().unwrap();
+    let ledger = Ledger::open(&StateDir::at(directory.path()).unwrap(), None).unwrap();
+    let sql = format!("EXPLAIN QUERY PLAN {}", attempts::UNFINISHED);
+    let plan = ledger
+        .store
+        .query(&sql, &["local".into(), None::<&str>.into()]);
+    let first: String = plan.unwrap()[0].get(3).unwrap();
+    assert!(first.contains("INDEX run_attempts_open"), "{first}");
+}
+
+#[test]
 #[ignore = "needs PostgreSQL: cargo xtask test"]
 fn the_suite_passes_on_postgresql() {
     let directory = tempfile::tempdir().unwrap();
