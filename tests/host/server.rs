@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, chown};
+use std::path::Path;
 
 use lab::{Cmd, Lab, Running, Side, wait_for};
 use serde_json::{Value, json};
@@ -191,10 +192,7 @@ impl Client<'_> {
     }
 
     pub fn release(&self, attempt: &str) {
-        let evidence = attempt
-            .replace("/runs/", "artifacts/")
-            .replace("/attempts", "");
-        fs::write(self.lab.state().join(evidence).join("files/go"), "").unwrap();
+        release_in(&self.lab.state(), attempt);
     }
 
     pub fn final_record(&self, attempt: &str) -> Value {
@@ -232,4 +230,12 @@ impl Answer {
         assert_eq!(refusal["error"], code, "{self:?}");
         assert!(refusal["message"].as_str().unwrap().len() > 10, "{self:?}");
     }
+}
+
+/// As [`Client::release`], for a server that has another state directory.
+pub fn release_in(state: &Path, attempt: &str) {
+    let evidence = attempt
+        .replace("/runs/", "artifacts/")
+        .replace("/attempts", "");
+    fs::write(state.join(evidence).join("files/go"), "").unwrap();
 }

@@ -10,6 +10,7 @@ use lab::{CA_BUNDLE, Cmd, Lab, Output, Running, SYSTEM_PATH, hosts, wait_for, wa
 use crate::server::{self, ACME_TOKEN, ADDRESS, Client};
 
 const FILTERED: &str = "curl -fsS http://api.test/ && ! curl -s http://other.test/";
+const STATE: &str = "/var/lib/ams/.local/state/ams";
 const TAKE_MEMORY: &str = "dd if=/dev/zero of=/dev/null count=1 bs=";
 
 #[test]
@@ -142,7 +143,7 @@ fn reload_during_an_attempt(guest: &Guest) {
         wait_until("the new token", || then.get("/runs").status == 200);
         now.get("/runs").refused(401, "unauthorized");
     }
-    guest.release(&attempt);
+    server::release_in(STATE.as_ref(), &attempt);
     assert_eq!(old.final_record(&attempt)["status"], "succeeded");
     assert_eq!(guest.main_process(), process);
 }
@@ -158,7 +159,7 @@ fn restart_with_limits(guest: &Guest) {
             .log()
             .contains("starts by itself once they have ended")
     });
-    guest.release(&tenants);
+    server::release_in(STATE.as_ref(), &tenants);
     users.finish();
     wait_until("the service", || {
         guest.log().matches("listening").count() == 4
@@ -177,7 +178,7 @@ fn remove_during_an_attempt(guest: &Guest) {
     guest
         .root("find /usr/bin /usr/lib/systemd /etc/systemd -name 'ams*'")
         .never("ams");
-    guest.root("test -d /var/lib/ams/.local/state/ams");
+    guest.root(&format!("test -d {STATE}"));
     let cgroup = Path::new("/sys/fs/cgroup/system.slice/ams.service");
     wait_until("the service's cgroup to go", || !cgroup.exists());
     let state = guest.root("systemctl show ams -p LoadState");
@@ -271,13 +272,6 @@ impl Guest {
         });
         assert!(!log.contains("Failed"), "{log}");
         self.root("systemctl is-active ams");
-    }
-
-    /// As [`Client::release`], for the service's state directory.
-    fn release(&self, attempt: &str) {
-        let evidence = attempt.replace("/runs/", "").replace("/attempts", "");
-        let state = Path::new("/var/lib/ams/.local/state/ams/artifacts");
-        fs::write(state.join(evidence).join("files/go"), "").unwrap();
     }
 }
 

@@ -139,6 +139,26 @@ pub fn cache() -> PathBuf {
         })
 }
 
+/// The directory `name` of the cache. `fill` runs under a lock, unless it last succeeded for the same
+/// `parts`.
+pub fn cached(
+    name: &str,
+    parts: &[&str],
+    fill: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let directory = cache().join(name);
+    fs::create_dir_all(&directory)?;
+    let lock = File::open(&directory)?;
+    lock.lock()?;
+    let (stamp, wanted) = (directory.join("installed"), parts.join(" "));
+    if !fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted) {
+        fs::write(&stamp, "")?;
+        fill(&directory)?;
+        fs::write(stamp, wanted)?;
+    }
+    Ok(directory)
+}
+
 impl Tool {
     /// Conda's programs have their place compiled in, so it is one that every lab has to itself.
     fn conda_prefix(&self) -> PathBuf {
@@ -147,19 +167,18 @@ impl Tool {
 
     /// Installs it if the cache lacks it, and returns its directory there.
     pub fn install(&self) -> Result<PathBuf> {
-        let directory = cache().join(self.name);
-        fs::create_dir_all(&directory)?;
-        let lock = File::open(&directory)?;
-        lock.lock()?;
-        let (stamp, wanted) = (directory.join("installed"), self.packages.join(" "));
-        if fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted) {
-            return Ok(directory);
-        }
+        cached(self.name, self.packages, |directory| {
+            self.install_in(directory)
+        })
+    }
+
+    fn install_in(&self, directory: &Path) -> Result<()> {
+        let wanted = self.packages.join(" ");
         eprintln!("installing {wanted}");
         let run = |program: &Path, line: &str, packages: &[&str]| {
             let mut command = Command::new(program);
             command
-                .current_dir(&directory)
+                .current_dir(directory)
                 .args(line.split(' '))
                 .args(packages);
             let output = command
@@ -199,8 +218,7 @@ impl Tool {
                 make_movable(&directory.join("bin"))?;
             }
         }
-        fs::write(stamp, wanted)?;
-        Ok(directory)
+        Ok(())
     }
 }
 

@@ -66,12 +66,7 @@ fn line(command: &Command) -> String {
     format!("`{}`", words.join(" "))
 }
 
-/// Runs `cargo WORDS` and returns the program that it built for each of the named targets.
-pub fn build<const N: usize>(words: &str, targets: [&str; N]) -> Result<[PathBuf; N]> {
-    programs_of(&mut cargo(words), targets)
-}
-
-/// As [`build`], for a cargo command that has more settings.
+/// Runs `cargo` and returns the program that it built for each of the named targets.
 pub fn programs_of<const N: usize>(
     cargo: &mut Command,
     targets: [&str; N],
@@ -94,9 +89,12 @@ pub fn programs_of<const N: usize>(
     Ok(programs)
 }
 
-/// The unoptimised `ams`. The whole workspace is named so that the tests can share the build.
+/// The whole workspace is named so that the tests can share the build.
+pub const BUILD_AMS: &str = "build --locked --workspace --bin ams";
+
+/// The unoptimised `ams`.
 pub fn debug_ams() -> Result<PathBuf> {
-    build("build --locked --workspace --bin ams", ["ams"]).map(|[ams]| ams)
+    programs_of(&mut cargo(BUILD_AMS), ["ams"]).map(|[ams]| ams)
 }
 
 pub fn is_root() -> bool {

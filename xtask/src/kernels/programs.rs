@@ -10,7 +10,7 @@ use crate::ebpf;
 use crate::shell::{self, command, project};
 
 pub fn ams(architecture: Architecture) -> Result<PathBuf> {
-    let mut build = cargo(architecture, "build --locked --workspace --bin ams")?;
+    let mut build = cargo(architecture, shell::BUILD_AMS)?;
     shell::programs_of(&mut build, ["ams"]).map(|[ams]| ams)
 }
 
