@@ -29,7 +29,8 @@ assert.deepEqual(
   [[{ transaction_isolation: 'serializable' }], [{ count: 2 }]],
 );
 await assert.rejects(sql`SELECT repeat('x', 70000000)`, /larger than 64 MiB/);
-assert.equal((await Promise.all(Array.from({ length: 300 }, () => sql`SELECT 1`))).length, 300);
+// No more than these: Node gives all their handshakes 10 s together, however busy the machine is.
+assert.equal((await Promise.all(Array.from({ length: 32 }, () => sql`SELECT 1`))).length, 32);
 
 for (const url of [`postgresql://${PGUSER}:x@${PGHOST}/${PGDATABASE}?sslmode=require`, `postgresql://neondb_owner:x@${PGHOST}/neondb`,
                    `postgresql://app:x@${PGHOST}/postgres?options=endpoint%3Dep-parent`]) {

@@ -74,3 +74,21 @@ subprocess.run(sys.argv[1:], check=True)
         q 'SELECT 42 + 1'"#;
     Shop::new().run(script).prints(r#"[["42"]]"#).prints("43");
 }
+
+/// `fetch` opens a connection for each query. These are more than the gate's limit of sessions, or the server's.
+#[test]
+fn hundreds_of_queries_over_http_are_taken_at_once_and_answered_in_turn() {
+    let script = r#"python3 -c '
+import http.client, json, ssl
+context = ssl.create_default_context()
+clients = [http.client.HTTPSConnection("api.ams.internal", context=context, timeout=60) for _ in range(300)]
+for client in clients:
+    client.connect()
+for number, client in enumerate(clients):
+    client.request("POST", "/sql", json.dumps({"query": f"SELECT {number} FROM pg_sleep(0.1)"}))
+for number, client in enumerate(clients):
+    reply = json.load(client.getresponse())
+    assert reply.get("rows") == [[str(number)]], reply
+print("answered", len(clients))'"#;
+    Shop::new().run(script).prints("answered 300");
+}
