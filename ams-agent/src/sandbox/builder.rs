@@ -159,8 +159,11 @@ impl<'a> Sandbox<'a> {
     /// An init that cannot clone itself into the cgroup is moved there, for which the kernel waits
     /// some 12 ms. That passes while the view is planned and built.
     async fn admit_early(&mut self) -> Result<()> {
+        if self.enforcer.forked.is_some() {
+            return Ok(());
+        }
         let (enforcer, init) = (self.enforcer.clone(), self.init.pidfd.try_clone()?);
-        let Some(opening) = self.opening.take_if(|_| enforcer.forked.is_none()) else {
+        let Some(opening) = self.opening.take() else {
             return Ok(());
         };
         self.opening = Some(tokio::spawn(async move {

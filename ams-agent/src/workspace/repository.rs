@@ -33,6 +33,8 @@ pub struct Repository {
     pub config: Vec<Setting>,
     library: Option<Arc<Mutex<git2::Repository>>>,
     refs: OnceLock<Refs>,
+    /// Where git finds filters, merge drivers and helpers, which are the caller's tools.
+    tools: OnceLock<Outside>,
     /// Takes new objects in place of the repository's own store.
     pub(super) quarantine: Option<PathBuf>,
 }
@@ -92,6 +94,7 @@ impl Repository {
             config,
             library: Some(Arc::new(Mutex::new(library))),
             refs: OnceLock::new(),
+            tools: OnceLock::new(),
             quarantine: None,
         })
     }
@@ -112,6 +115,7 @@ impl Repository {
             config: settings::from_command(directory)?,
             library: None,
             refs: OnceLock::new(),
+            tools: OnceLock::new(),
             quarantine: None,
         })
     }
@@ -191,11 +195,12 @@ impl Repository {
     }
 
     pub(super) fn git_at(&self, directory: &Path) -> Git {
-        // Filters, merge drivers and helpers are the caller's tools. The common directory lies in
-        // the main worktree, or in a superproject.
-        let tools = Outside::of_caller()
-            .without_project(&self.root)
-            .without_project(&self.common_dir);
+        // The common directory lies in the main worktree, or in a superproject.
+        let tools = self.tools.get_or_init(|| {
+            Outside::of_caller()
+                .without_project(&self.root)
+                .without_project(&self.common_dir)
+        });
         let git = Git::new(directory)
             .env("GIT_DIR", &self.git_dir)
             .env("PATH", tools.path());
