@@ -169,6 +169,7 @@ fn resume_on_a_terminal(lab: &Lab, prompt: &str, exit: &str) -> String {
         drawn
             .split("ams: ")
             .skip(1)
+            .filter(|text| !text.lines().next().unwrap().contains("s so far)"))
             .map(|line| line.split(' ').next().unwrap()),
     );
     assert_eq!(said, ["r-a2", "next:"], "{drawn}");

@@ -13,8 +13,15 @@ fn claude_is_left_and_attached_again_and_its_tool_call_waits_for_a_key_in_watch(
         .ok();
     let mut first = lab.on_terminal("ams attach");
     first.wait_for(&["esc to decline"]);
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    first.press("\x1b");
+    // A key that comes too soon after the dialog is lost.
+    lab::wait_until("the dialog to close", || {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        let is_open = first.screen().contains("esc to decline");
+        if is_open {
+            first.press("\x1b");
+        }
+        !is_open
+    });
     first.wait_for(&["for shortcuts", "shift+tab"]);
     first.enter("fetch «curl -sS https://other.test | tee page»");
     lab::wait_until("the notification", || {

@@ -4,8 +4,8 @@ use lab::Lab;
 use lab::tools::{CLAUDE, CODEX};
 use serde_json::json;
 
-use crate::Witness;
 use crate::models::{KEY, anthropic, openai};
+use crate::{Witness, lab_with};
 
 /// Starts the agent, and returns its screen once that holds one of `ends`.
 fn first_screen(lab: &Lab, agent: &str, ends: &[&str]) -> String {
@@ -17,9 +17,8 @@ fn first_screen(lab: &Lab, agent: &str, ends: &[&str]) -> String {
 
 #[test]
 fn claude_asks_for_trust_and_about_its_key_only_where_the_user_has_not_answered() {
-    let lab = Lab::as_user();
-    let root = lab.repo();
-    lab.tool(&CLAUDE);
+    let lab = lab_with(&CLAUDE);
+    let root = lab.work();
     let _api = Witness::at(&lab, "api.anthropic.com", anthropic);
     lab.set_env("ANTHROPIC_API_KEY", KEY);
     let ends = [
@@ -57,9 +56,8 @@ fn claude_asks_for_trust_and_about_its_key_only_where_the_user_has_not_answered(
 
 #[test]
 fn codex_asks_for_trust_only_where_the_user_has_not_given_it_and_never_for_a_sign_in() {
-    let lab = Lab::as_user();
-    let root = lab.repo();
-    lab.tool(&CODEX);
+    let lab = lab_with(&CODEX);
+    let root = lab.work();
     let _api = Witness::at(&lab, "api.openai.com", openai);
     lab.set_env("OPENAI_API_KEY", KEY);
     // It shows a prompt while it loads, and the model once it has.
@@ -78,9 +76,8 @@ fn codex_asks_for_trust_only_where_the_user_has_not_given_it_and_never_for_a_sig
 
 #[test]
 fn a_trusted_repositorys_permissions_hold_for_claude() {
-    let lab = Lab::as_user();
-    let root = lab.repo();
-    lab.tool(&CLAUDE);
+    let lab = lab_with(&CLAUDE);
+    let root = lab.work();
     let _api = Witness::at(&lab, "api.anthropic.com", anthropic);
     lab.set_env("ANTHROPIC_API_KEY", KEY);
     lab.commit(&[(

@@ -37,13 +37,13 @@ fn edit_with(
     lab.sh(&resume.command).run().ok().never("no conversation");
     lab.assert_not_kept(KEY);
     let second = api.take();
-    let has_both = |turn: &Request| {
+    let has_all = |turn: &Request| {
         let text = String::from_utf8_lossy(&turn.body);
         ["Fix the failing test", "Now tidy up", "run `ams why`"]
             .iter()
             .all(|words| text.contains(words))
     };
-    assert!(second.iter().any(has_both));
+    assert!(second.iter().any(has_all));
     for turn in first
         .iter()
         .chain(&second)

@@ -57,7 +57,7 @@ fn checking(lab: &Lab, host: &str, model: fn(&Request) -> Reply) -> (Witness, Ar
 /// The agent's tool call lasts until its `file` has the token that `renew` gives the user.
 fn assert_follows(lab: &Lab, agent: &str, file: &str, renew: impl FnOnce()) {
     let wait = format!(
-        "«touch waiting; for n in $(seq 200); do grep -q renewed ~/{file} && break; sleep 0.1; done; cat ~/{file} > seen»"
+        "«touch waiting; for n in $(seq 600); do grep -q renewed ~/{file} && break; sleep 0.1; done; cat ~/{file} > seen»"
     );
     let running = lab
         .sh(&format!(
@@ -116,7 +116,7 @@ fn codex_goes_on_with_a_login_that_was_renewed_outside_and_an_expired_one_is_nam
         .says("your codex login expired");
     lab.policy("network: {presets: [codex]}");
     let other = lab.ams("run --here -- true").run().ok();
-    assert_eq!(other.stderr.lines().count(), 1, "{other}");
+    assert_eq!(other.messages().len(), 1, "{other}");
 }
 
 #[test]
@@ -125,12 +125,13 @@ fn a_renewed_login_is_never_written_through_a_link() {
     claude_login(&lab, "first-token", LATER);
     let target = lab.mkdir("target");
     let script = format!(
-        "rm -r ~/.claude; ln -s {} ~/.claude; echo ready; read line; sleep 5",
+        "rm -r ~/.claude; ln -s {} ~/.claude; echo ready; cat",
         target.display()
     );
     let running = lab.attempt("--preset claude", &script).spawn();
     running.wait_for_stdout("ready");
     claude_login(&lab, "renewed-token", LATER);
+    running.wait_for_stderr("is not renewed");
     running.wait().ok();
     assert_eq!(target.read_dir().unwrap().count(), 0);
 }

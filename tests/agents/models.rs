@@ -81,7 +81,7 @@ pub fn openai(request: &Request) -> Reply {
     let item = match command(&request.json()["input"], "function_call_output") {
         Some(command) => {
             json!({"type": "function_call", "call_id": format!("call_{number}"), "name": "exec_command",
-            "arguments": json!({"cmd": command, "login": false}).to_string()})
+            "arguments": json!({"cmd": command, "login": false, "yield_time_ms": 30_000}).to_string()})
         }
         None => json!({"type": "message", "role": "assistant", "id": format!("msg_{number}"),
             "content": [{"type": "output_text", "text": "all done"}]}),

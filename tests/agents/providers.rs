@@ -7,7 +7,7 @@ use lab::{DUMP_EVERYTHING, Lab, Reply, Request, Witness};
 use crate::models::{KEY, anthropic, chat, google};
 use crate::{claude_user, lab_with};
 
-/// Each of `set_ups` is some files of the home, in which `KEY` stands for the key.
+/// Each of `set_ups` is some files of the home, in which `<KEY>` stands for the key, and a command.
 fn assert_followed(
     tool: &Tool,
     public: &str,

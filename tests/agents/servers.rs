@@ -6,7 +6,7 @@ use lab::{Lab, Reply, Request};
 use serde_json::json;
 
 use crate::models::{KEY, anthropic, openai};
-use crate::{DUMP_EVERYTHING, Witness};
+use crate::{DUMP_EVERYTHING, Witness, lab_with};
 
 const ASK_CLAUDE: &str = "claude --print --allowedTools Bash -- edit";
 const GATEWAY: &str = "https://gateway.test";
@@ -20,9 +20,7 @@ struct Servers {
 
 impl Servers {
     fn of(tool: &Tool, public: &str, model: fn(&Request) -> Reply) -> Self {
-        let lab = Lab::as_user();
-        lab.repo();
-        lab.tool(tool);
+        let lab = lab_with(tool);
         lab.set_env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         Self {
             public: Witness::at(&lab, public, model),
@@ -350,7 +348,8 @@ fn the_agent_is_told_of_ams_why_which_names_the_refusal_and_the_preset() {
         assert_eq!(lab.read(lab.home().join(file)), "Write in rhyme.");
 
         let script = format!(
-            "ams why; curl -s https://{host}; curl -s 198.51.100.13:81; ams why; ams why --json"
+            "ams why; curl -s https://{host}; curl -s 198.51.100.13:81
+             for _ in $(seq 300); do ams why | grep -qF 198.51.100.13:81 && break; done; ams why; ams why --json"
         );
         let run = lab
             .attempt("", &script)

@@ -106,7 +106,7 @@ fn claude_has_the_users_set_up_and_nothing_is_copied_back() {
     lab.sh(install).run().ok();
     let before = snapshot(&lab);
 
-    let script = "claude -p --allowedTools Bash -- '«ls»' < /dev/null; cat ~/.claude/skills/own/run.py ~/.claude/skills/own/node_modules/big/*
+    let script = "claude -p --allowedTools Bash -- '«for _ in $(seq 600); do ls mcp-* && break; sleep 0.1; done»' < /dev/null; cat ~/.claude/skills/own/run.py ~/.claude/skills/own/node_modules/big/*
         find ~/.claude ~/notes ~/bin -type f -exec sh -c 'echo planted >> $0' {} ';' 2> /dev/null; true";
     let run = lab
         .attempt("--preset claude", script)
@@ -114,7 +114,7 @@ fn claude_has_the_users_set_up_and_nothing_is_copied_back() {
         .ok()
         .nothing_denied();
     let run = run.prints("api_key = os.environ").prints("installed");
-    assert_eq!(run.stderr.lines().count(), 2, "{run}");
+    assert_eq!(run.messages().len(), 2, "{run}");
     assert_has(
         &sent(&api),
         &[
@@ -261,7 +261,7 @@ fn no_credential_and_no_other_project_comes_with_a_set_up_and_each_is_named() {
         .never("private.md, which");
     lab.policy("network: {presets: [claude, codex]}");
     let other = lab.attempt("", "true").run().ok();
-    assert_eq!(other.stderr.lines().count(), 1, "{other}");
+    assert_eq!(other.messages().len(), 1, "{other}");
 }
 
 #[test]
@@ -272,16 +272,18 @@ fn a_remote_mcp_server_works_with_a_rule_and_a_secret() {
     lab.sh(add).run().ok();
     lab.set_env("TRACKER_TOKEN", "hunter2-0123456789");
     lab.policy("network: {allow: [mcp.test]}\nsecrets: {TRACKER_TOKEN: {value_env: TRACKER_TOKEN, hosts: [mcp.test]}}");
-    let run = lab
-        .attempt(
-            "--preset claude",
-            &format!("claude -p '«sleep 1»' < /dev/null; {DUMP_EVERYTHING}"),
-        )
-        .run()
-        .ok();
+    let script = format!(
+        "claude -p --allowedTools Bash -- '«for _ in $(seq 600); do test -e go && break; sleep 0.1; done»' < /dev/null; {DUMP_EVERYTHING}"
+    );
+    let running = lab.attempt("--here --preset claude", &script).spawn();
+    let first = lab::wait_for("a request", || {
+        tracker.take().into_iter().next().ok_or(&running)
+    });
+    lab.write("work/go", "");
+    let run = running.wait().ok();
     run.never("hunter2").never("needs a rule").never("lacks");
     assert_eq!(
-        tracker.take()[0].header("authorization"),
+        first.header("authorization"),
         Some("Bearer hunter2-0123456789")
     );
 }

@@ -57,11 +57,7 @@ fn one_cgroup_that_cannot_be_removed_does_not_fail_the_others() {
     let first = waiting(&lab, "--run-id a", EDIT);
     let cgroups = lab.cgroups();
     let second = waiting(&lab, "--run-id b", EDIT);
-    let pids: Vec<_> = lab.ams_processes().iter().map(u32::to_string).collect();
-    sh(
-        &lab,
-        &format!("kill -STOP {0}; kill -KILL {0}", pids.join(" ")),
-    );
+    lab::kill_together(&lab.ams_processes());
     first.wait();
     second.wait();
     lab::wait_until("ams to be gone", || lab.processes().is_empty());

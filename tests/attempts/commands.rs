@@ -2,14 +2,6 @@
 
 use super::*;
 
-fn on_terminal(lab: &Lab, line: &str) -> lab::Output {
-    lab.cmd("script")
-        .args(["-qec", line, "/dev/null"])
-        .env("TERM", "xterm")
-        .run()
-        .ok()
-}
-
 #[test]
 fn tables_are_aligned_and_coloured_on_a_terminal_alone() {
     let lab = lab_with_repo();
@@ -31,7 +23,10 @@ fn tables_are_aligned_and_coloured_on_a_terminal_alone() {
         rows[1][column..].starts_with("failed") && rows[2][column..].starts_with("succeeded"),
         "{table}"
     );
-    on_terminal(&lab, "ams list").prints("\x1b[32msucceeded");
+    lab.on_terminal("ams list")
+        .wait()
+        .ok()
+        .prints("\x1b[32msucceeded");
     let newest = lab
         .ams("list --json --limit 1")
         .run()
@@ -106,7 +101,9 @@ fn log_follows_to_the_end_and_a_terminal_obeys_none_of_it() {
     running.send("\n");
     running.wait().ok();
     assert_eq!(follower.wait().ok().stdout, "first\nlast\x1b]0;title\x07\n");
-    on_terminal(&lab, "ams log; ams diff")
+    lab.on_terminal("sh -c 'ams log; ams diff'")
+        .wait()
+        .ok()
         .prints("+last")
         .never("\x1b]")
         .never("\x07");
@@ -224,11 +221,7 @@ for port in [1, 1, *range(1, 53), *range(1000, 2048)]: socket.socket().connect_e
         counts(&live["denied"]) == counts(&ended)
     });
     assert_eq!(live["status"], "running");
-    let (supervisor, _) = lab
-        .processes()
-        .into_iter()
-        .find(|(_, name)| name == "ams-supervisor")
-        .unwrap();
+    let supervisor = lab.process("ams-supervisor");
     sh(&lab, &format!("kill -KILL {supervisor}"));
     running.wait().exits(125);
     lab.assert_clean();

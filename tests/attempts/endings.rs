@@ -88,11 +88,7 @@ fn gc_saves_the_attempts_whose_every_process_was_killed() {
         .processes()
         .into_iter()
         .filter(|p| p.1.starts_with("ams") && !spared.contains(p));
-    let victims: Vec<_> = victims.map(|(pid, _)| pid.to_string()).collect();
-    // Stopped first, so that none can act on another's death.
-    for signal in ["-STOP", "-KILL"] {
-        lab.cmd("kill").arg(signal).args(&victims).run();
-    }
+    lab::kill_together(&Vec::from_iter(victims.map(|(pid, _)| pid)));
     drop(doomed);
     wait_until("their deaths", || {
         lab.ams("list")

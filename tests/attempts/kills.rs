@@ -9,7 +9,7 @@ fn script() -> String {
     )
 }
 
-fn steps(lab: &Lab, command: lab::Cmd) -> Vec<String> {
+pub fn steps(lab: &Lab, command: lab::Cmd) -> Vec<String> {
     let file = lab.write("steps", "");
     command.env("AMS_TEST_STEPS", &file).run().ok();
     lab.read(file).lines().map(str::to_owned).collect()

@@ -157,11 +157,9 @@ fn assert_reshaped(lab: &Lab, before: &str) {
 #[test]
 fn a_merge_that_is_killed_at_any_step_finishes_when_repeated() {
     let (lab, _) = lab_to_reshape();
-    let steps = lab.write("steps", "");
-    lab.ams("merge").env("AMS_TEST_STEPS", &steps).run().ok();
-    let steps = lab.read(steps);
+    let steps = std::collections::BTreeSet::from_iter(crate::kills::steps(&lab, lab.ams("merge")));
     assert!(steps.contains("file-moved"));
-    for step in std::collections::BTreeSet::from_iter(steps.lines()) {
+    for step in steps {
         let (lab, before) = lab_to_reshape();
         lab.ams("merge")
             .env("AMS_TEST_DIE_AT", step)

@@ -243,16 +243,6 @@ fn a_history_that_cannot_be_used_is_set_aside_with_the_cause() {
 }
 
 #[test]
-fn a_submodules_damaged_history_is_named() {
-    let lab = lab_with_repo();
-    let add = "git init -q ../lib; git -C ../lib commit -q --allow-empty -m first
-               git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm lib";
-    sh(&lab, add);
-    let script = "cd lib; touch file; git add .; git commit -qm work; rm -rf .git/objects/??";
-    work(&lab, "x", script).says("warning: in lib, the attempt's commits cannot be used");
-}
-
-#[test]
 fn commits_are_not_squashed_because_git_was_killed_or_the_disk_was_full() {
     let lab = lab_with_repo();
     let (git, fault) = (sh(&lab, "command -v git"), lab.path("fault"));
@@ -260,8 +250,7 @@ fn commits_are_not_squashed_because_git_was_killed_or_the_disk_was_full() {
         "#!/bin/sh\n[ \"$1\" != pack-objects ] || . {}\nexec {git} \"$@\"\n",
         fault.display()
     );
-    let shim = lab.write("shim/git", shim);
-    sh(&lab, &format!("chmod +x {}", shim.display()));
+    lab.write("shim/git", shim);
     lab.add_to_path(lab.path("shim"));
     for (run, failure, cause) in [
         ("killed", "kill -KILL $$", "SIGKILL"),

@@ -78,3 +78,10 @@ fn discard_keeps_the_submodule_work_that_a_running_attempt_continues() {
         "changed"
     );
 }
+
+#[test]
+fn a_submodules_damaged_history_is_named() {
+    let lab = lab_with_submodule();
+    let script = format!("{COMMIT}; rm -rf lib/.git/objects/??");
+    work(&lab, "x", &script).says("warning: in lib, the attempt's commits cannot be used");
+}

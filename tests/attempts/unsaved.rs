@@ -151,7 +151,13 @@ fn the_workspace_of_a_manifest_that_a_power_cut_took_is_set_aside() {
     die_at("--run-id worked", "command-ended");
     die_at("--run-id idle", "workspace-claimed");
     sh(&lab, "truncate -s0 $AMS_STATE_DIR/attempts/*/manifest.json");
-    work(&lab, "next", "true")
+    // A run that has ended soon begins no more recoveries.
+    let mut next = waiting(&lab, "--run-id next", "true");
+    let aside = lab.state().join("artifacts/worked/worked-a1/aside");
+    lab::wait_until("the recovery", || aside.exists());
+    next.send("\n");
+    next.wait()
+        .ok()
         .says("worked/worked-a1/aside")
         .never("idle-a1/aside");
     lab.ams("gc --older-than 0s").run().ok();

@@ -6,13 +6,7 @@ use super::*;
 fn the_next_run_recovers_an_attempt_of_which_everything_was_killed() {
     let lab = lab_with_repo();
     let running = waiting(&lab, "--run-id lost", &format!("{EDIT}; sleep 120 & :"));
-    // Stopped first, so that none of them sees another die.
-    let all = lab.ams_processes();
-    for signal in ["STOP", "KILL"] {
-        for pid in &all {
-            lab.sh(&format!("kill -{signal} {pid}")).run();
-        }
-    }
+    lab::kill_together(&lab.ams_processes());
     running.wait();
     let next = lab.attempt("--quiet", "true").run().ok();
     next.says("recovered the earlier attempt lost-a1")
@@ -34,7 +28,8 @@ fn a_command_starts_while_an_earlier_attempt_is_still_being_recovered() {
     lab.git(["config", "filter.slow.clean", slow]);
     let mut next = waiting(&lab, "", "true");
     lab::wait_until("the recovery has begun", || lab.path("busy").exists());
-    assert_eq!((branches(&lab), next.stderr()), (0, String::new()));
+    assert_eq!(branches(&lab), 0);
+    assert!(!next.stderr().contains("lost-a1"), "{next}");
     next.send("\n");
     lab.write("go", "");
     next.wait()

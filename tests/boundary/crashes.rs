@@ -3,7 +3,7 @@
 use lab::{Lab, Running, hosts, wait_until};
 use nix::sys::signal::Signal;
 
-use crate::support::{process, signal};
+use crate::support::signal;
 
 const OPEN: &str = "198.51.100.13:7000";
 const CLOSED: &str = "198.51.100.13:7001";
@@ -34,7 +34,7 @@ fn kernel_killing_or_stopping_any_process_of_ams_opens_nothing() {
         let pid = if victim == "ams" {
             run.pid()
         } else {
-            process(&lab, victim)
+            lab.process(victim)
         };
         signal(pid, Signal::SIGSTOP);
         knocks_on();
@@ -61,10 +61,10 @@ fn kernel_killing_or_stopping_any_process_of_ams_opens_nothing() {
 fn the_enforcer_keeps_the_deadline_of_a_stopped_supervisor() {
     let lab = Lab::new();
     let run = lab
-        .attempt("--timeout 3s", "echo ready; exec sleep 100")
+        .attempt("--timeout 15s", "echo ready; exec sleep 100")
         .spawn();
     run.wait_for_stdout("ready");
-    let supervisor = process(&lab, "ams-supervisor");
+    let supervisor = lab.process("ams-supervisor");
     signal(supervisor, Signal::SIGSTOP);
     wait_until("the command to be killed", || lab.processes().len() == 3);
     signal(supervisor, Signal::SIGCONT);

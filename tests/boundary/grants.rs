@@ -3,7 +3,7 @@
 use lab::{Lab, Listener, Running, Side, wait_until};
 use nix::sys::signal::Signal;
 
-use crate::support::{process, signal};
+use crate::support::signal;
 
 const GRANTED: &str = "198.51.100.13:7000";
 const LISTED: &str = "198.51.100.13:7001";
@@ -35,12 +35,8 @@ fn wait_until_closed(lab: &Lab) {
     wait_until("new and open connections to fail", || mark.exists());
 }
 
-/// Both are stopped first, so that neither can react to the other's death.
 fn kill_supervisor_and_enforcer(lab: &Lab) {
-    let pids = ["ams-supervisor", "ams-enforcer"].map(|name| process(lab, name));
-    for number in [Signal::SIGSTOP, Signal::SIGKILL] {
-        pids.iter().for_each(|pid| signal(*pid, number));
-    }
+    lab::kill_together(&["ams-supervisor", "ams-enforcer"].map(|name| lab.process(name)));
 }
 
 fn runs(lab: &Lab) -> bool {
@@ -59,10 +55,11 @@ fn assert_work_is_saved(lab: &Lab) {
 fn kernel_a_timed_grant_ends_under_a_stopped_supervisor_which_then_goes_on() {
     let lab = Lab::new();
     let (run, _server) = start_with_grant(&lab);
-    let listed = lab.tcp(Side::Server, LISTED);
     lab.ams("approve r1 --for 3s").run().ok();
-    let supervisor = process(&lab, "ams-supervisor");
+    let supervisor = lab.process("ams-supervisor");
     signal(supervisor, Signal::SIGSTOP);
+    // Only now, since the attempt ends once it reaches this.
+    let listed = lab.tcp(Side::Server, LISTED);
     wait_until_closed(&lab);
     signal(supervisor, Signal::SIGCONT);
     run.wait().ok();
@@ -91,7 +88,7 @@ fn revoking_ends_an_attempt_whose_supervisor_is_stopped_and_spares_others() {
         .attempt("--repo ../elsewhere", "echo ready; cat")
         .spawn();
     other.wait_for_stdout("ready");
-    let spared = process(&lab, "ams-supervisor");
+    let spared = lab.process("ams-supervisor");
     let (run, _server) = start_with_grant(&lab);
     for (pid, name) in lab.processes() {
         if name == "ams-supervisor" {
@@ -130,11 +127,11 @@ fn revoking_ends_an_orphan_or_says_that_it_cannot() {
 fn revoking_fails_while_a_stopped_enforcer_keeps_an_orphan() {
     let lab = Lab::new();
     let (run, _server) = start_with_grant(&lab);
-    let enforcer = process(&lab, "ams-enforcer");
+    let enforcer = lab.process("ams-enforcer");
     // The front would wake the enforcer.
     run.signal(libc::SIGSTOP);
     signal(enforcer, Signal::SIGSTOP);
-    signal(process(&lab, "ams-supervisor"), Signal::SIGKILL);
+    signal(lab.process("ams-supervisor"), Signal::SIGKILL);
     lab.ams("revoke r1").run().exits(1).says("been stopped");
     signal(enforcer, Signal::SIGCONT);
     lab.ams("revoke r1").run().ok();
@@ -146,7 +143,7 @@ fn stop_ends_an_attempt_whose_supervisor_is_stopped_and_saves_its_work() {
     let lab = Lab::as_user();
     lab.repo();
     let (_run, _server) = start_with_grant(&lab);
-    signal(process(&lab, "ams-supervisor"), Signal::SIGSTOP);
+    signal(lab.process("ams-supervisor"), Signal::SIGSTOP);
     lab.ams("stop").run().ok().says("its work is on ams/x-a1");
     assert_work_is_saved(&lab);
 }

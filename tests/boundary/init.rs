@@ -1,41 +1,16 @@
 //! The sandbox's first process, from which all its commands come.
 
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::fs;
 
-use lab::Lab;
+use lab::{Lab, remembers};
 
-use crate::support::{in_every_setting, process};
+use crate::support::in_every_setting;
 
 fn with_setup(setup: &str) -> Lab {
     let lab = Lab::as_user();
     lab.repo();
     lab.policy(&format!("workspace: {{setup: {setup:?}}}"));
     lab
-}
-
-fn on_terminal(lab: &Lab, line: &str) -> lab::Output {
-    let mut python = lab.cmd("python3");
-    python = python.args(["-ISc", "import pty, sys; pty.spawn(sys.argv[1:])"]);
-    // With its input left open, the terminal sends no end of file.
-    let running = python.words(line).spawn();
-    running.wait_for_stdout("succeeded");
-    running.wait().ok()
-}
-
-/// Whether `text` is anywhere in the writable memory of a process.
-fn remembers(pid: u32, text: &str) -> bool {
-    let memory = File::open(format!("/proc/{pid}/mem")).unwrap();
-    let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
-    maps.lines()
-        .filter(|line| line.contains(" rw"))
-        .any(|line| {
-            let (start, end) = line.split(' ').next().unwrap().split_once('-').unwrap();
-            let [start, end] = [start, end].map(|hex| u64::from_str_radix(hex, 16).unwrap());
-            let mut bytes = vec![0; (end - start) as usize];
-            memory.read_exact_at(&mut bytes, start).is_ok()
-                && String::from_utf8_lossy(&bytes).contains(text)
-        })
 }
 
 #[test]
@@ -69,7 +44,7 @@ fn kernel_init_holds_no_secret_and_can_be_neither_traced_nor_robbed() {
             .map(|(pid, _)| pid)
             .find(|pid| inside.lines().any(|line| line == pid.to_string()))
             .unwrap();
-        assert!(remembers(process(lab, "ams-supervisor"), SECRET) && !remembers(init, SECRET));
+        assert!(remembers(lab.process("ams-supervisor"), SECRET) && !remembers(init, SECRET));
         assert_eq!(fs::read(format!("/proc/{init}/environ")).unwrap(), b"");
         run.send(&format!("{init}\n"));
         run.wait().ok().prints("held");
@@ -103,12 +78,11 @@ fn an_attack_on_init_changes_no_exit_status_and_hangs_nothing() {
 #[test]
 fn setup_gets_no_terminal_to_wait_on() {
     let lab = with_setup("(: < /dev/tty) 2> /dev/null || echo setup has none");
-    on_terminal(
-        &lab,
-        "ams run -- sh -c 'echo the command has one > /dev/tty'",
-    )
-    .prints("setup has none")
-    .prints("the command has one");
+    lab.on_terminal("ams run -- sh -c 'echo the command has one > /dev/tty'")
+        .wait()
+        .ok()
+        .prints("setup has none")
+        .prints("the command has one");
 }
 
 #[test]
@@ -141,6 +115,6 @@ fn git_gets_no_terminal_to_wait_on_while_it_prepares_the_workspace() {
     let asked = lab.path("work/asked").display().to_string();
     let wrapper = format!("#!/bin/sh\nhead -1 /dev/tty 2> {asked}\nexec {git} \"$@\"\n");
     lab.add_to_path(lab.write("asking/git", wrapper).parent().unwrap());
-    on_terminal(&lab, "ams run -- true");
+    lab.on_terminal("ams run -- true").wait().ok();
     assert!(lab.read("work/asked").contains("/dev/tty"));
 }

@@ -3,7 +3,7 @@
 use lab::{DUMP_EVERYTHING, Lab, Running, wait_until};
 use nix::sys::signal::Signal;
 
-use crate::support::{in_every_setting, process, signal};
+use crate::support::{in_every_setting, signal};
 
 const DETACH: &str = "\x1d";
 
@@ -175,7 +175,7 @@ fn a_viewer_that_stalls_or_dies_does_not_hold_up_the_attempt() {
         .ok();
     let terminal = lab.on_terminal("ams attach");
     terminal.wait_for(&["ready"]);
-    let viewer = process(&lab, "ams");
+    let viewer = lab.process("ams");
     signal(viewer, Signal::SIGSTOP);
     lab.write("work/go", "");
     wait_until("all its output", || lab.path("work/done").exists());

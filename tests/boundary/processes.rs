@@ -2,7 +2,7 @@
 
 use lab::Lab;
 
-use crate::support::{CHECKS, in_every_setting, landlock_abi, process};
+use crate::support::{CHECKS, in_every_setting, landlock_abi};
 
 #[test]
 fn kernel_the_attempt_cannot_leave_its_cgroup_or_touch_ams() {
@@ -13,7 +13,7 @@ fn kernel_the_attempt_cannot_leave_its_cgroup_or_touch_ams() {
             .spawn();
         run.wait_for_stdout("ready");
         let [supervisor, enforcer] =
-            ["ams-supervisor", "ams-enforcer"].map(|name| process(lab, name));
+            ["ams-supervisor", "ams-enforcer"].map(|name| lab.process(name));
         run.send(&format!(
             "{} {} {supervisor} {enforcer}\n",
             lab.cgroup().display(),
@@ -36,7 +36,7 @@ fn kernel_signals_reach_the_callers_other_processes_only_before_6_12() {
 #[test]
 fn sudo_gives_an_attempt_nothing() {
     let lab = Lab::as_user();
-    lab.sh("sudo id -u").run().ok().prints("0");
+    assert_eq!(lab.sh("sudo id -u").run().ok().text(), "0");
     lab.attempt("", "sudo id -u").run().fails();
 }
 

@@ -1,18 +1,11 @@
 //! Ordinary development, under the default file rules.
 
-use std::path::Path;
-use std::process::Command;
-
 use lab::{Lab, tools};
 
 #[test]
 fn cargo_builds_and_tests_a_crate() {
     let lab = Lab::as_user();
-    let sysroot = Command::new(Path::new(env!("CARGO")).with_file_name("rustc"))
-        .args(["--print", "sysroot"])
-        .output();
-    let sysroot = String::from_utf8(sysroot.unwrap().stdout).unwrap();
-    lab.add_to_path(lab.expose(sysroot.trim(), "rust").join("bin"));
+    lab.rust();
     lab.repo();
     lab.commit(&[
         (".gitignore", "target\nCargo.lock\n"),

@@ -40,15 +40,6 @@ pub fn landlock_abi() -> i64 {
     unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, 1) }
 }
 
-/// The id of the caller's one process with this name.
-#[track_caller]
-pub fn process(lab: &Lab, name: &str) -> u32 {
-    let all = lab.processes();
-    let found: Vec<_> = all.iter().filter(|(_, comm)| comm == name).collect();
-    assert_eq!(found.len(), 1, "{name} among {all:?}");
-    found[0].0
-}
-
 pub fn signal(pid: u32, signal: nix::sys::signal::Signal) {
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), signal).unwrap();
 }

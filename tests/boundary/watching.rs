@@ -2,7 +2,7 @@
 
 use lab::{Lab, Terminal, wait_until};
 
-/// Presses `key` until the request that is shown has been answered.
+/// Answers the request for `rule` with `key`.
 fn answer(watch: &mut Terminal, rule: &str, key: &str, said: &str) {
     watch.wait_for(&[&format!("Allow {rule}?")]);
     // A key that comes at once is not taken for an answer.
@@ -26,7 +26,7 @@ fn it_shows_attempts_connections_and_output_and_one_key_answers() {
             .spawn();
         let mut watch = lab.on_terminal_of(size, "ams watch");
         answer(&mut watch, "other.test", "a", "approved");
-        let screen = watch.wait_for(&["Allow dl.test?"]);
+        watch.wait_for(&["Allow dl.test?"]);
         for text in [
             "x-a1",
             "waiting for you",
@@ -35,7 +35,7 @@ fn it_shows_attempts_connections_and_output_and_one_key_answers() {
             "curl wanted dl.test:443",
             "x reject",
         ] {
-            assert!(screen.contains(text), "{text}: {screen}");
+            watch.wait_for(&[text]);
         }
         answer(&mut watch, "dl.test", "r", "approved");
         answer(&mut watch, "git.test", "x", "rejected");

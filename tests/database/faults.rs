@@ -96,15 +96,12 @@ fn gc_compares_the_schema_of_an_interrupted_attempt_and_spares_a_live_one() {
         .processes()
         .into_iter()
         .filter(|(_, name)| name.starts_with("ams"));
-    let its_own: Vec<_> = its_own.map(|(pid, _)| pid.to_string()).collect();
+    let its_own: Vec<_> = its_own.map(|(pid, _)| pid).collect();
     let mut live = shop
         .script("", "echo ready; read -r _; q 'SELECT count(*) FROM totals'")
         .spawn();
     live.wait_for_stdout("ready");
-    // Stopped first, so that none of them sees another die and cleans up.
-    for signal in ["-STOP", "-KILL"] {
-        shop.cmd("kill").arg(signal).args(&its_own).run().ok();
-    }
+    lab::kill_together(&its_own);
     wait_until("gc to finish the attempt", || {
         shop.ams("gc").run().ok();
         shop.ams("show doomed-a1 --json").run().json()["status"] == "interrupted"

@@ -6,7 +6,7 @@ use lab::{Running, Side, wait_until};
 use crate::shop::{Shop, changes};
 
 /// An idle session on the parent, once it has printed its process id.
-fn parent_client(shop: &Shop) -> Running {
+pub fn parent_client(shop: &Shop) -> Running {
     let mut client = shop
         .cmd("psql")
         .args(["-XAt", &url("app", "db.test")])

@@ -111,7 +111,7 @@ fn the_attempt_holds_no_credential_that_works_upstream() {
     let direct = own.fold(direct, |psql, (name, value)| psql.env(name, value));
     direct.run().says("password authentication failed");
     attempt.wait().ok().never(PASSWORD);
-    shop.assert_not_stored(PASSWORD);
+    shop.assert_not_kept(PASSWORD);
 }
 
 #[test]

@@ -3,9 +3,8 @@
 use lab::postgres::{PASSWORD, url};
 use lab::{Lab, wait_until, without_namespaces};
 
-use crate::shop::{Shop, changes};
-
-const COUNT: &str = "q 'SELECT count(*) || $$ users$$ FROM users'";
+use crate::forks::parent_client;
+use crate::shop::{COUNT, Shop, changes};
 
 /// The ids of the main processes of this lab's forks.
 fn servers(shop: &Shop) -> Vec<String> {
@@ -33,8 +32,8 @@ fn works_and_leaves_the_parent_alone(shop: &Shop) {
     assert_eq!(shop.server.dump(), before);
     shop.assert_no_forks();
     assert_eq!(shop.snapshots(), "");
-    shop.assert_not_stored(PASSWORD);
-    shop.assert_not_stored("SCRAM-SHA-256$1:");
+    shop.assert_not_kept(PASSWORD);
+    shop.assert_not_kept("SCRAM-SHA-256$1:");
 }
 
 #[test]
@@ -130,7 +129,7 @@ fn a_parent_in_use_with_pgvector_and_forced_row_security_is_forked_by_a_role_tha
          SET ROLE app; CREATE TABLE items (v vector(2)); INSERT INTO items VALUES ('[1,2]'), ('[5,5]');
          CREATE INDEX ON items USING hnsw (v vector_l2_ops); ALTER TABLE notes FORCE ROW LEVEL SECURITY; REVOKE ALL ON notes FROM PUBLIC"
     ));
-    let user = shop.sh("psql -X $PARENT_URL").stdin("").spawn();
+    let user = parent_client(&shop);
     shop.set_env(
         "PARENT_URL",
         url("reader", "db.test") + "?application_name=shop&options=-c%20lock_timeout%3D3s",
@@ -150,7 +149,7 @@ fn a_parent_in_use_with_pgvector_and_forced_row_security_is_forked_by_a_role_tha
         .ok()
         .prints("Not copied: some rows of public.notes: row security")
         .prints("app.jwt_secret");
-    shop.assert_not_stored("hunter2hunter2");
+    shop.assert_not_kept("hunter2hunter2");
     user.wait().ok();
 }
 
@@ -285,16 +284,11 @@ fn a_killed_server_or_supervisor_counts_as_no_comparison_and_loses_no_row() {
         .says("not compared: the attempt was interrupted (destructive)");
 
     // ams itself has to kill this one, and the server with it.
-    let stubborn = shop
-        .script(
-            "--timeout 3s",
-            "trap '' TERM; q 'DROP VIEW totals'; sleep 60",
-        )
-        .run();
-    assert_eq!(
-        changes_of(stubborn.exits(124)),
-        "!view public.totals: dropped"
-    );
+    let script = "trap '' TERM; q 'DROP VIEW totals'; echo ready; sleep 600";
+    let stubborn = shop.script("--run-id stubborn", script).spawn();
+    stubborn.wait_for_stdout("ready");
+    shop.ams("stop stubborn-a1").run().ok();
+    assert_eq!(changes_of(stubborn.wait()), "!view public.totals: dropped");
 }
 
 #[test]
@@ -375,7 +369,7 @@ fn what_belongs_to_no_schema_is_copied_too_but_for_a_foreign_servers_login() {
             .text(),
         shop.server.sql("shop", &counts)
     );
-    shop.assert_not_stored("hunter2");
+    shop.assert_not_kept("hunter2");
 }
 
 #[test]

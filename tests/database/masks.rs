@@ -29,7 +29,7 @@ fn hides_all(shop: &Shop) {
         .never("real rows");
     for value in REAL {
         output = output.never(value);
-        shop.assert_not_stored(value);
+        shop.assert_not_kept(value);
     }
     assert_eq!(shop.server.dump(), before);
 }

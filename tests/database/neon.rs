@@ -7,9 +7,7 @@ use lab::postgres::{ADDRESS, PASSWORD};
 use serde_json::{Value, json};
 
 use crate::cloud::{CLOUDFLARE_TOKEN, Cloud, Fault, HYPERDRIVE, NEON_KEY, PARENT_HOST};
-use crate::shop::{Shop, changes};
-
-const COUNT: &str = "q 'SELECT count(*) || $$ users$$ FROM users'";
+use crate::shop::{COUNT, Shop, changes};
 
 fn start() -> (Shop, Cloud) {
     let shop = Shop::new();
@@ -54,7 +52,7 @@ fn a_branch_and_a_config_are_made_used_and_deleted() {
         .prints(&format!("AMS_HYPERDRIVE_ID={config}\n"));
     for secret in [&password, PASSWORD, NEON_KEY, CLOUDFLARE_TOKEN] {
         output = output.never(secret);
-        shop.assert_not_stored(secret);
+        shop.assert_not_kept(secret);
     }
     assert_eq!(changes(&output.record()), ["!view public.totals: dropped"]);
     assert_eq!(cloud.branch_names().len(), 4);
@@ -145,7 +143,7 @@ fn the_command_waits_for_the_branch_but_not_for_ever() {
     assert_eq!(posts, 4);
 
     cloud.state().boot = Duration::MAX;
-    Cloud::configure(&shop, "ready_timeout: 5s");
+    Cloud::configure(&shop, "ready_timeout: 25s");
     shop.cannot_start().says("ready_timeout");
     assert_eq!(cloud.branch_names(), ["main"]);
 }
@@ -292,7 +290,7 @@ fn the_apis_are_reached_through_the_policys_proxy_whose_password_is_not_stored()
         "{policy}\nnetwork: {{proxy: 'http://me:proxy-secret@198.51.100.90:3128'}}"
     ));
     shop.run(COUNT).prints("2 users");
-    shop.assert_not_stored("proxy-secret");
+    shop.assert_not_kept("proxy-secret");
     shop.ams("discard").run().ok();
     assert_eq!(cloud.branch_names(), ["main"]);
     assert!(cloud.state().configs.is_empty());

@@ -82,7 +82,7 @@ fn any_gc_removes_a_fork_that_has_expired_and_no_other() {
         std::fs::remove_dir_all(state).unwrap();
     };
     lost("");
-    lost("expires_after: 3s");
+    lost("expires_after: 1h");
     let forks = |condition| {
         shop.server.sql(
             "postgres",
@@ -91,7 +91,8 @@ fn any_gc_removes_a_fork_that_has_expired_and_no_other() {
     };
     shop.server.sql(
         "postgres",
-        "SELECT pg_sleep_until(min(rolvaliduntil) + '1s') FROM pg_roles WHERE rolname LIKE 'ams%'",
+        r"SELECT format('ALTER ROLE %I VALID UNTIL ''yesterday''', rolname) FROM pg_roles
+          WHERE rolname LIKE 'ams%' AND rolvaliduntil < now() + '2 hours' \gexec",
     );
     shop.ams("gc").run().ok().prints("expired database fork");
     assert_eq!(

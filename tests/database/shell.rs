@@ -31,8 +31,8 @@ fn opens_a_running_fork_and_then_the_kept_one(shop: &Shop) {
         .says("protected database");
     let mut terminal = shop.on_terminal("ams db shell x");
     terminal.wait_for(&["=>"]);
-    terminal.enter("SELECT n + 1 AS next FROM t;");
-    terminal.wait_for(&["43"]);
+    terminal.enter("SELECT 'next ' || (n + 1) FROM t;");
+    terminal.wait_for(&["next 43"]);
     terminal.enter(r"\q");
     terminal.wait().ok();
 

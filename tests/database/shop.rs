@@ -16,6 +16,8 @@ const PRELUDE: &str = r#"set -e
 /// [`PASSWORD`] with one round of stretching, since a debug build takes long over 4096.
 const VERIFIER: &str = "SCRAM-SHA-256$1:bGFi$508OCU+Ry/I1qhRIUEFKV22XTWXwDxvmRlyhA3Woh5Y=:LOhvmPEI/n1Xl1/ZT+VOwC02lm5F/wH96B5JlhZuVvs=";
 
+pub const COUNT: &str = "q 'SELECT count(*) || $$ users$$ FROM users'";
+
 pub struct Shop {
     pub lab: Lab,
     pub server: Postgres,
@@ -117,19 +119,13 @@ impl Shop {
     pub fn cannot_start(&self) -> Output {
         let output = self.attempt("", "echo it-ran").run();
         let output = output.exits(125).never("it-ran").never(PASSWORD);
-        self.assert_not_stored(PASSWORD);
+        self.assert_not_kept(PASSWORD);
         output
     }
 
     #[track_caller]
     pub fn assert_no_forks(&self) {
         assert_eq!(self.server.inventory(), self.inventory);
-    }
-
-    #[track_caller]
-    pub fn assert_not_stored(&self, secret: &str) {
-        let search = self.cmd("grep").args(["-rlaF", secret]).arg(self.state());
-        search.arg(self.mkdir("results")).run().exits(1);
     }
 
     /// Whether each snapshot accepts connections.

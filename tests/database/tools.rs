@@ -111,7 +111,10 @@ fn two_django_suites_run_at_once_on_servers_of_their_own() {
 fn prisma_migrates_queries_and_rehearses_in_the_schema_that_the_parents_url_names() {
     let shop = Shop::local();
     let tool = shop.tool(&PRISMA);
-    shop.set_env("PARENT_URL", url("app", "db.test") + "?schema=store");
+    shop.set_env(
+        "PARENT_URL",
+        url("app", "db.test") + "?schema=store&connect_timeout=90",
+    );
     shop.repo();
     shop.commit(&[
         (".gitignore", "node_modules\n"),

@@ -54,7 +54,9 @@ fn a_path_that_goes_dead_ends_the_connections_that_wait_on_it() {
         sockets.matches("bytes_sent").count() == 2 && !sockets.contains("unacked")
     };
     wait_until("both requests", is_acknowledged);
-    assert_eq!(servers.each_ref().map(lab::Listener::arrivals), [1, 1]);
+    wait_until("both to be accepted", || {
+        servers.each_ref().map(lab::Listener::arrivals) == [1, 1]
+    });
     let cut = format!("route replace blackhole {CLIENT}/32 table local");
     lab.daemon(Side::Server, "ip").words(&cut).run().ok();
     let run = attempt.wait().ok().nothing_denied();
@@ -69,15 +71,15 @@ fn with_few_descriptors_each_connection_works_or_is_refused_on_record() {
     let _server = lab.tcp(Side::Server, "[::]:443");
     let script = with_probes(
         r#"
-        hello, streams, worked = client_hello("api.test"), [], []
+        hello, streams = client_hello("api.test"), []
         # One address: a reset can overtake `connect`, and a name would then be dialled twice.
         address = socket.gethostbyname("api.test")
-        for _ in range(700):
-            outcome(lambda: streams.append(dial(address, 443)))
-        for stream in streams:
-            if outcome(lambda: (stream.sendall(hello), same(stream.recv(1), hello[:1]))) == "ok":
-                worked.append(stream)
-        print(len(worked))"#,
+        # Each speaks at once, since the relay closes a silent one after 10 s.
+        def connect():
+            streams.append(dial(address, 443))
+            streams[-1].sendall(hello)
+            same(streams[-1].recv(1), hello[:1])
+        print([outcome(connect) for _ in range(700)].count("ok"))"#,
     );
     let worked_under = |limit: &str| {
         let run =
@@ -140,16 +142,19 @@ fn a_refusal_gets_a_line_of_its_own_amid_the_commands() {
         let script = with_probes(&format!(
             r#"
             {stream}.write("half a line")
-            time.sleep(0.1)
+            sys.stdin.readline()
             tcp(OTHER, 7000)
             sys.stdin.readline()
             {stream}.write("and the last")"#
         ));
         let run = format!(r#"exec ams run -- python3 -ISuc "$0" {redirect}"#);
-        let attempt = lab.sh(&run).arg(script).spawn();
-        wait_until("the refusal", || {
-            (attempt.stdout() + &attempt.stderr()).contains(OTHER)
-        });
+        let mut attempt = lab.sh(&run).arg(script).spawn();
+        for text in ["half a line", OTHER] {
+            wait_until(text, || {
+                (attempt.stdout() + &attempt.stderr()).contains(text)
+            });
+            attempt.send("\n");
+        }
         let run = attempt.wait().ok();
         let all = format!("{}{}", run.stdout, run.stderr);
         let others: Vec<_> = all.lines().filter(|l| !l.starts_with("ams: ")).collect();

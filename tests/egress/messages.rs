@@ -88,18 +88,12 @@ fn a_denied_name_gets_no_advice_that_would_not_work() {
 fn on_a_terminal_refusals_wait_for_the_end() {
     let lab = Lab::new();
     let script = "getent hosts other.test; getent hosts dl.test; echo the-screen";
-    let run = lab
-        .cmd("script")
-        .arg("-qec")
-        .arg(format!("ams run -- sh -c '{script}'"))
-        .arg("/dev/null")
-        .spawn();
-    let screen = run.wait_for_stdout("--allow dl.test");
+    let terminal = lab.on_terminal(&format!("ams run -- sh -c '{script}'"));
+    let screen = terminal.wait().ok().prints("--allow dl.test").stdout;
     assert!(
         screen.find("the-screen").unwrap() < screen.find("other.test").unwrap(),
         "{screen}"
     );
-    run.wait().ok();
 }
 
 #[test]

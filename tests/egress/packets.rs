@@ -107,16 +107,7 @@ fn kernel_the_filter_stays_closed_when_all_of_ams_is_killed() {
         open("results", "w").write(" ".join(results) + "\n")"#;
     let attempt = python(&lab, &format!("--allow {API}:7000"), script).spawn();
     attempt.wait_for_stdout("ready");
-    // All are stopped first, so that none can react to another's death by ending the attempt.
-    let pids = lab
-        .ams_processes()
-        .iter()
-        .map(u32::to_string)
-        .collect::<Vec<_>>()
-        .join(" ");
-    lab.sh(&format!("kill -STOP {pids} && kill -KILL {pids}"))
-        .run()
-        .ok();
+    lab::kill_together(&lab.ams_processes());
     lab::wait_until("ams to be gone", || lab.ams_processes().is_empty());
     lab.write("work/killed", "");
     let results = lab::wait_for("the orphan's results", || {

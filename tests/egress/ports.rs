@@ -83,8 +83,9 @@ fn no_advice_leads_into_another_attempt() {
     let _first = serve(&lab, "first", "127.0.0.1");
     let run = python(&lab, "", "\n same(tcp('127.0.0.1', 3000), 'EPERM')").run();
     let run = run.ok().says("another attempt listens there");
-    run.never("--allow").never("ams request");
-    lab.ams("policy suggest").run().never("localhost:3000");
+    let id = run.never("--allow").never("ams request").id();
+    let suggested = lab.ams("policy suggest").arg(id).run().ok();
+    suggested.never("localhost:3000");
 }
 
 #[test]

@@ -196,8 +196,7 @@ fn a_half_closed_connection_still_carries_the_reply() {
 fn the_relay_falls_back_from_an_address_that_drops_packets() {
     let lab = Lab::new();
     lab.web();
-    // A dial that only waited for IPv6 would take over two minutes to give up.
-    let fetch = "curl -sS --max-time 20 -w '%{remote_ip}\n' https://dual.test http://dual.test";
+    let fetch = "curl -sS -w '%{remote_ip}\n' https://dual.test http://dual.test";
     let run = lab
         .attempt("--allow dual.test", fetch)
         .run()

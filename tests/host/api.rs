@@ -247,7 +247,8 @@ fn schemathesis_finds_no_fault() {
         checks.positive_data_acceptance.expected-statuses = [201, 422, 429]"#
     );
     lab.write("srv/schemathesis/schemathesis.toml", config);
-    let checks = "--checks all --max-examples 20 --seed 1 --no-color";
+    let checks = "--checks all --max-examples 20 --seed 1 --no-color \
+                  --request-timeout 90 --suppress-health-check too_slow";
     (lab.cmd("schemathesis").dir("srv/schemathesis"))
         .words(&format!("run http://{ADDRESS}/openapi.json {checks}"))
         .patience(lab::PATIENCE * 4)

@@ -127,6 +127,8 @@ server: {tenants: {acme: {token_env: ACME_TOKEN, repos: {shop: /var/lib/ams/shop
 
 #[test]
 fn installed_by_cargo_from_a_git_url_it_does_its_main_job() {
+    // Their build writes to the directories that are copied here.
+    packages();
     // A repository of the files as they are now. Its commit changes only when they do.
     build(
         r#"into="$BUILT/tmp/install"; rm -rf "$into"; git init -q --bare -b main "$into/ams.git"

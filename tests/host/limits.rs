@@ -9,7 +9,7 @@ use lab::{Lab, Running};
 use crate::server::*;
 
 const LIMITS: &str = "limits: {memory: 64M, processes: 20, cpus: 0.5}";
-const TAKE_MEMORY: &str = "dd if=/dev/zero of=/dev/null count=1 bs=";
+pub const TAKE_MEMORY: &str = "dd if=/dev/zero of=/dev/null count=1 bs=";
 /// The shell gives up at the first fork that fails.
 const FORK_30: &str = "for i in $(seq 30); do sleep 600 & done; echo forked";
 

@@ -1,38 +1,17 @@
 //! Starting, watching, restarting and ending the server.
 
 use std::fs;
-use std::os::unix::fs::FileExt;
 
-use lab::{Lab, wait_until};
+use lab::{Lab, remembers, wait_until};
 use serde_json::Value;
 
 use crate::server::*;
-
-/// Whether the text is anywhere in the process's writable memory.
-fn remembers(pid: u32, text: &str) -> bool {
-    let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
-    let memory = fs::File::open(format!("/proc/{pid}/mem")).unwrap();
-    maps.lines()
-        .filter(|line| line.contains(" rw"))
-        .any(|line| {
-            let mut bounds = line
-                .split([' ', '-'])
-                .map(|hex| u64::from_str_radix(hex, 16));
-            let (start, end) = (
-                bounds.next().unwrap().unwrap(),
-                bounds.next().unwrap().unwrap(),
-            );
-            let mut bytes = vec![0; (end - start) as usize];
-            memory.read_exact_at(&mut bytes, start).is_ok()
-                && String::from_utf8_lossy(&bytes).contains(text)
-        })
-}
 
 #[test]
 fn the_api_is_unprivileged_and_the_root_process_holds_no_token() {
     let lab = lab_with(Extra::default());
     let server = start(&lab);
-    let api = pid_of(&lab, "ams-api");
+    let api = lab.process("ams-api");
     let status = fs::read_to_string(format!("/proc/{api}/status")).unwrap();
     for line in [
         "Uid:\t1000\t1000\t1000\t1000",
@@ -150,7 +129,7 @@ fn the_server_saves_the_work_of_an_attempt_whose_supervisor_was_killed() {
     let lab = lab_with(Extra::default());
     let acme = served(&lab);
     let attempt = acme.hold_between("echo kept > new", "true");
-    kill(pid_of(&lab, "ams-supervisor"));
+    kill(lab.process("ams-supervisor"));
     let record = acme.final_record(&attempt);
     assert_eq!(record["status"], "interrupted");
     assert_eq!(

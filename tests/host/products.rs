@@ -99,7 +99,7 @@ fn the_record_says_which_step_failed_and_a_run_can_be_read_back() {
 
 #[test]
 fn a_tenants_variables_exist_in_the_sandbox_alone_and_name_nothing_reserved() {
-    let top = "network: {allow: [api.test]}\nenv: {set: {FIXED: one}}\nsecrets: {KEY: {hosts: [api.test], optional: true}}\nlimits: {timeout: 3s}";
+    let top = "network: {allow: [api.test]}\nenv: {set: {FIXED: one}}\nsecrets: {KEY: {hosts: [api.test], optional: true}}";
     let lab = lab_with(Extra {
         top,
         ..Extra::default()
@@ -151,8 +151,18 @@ fn a_tenants_variables_exist_in_the_sandbox_alone_and_name_nothing_reserved() {
             "{name}"
         );
     }
+    acme.post(&format!("{attempt}/stop"), "").json(200);
     following.wait().ok();
-    assert_eq!(acme.final_record(&attempt)["status"], "timed_out");
+
+    // The operator's limit is below the run's own.
+    write_policy(
+        &lab,
+        Extra {
+            top: "limits: {timeout: 1s}",
+            ..Extra::default()
+        },
+    );
+    assert_eq!(acme.complete(&run)["status"], "timed_out");
 }
 
 #[test]

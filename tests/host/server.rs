@@ -81,11 +81,6 @@ pub fn start_agent(lab: &Lab) -> Running {
     ready(serve.env("AMS_POLICY", policy))
 }
 
-pub fn pid_of(lab: &Lab, name: &str) -> u32 {
-    let found = lab.processes().into_iter().find(|(_, comm)| comm == name);
-    found.unwrap_or_else(|| panic!("no {name} runs")).0
-}
-
 pub fn kill(pid: u32) {
     let pid = nix::unistd::Pid::from_raw(pid as i32);
     nix::sys::signal::kill(pid, nix::sys::signal::SIGKILL).unwrap();

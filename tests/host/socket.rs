@@ -71,6 +71,11 @@ fn a_run_waits_for_an_agent_that_restarts_but_not_for_ever() {
     let gone = lab.attempt("", "echo served").run().exits(125);
     gone.says("waiting up to 5s").says("start `ams serve`");
 
+    // The next agent starts out of sight, since that may take longer than a run waits.
+    let as_root = |script: &str| lab.sh(script).user(0).run().ok();
+    as_root("mv /run/ams/ams.sock /run/ams/dead");
+    let _agent = start_agent(&lab);
+    as_root("cd /run/ams && mv ams.sock live && mv dead ams.sock");
     let weak_root = "--bounding-set -bpf,-sys_admin,-net_admin ams run -- echo served";
     let weak_root = lab.cmd("setpriv").words(weak_root).user(0);
     let weak_root = weak_root.env("AMS_STATE_DIR", lab.path("root-state"));
@@ -78,7 +83,7 @@ fn a_run_waits_for_an_agent_that_restarts_but_not_for_ever() {
     for run in &waiting {
         run.wait_for_stderr("waiting up to");
     }
-    let _agent = start_agent(&lab);
+    as_root("mv /run/ams/live /run/ams/ams.sock");
     for run in waiting {
         run.wait().ok().prints("served");
     }

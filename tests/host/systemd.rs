@@ -7,11 +7,11 @@ use std::time::Instant;
 
 use lab::{CA_BUNDLE, Cmd, Lab, Output, Running, SYSTEM_PATH, hosts, wait_for, wait_until};
 
+use crate::limits::TAKE_MEMORY;
 use crate::server::{self, ACME_TOKEN, ADDRESS, Client};
 
 const FILTERED: &str = "curl -fsS http://api.test/ && ! curl -s http://other.test/";
 const STATE: &str = "/var/lib/ams/.local/state/ams";
-const TAKE_MEMORY: &str = "dd if=/dev/zero of=/dev/null count=1 bs=";
 
 #[test]
 #[ignore = "needs a guest with systemd: cargo xtask systemd"]

@@ -66,7 +66,13 @@ fn an_attempt_reads_nothing_of_another_tenants_nor_any_token() {
     let (planted, read_back) = output.split_once("read back ").unwrap();
     assert_eq!(read_back, "6\n");
 
-    let others = ["srv/beta-token", "state/ledger.sqlite", "work/README.md"].map(|p| lab.path(p));
+    let ledger = lab.state().join("ledger.sqlite");
+    let others = [
+        lab.path("srv/beta-token"),
+        ledger,
+        lab.path("work/README.md"),
+    ];
+    assert!(others.iter().all(|path| path.exists()), "{others:?}");
     let others = others.map(|path| path.display().to_string()).join(" ");
     let seen = beta.output_of(&format!(
         "for file in {} {others}; do cat $file > /dev/null 2>&1 && echo OPENED $file; done

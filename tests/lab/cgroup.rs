@@ -62,6 +62,19 @@ impl Lab {
         found
     }
 
+    /// The id of the caller's one process with this name.
+    #[track_caller]
+    pub fn process(&self, name: &str) -> u32 {
+        // A child has its parent's name until it calls exec.
+        wait_for(&format!("one {name}"), || {
+            let all = self.processes();
+            match Vec::from_iter(all.iter().filter(|(_, comm)| comm == name))[..] {
+                [(pid, _)] => Ok(*pid),
+                _ => Err(format!("{all:?}")),
+            }
+        })
+    }
+
     /// Waits until no process of the caller's and no cgroup of ams's is left, or fails.
     #[track_caller]
     pub fn assert_clean(&self) {

@@ -1,12 +1,24 @@
 //! The scratch directory. Its paths are the same inside the lab and outside.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use crate::Lab;
+
+/// Another test's fork may hold the file open until its exec, and to run it meanwhile would fail with
+/// ETXTBSY. That fork holds the lock too, so the second one waits for it.
+fn write_program(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    file.lock()?;
+    file.write_all(content)?;
+    file.set_permissions(fs::Permissions::from_mode(0o755))?;
+    drop(file);
+    File::open(path)?.lock_shared()
+}
 
 impl Lab {
     /// A path in the scratch directory; an absolute one stays as it is. `tmp` is the lab's `/tmp`.
@@ -48,11 +60,11 @@ impl Lab {
             path.display()
         );
         self.mkdir(path.parent().unwrap());
-        fs::write(&path, content).unwrap();
-        chown(&path, Some(self.owner), Some(self.owner)).unwrap();
-        if content.starts_with(b"#!") {
-            fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        match content.starts_with(b"#!") {
+            true => write_program(&path, content).unwrap(),
+            false => fs::write(&path, content).unwrap(),
         }
+        chown(&path, Some(self.owner), Some(self.owner)).unwrap();
         path
     }
 

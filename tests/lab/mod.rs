@@ -22,6 +22,7 @@ pub mod postgres;
 mod registries;
 pub mod release;
 mod running;
+mod signals;
 mod sys;
 mod system;
 mod terminal;
@@ -43,10 +44,11 @@ pub use command::Cmd;
 pub use disk::{Disk, Filler, Image};
 pub use listeners::Listener;
 pub use manual::Page;
-pub use memory::kibibytes;
+pub use memory::{kibibytes, remembers};
 pub use mock::{Reply, Request};
 pub use output::Output;
 pub use running::Running;
+pub use signals::{kill_together, signal_all};
 pub use system::{CA_BUNDLE, SYSTEM_PATH, USER, USER_ID, ams_binary};
 pub use terminal::Terminal;
 pub use wait::{PATIENCE, wait_for, wait_until};
@@ -129,7 +131,7 @@ impl Lab {
             daemons: Mutex::default(),
             janitor,
         };
-        lab.furnish();
+        lab.set_up_system();
         lab.connect_sides();
         lab.start_dns();
         lab

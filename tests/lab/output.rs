@@ -68,6 +68,12 @@ impl Output {
         self
     }
 
+    /// The lines of stderr, without the progress that only a slow machine prints.
+    pub fn messages(&self) -> Vec<&str> {
+        let lines = self.stderr.lines();
+        lines.filter(|line| !line.ends_with("s so far)")).collect()
+    }
+
     /// Its stdout, trimmed.
     pub fn text(&self) -> String {
         self.stdout.trim().to_owned()

@@ -55,17 +55,9 @@ impl Running {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let mut tries = 0;
-        let mut child = loop {
-            match command.process_group(0).spawn() {
-                Ok(child) => break child,
-                // Another test's fork may still hold a script that this test has just written.
-                Err(error) if error.raw_os_error() == Some(libc::ETXTBSY) && tries < 100 => {
-                    tries += 1;
-                    std::thread::sleep(Duration::from_millis(20));
-                }
-                Err(error) => panic!("cannot start `{line}`: {error}"),
-            }
+        let mut child = match command.process_group(0).spawn() {
+            Ok(child) => child,
+            Err(error) => panic!("cannot start `{line}`: {error}"),
         };
         Self {
             stdout: Stream::collect(child.stdout.take().unwrap()),

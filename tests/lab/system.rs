@@ -35,7 +35,7 @@ pub fn ams_binary() -> PathBuf {
 }
 
 impl Lab {
-    pub(crate) fn furnish(&self) {
+    pub(crate) fn set_up_system(&self) {
         for directory in ["home", "work", "tmp", "opt/bin", "srv"] {
             self.mkdir(directory);
         }

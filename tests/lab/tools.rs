@@ -87,23 +87,39 @@ pub const PRISMA: Tool = tool(
         "@prisma/adapter-pg@7.10.1",
     ],
 );
-pub const POSTGRES_18: Tool = tool("postgres-18", Source::Conda, &["postgresql=18", "pgvector"]);
+pub const POSTGRES_18: Tool = tool(
+    "postgres-18",
+    Source::Conda,
+    &["postgresql=18.6", "pgvector=0.8.1"],
+);
 pub const PLAYWRIGHT: Tool = tool("playwright", Source::Npm, &["playwright-core@1.66.1"]);
 pub const PNPM: Tool = tool("pnpm", Source::Npm, &["pnpm@12.31.0"]);
 pub const PNPM_10: Tool = tool("pnpm-10", Source::Npm, &["pnpm@10.34.10"]);
 pub const YARN: Tool = tool("yarn", Source::Npm, &["yarn@1.22.22"]);
 pub const MISE: Tool = tool("mise", Source::Npm, &["mise@2026.9.15"]);
 pub const UV: Tool = tool("uv", Source::Pip, &["uv==0.13.15"]);
-pub const DJANGO: Tool = tool("django", Source::Pip, &["django", "psycopg[binary]"]);
-pub const SCHEMATHESIS: Tool = tool("schemathesis", Source::Pip, &["schemathesis"]);
+pub const DJANGO: Tool = tool(
+    "django",
+    Source::Pip,
+    &["django==5.2.20", "psycopg[binary]==3.3.11"],
+);
+pub const SCHEMATHESIS: Tool = tool(
+    "schemathesis",
+    Source::Pip,
+    &["schemathesis==4.32.5", "hypothesis==6.179.0"],
+);
 pub const ACTIONLINT: Tool = tool(
     "actionlint",
     Source::Conda,
-    &["actionlint=1.7.12", "shellcheck"],
+    &["actionlint=1.7.12", "shellcheck=0.11.0"],
 );
 /// GitHub's own renderer of Markdown, and a reader of YAML for tests.
-pub const FORGE_FORMATS: Tool = tool("forge-formats", Source::Pip, &["cmarkgfm", "pyyaml"]);
-pub const PYTEST_WHEELS: Tool = tool("pytest-wheels", Source::Wheels, &["pytest"]);
+pub const FORGE_FORMATS: Tool = tool(
+    "forge-formats",
+    Source::Pip,
+    &["cmarkgfm==2025.10.22", "pyyaml==6.0.5"],
+);
+pub const PYTEST_WHEELS: Tool = tool("pytest-wheels", Source::Wheels, &["pytest==9.2.0"]);
 
 /// What `cargo xtask test` installs before it gains root.
 pub const FOR_TESTS: &[Tool] = &[
@@ -238,6 +254,14 @@ fn make_movable(scripts: &Path) -> Result<()> {
 }
 
 impl Lab {
+    /// Puts the toolchain that built the tests first on `PATH`.
+    pub fn rust(&self) {
+        let rustc = Path::new(env!("CARGO")).with_file_name("rustc");
+        let printed = Command::new(rustc).args(["--print", "sysroot"]).output();
+        let sysroot = String::from_utf8(printed.unwrap().stdout).unwrap();
+        self.add_to_path(self.expose(sysroot.trim(), "rust").join("bin"));
+    }
+
     /// Shows a tool in the lab, puts its programs first on `PATH`, and returns its directory.
     pub fn tool(&self, tool: &Tool) -> PathBuf {
         let directory = self.expose(tool.install().unwrap(), tool.name);

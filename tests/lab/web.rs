@@ -76,21 +76,23 @@ impl Lab {
             status.read_to_end(&mut Vec::new()).unwrap();
         });
         let hit = |line: &str| {
-            let fields: Value = serde_json::from_str(line).ok()?;
+            let fields: Value = serde_json::from_str(line).expect(line);
             let field = |index: usize| fields[index].as_str().unwrap().to_owned();
-            Some(Hit {
+            Hit {
                 host: field(0),
-                address: field(1).parse().ok()?,
+                address: field(1).parse().expect(line),
                 method: field(2),
                 uri: field(3),
                 protocol: field(4),
-                status: field(5).parse().ok()?,
+                status: field(5).parse().expect(line),
                 authorization: field(6),
-            })
+            }
         };
         self.read(LOG)
-            .lines()
-            .filter_map(hit)
+            .split_inclusive('\n')
+            // nginx may be writing the last.
+            .filter(|line| line.ends_with('\n'))
+            .map(hit)
             .filter(|hit| hit.host == host)
             .collect()
     }

@@ -60,10 +60,13 @@ pub const DUMP_EVERYTHING: &str = r#"env; cat /proc/$$/environ /proc/$PPID/envir
         -exec cat {} + 2>/dev/null; true"#;
 
 impl Lab {
-    /// No file of the state directory holds `value`.
+    /// No file of the state directory, and no result, holds `value`.
     #[track_caller]
     pub fn assert_not_kept(&self, value: &str) {
         let grep = self.cmd("grep").words("-rlF -D skip").arg(value);
-        grep.arg(self.state()).run().exits(1);
+        grep.arg(self.state())
+            .arg(self.mkdir("results"))
+            .run()
+            .exits(1);
     }
 }

@@ -76,7 +76,7 @@ fn java_trusts_an_inspected_host_and_a_home_that_passwd_does_not_name() {
 }
 
 #[test]
-fn gradle_has_a_warm_cache_and_two_run_side_by_side() {
+fn gradle_has_a_warm_cache_that_attempts_side_by_side_do_not_share() {
     let lab = lab_with_mirror();
     let build = "repositories { maven { url = 'http://dl.test/m'; if (hasProperty('allowInsecureProtocol')) allowInsecureProtocol = true } }
         configurations { used }

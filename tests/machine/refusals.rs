@@ -168,8 +168,9 @@ fn uncommitted_edits_that_were_left_out_are_named() {
     inside(&lab, "", "true").never("uncommitted");
     lab.write("work/README.md", "edited\n");
     lab.write("work/new/file", "");
-    inside(&lab, "", "true")
-        .says("your uncommitted edits to README.md, new/ were left out: `--dirty` brings them");
+    // A short run does without the line if git is slow.
+    let line = "your uncommitted edits to README.md, new/ were left out: `--dirty` brings them";
+    lab::wait_until(line, || inside(&lab, "", "true").stderr.contains(line));
     for options in ["--dirty", "--here", "--quiet"] {
         inside(&lab, options, "true").never("uncommitted");
     }

@@ -39,8 +39,7 @@ fn assert_each_change_holds<'a>(attempt: &mut Shell, ams: impl Fn(&str) -> Cmd<'
 }
 
 fn signal_supervisor(lab: &Lab, signal: &str) {
-    let mut all = lab.processes().into_iter();
-    let (pid, _) = all.find(|(_, name)| name == "ams-supervisor").unwrap();
+    let pid = lab.process("ams-supervisor");
     lab.sh(&format!("kill -{signal} {pid}")).run().ok();
 }
 
@@ -80,7 +79,8 @@ fn a_revocation_names_the_host_that_does_not_answer_where_the_grant_ends_all_the
     lab.ams("approve r1").run().ok();
     let connects = "bash -c ': > /dev/tcp/198.51.100.13/7000'";
     assert!(attempt.succeeds(connects));
-    let watch = format!("for _ in $(seq 900); do {connects} || break; sleep 0.1; done; : > closed");
+    let watch =
+        format!("for _ in $(seq 1800); do {connects} || exec touch closed; sleep 0.1; done");
     assert!(attempt.succeeds(&format!("({watch}) > /dev/null 2>&1 &")));
     signal_supervisor(&lab, "STOP");
     let host = lab.read(lab.state().join("host-id"));

@@ -39,7 +39,7 @@ fn logged_in() -> Lab {
 fn settings_and_a_login_come_in_without_what_could_outlive_the_attempt() {
     let lab = logged_in();
     let attempt = lab.attempt(PRESETS, READ_ALL).run().ok();
-    assert_eq!(attempt.stderr.lines().count(), 2, "{attempt}");
+    assert_eq!(attempt.messages().len(), 2, "{attempt}");
     attempt
         .says("lacks mcp_servers/x/env/KEY")
         .prints("my-model")

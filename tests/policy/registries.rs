@@ -1,7 +1,5 @@
 //! Real package clients, through their presets, against the lab's mirrors.
 
-use std::process::Command;
-
 use lab::Lab;
 use serde_json::json;
 
@@ -126,13 +124,7 @@ fn cargo_fetches_through_source_replacement_and_cannot_reach_the_api() {
         manifest("app") + "[dependencies]\ntiny = '1'\n",
     );
     lab.write("work/src/lib.rs", "");
-    let sysroot = Command::new("rustc")
-        .args(["--print", "sysroot"])
-        .output()
-        .unwrap()
-        .stdout;
-    let toolchain = lab.expose(String::from_utf8(sysroot).unwrap().trim(), "rust");
-    lab.add_to_path(toolchain.join("bin"));
+    lab.rust();
 
     lab.attempt("--preset crates", "cargo fetch")
         .run()

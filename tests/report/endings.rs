@@ -94,11 +94,8 @@ fn the_page_goes_to_a_pipe_or_a_file_and_never_to_a_terminal() {
         .run()
         .exits(2)
         .says("cannot write nowhere/page.html");
-    let on_terminal = lab
-        .cmd("script")
-        .args(["-qec", "ams report", "/dev/null"])
-        .run();
-    on_terminal
+    lab.on_terminal("ams report")
+        .wait()
         .ok()
         .prints("report.html in a browser")
         .never("<html");

@@ -128,7 +128,8 @@ fn a_refused_upload_gets_its_reason_however_late_or_large_its_body() {
     let lab = Lab::new();
     let api = Witness::api(&lab);
     lab.policy("network: {allow: [{host: api.test, methods: [GET]}]}");
-    lab.write("work/large", vec![b'x'; 8 << 20]);
+    // No more: a refused client may go on sending for 2 s, however busy the machine is.
+    lab.write("work/large", vec![b'x'; 2 << 20]);
     for version in ["--http1.1", "--http2"] {
         let curl = format!("curl -sS {version} -H Expect: https://api.test/");
         let script = format!(

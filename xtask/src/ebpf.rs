@@ -7,6 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use lab::tools::{Source, Tool};
 use sha2::{Digest, Sha256};
 
 use crate::apt;
@@ -23,7 +24,11 @@ const SOURCES: &[&str] = &[
     "ams-ebpf-common/src",
 ];
 /// Later versions need a system LLVM.
-const LINKER: &str = "bpf-linker@0.10.3";
+const LINKER: Tool = Tool {
+    name: "bpf-linker",
+    source: Source::Cargo,
+    packages: &["bpf-linker@0.10.3", "--locked"],
+};
 const TARGET: &str = "bpfel-unknown-none";
 
 #[derive(clap::Args)]
@@ -96,7 +101,7 @@ fn sources() -> Result<Vec<PathBuf>> {
 }
 
 fn compile() -> Result<PathBuf> {
-    let (library, linker) = (library_source()?, linker()?);
+    let (library, linker) = (library_source()?, LINKER.install()?.join("bin/bpf-linker"));
     let home = std::env::home_dir().unwrap_or_default().join(".cargo");
     let home = std::env::var_os("CARGO_HOME").map_or(home, PathBuf::from);
     let mut flags = vec![
@@ -151,13 +156,4 @@ pub fn library_source() -> Result<PathBuf> {
         shell::run(create.arg(&cached)).context("neither rustup nor micromamba has rust-src")?;
     }
     find().context("rust-src is missing: run `rustup component add rust-src`")
-}
-
-fn linker() -> Result<PathBuf> {
-    let root = lab::tools::cache().join("bpf-linker");
-    let linker = root.join("bin/bpf-linker");
-    if !linker.exists() {
-        shell::run(cargo(&format!("install --locked {LINKER} --root")).arg(&root))?;
-    }
-    Ok(linker)
 }

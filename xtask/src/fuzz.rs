@@ -1,15 +1,19 @@
 //! `cargo xtask fuzz`: runs the targets of `fuzz/`, one after another.
 
 use std::fs;
-use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use lab::tools::{Source, Tool};
 
 use crate::apt;
 use crate::needs::{Need, need};
-use crate::shell::{self, cargo, command, project};
+use crate::shell::{self, command, project};
 
-const CARGO_FUZZ: &str = "cargo-fuzz@0.13.2";
+const CARGO_FUZZ: Tool = Tool {
+    name: "cargo-fuzz",
+    source: Source::Cargo,
+    packages: &["cargo-fuzz@0.13.2", "--locked", "--debug"],
+};
 /// The parsers are safe Rust, so a sanitizer would add only the need for a nightly compiler.
 const BUILD: &str = "--dev --sanitizer none";
 /// An input that takes 10 s is a finding. The largest input is past the largest parser's limit.
@@ -33,7 +37,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     apt::install(&[&[COMPILER]])?;
-    let program = install()?;
+    let program = CARGO_FUZZ.install()?.join("bin/cargo-fuzz");
     let mut targets = options.targets.clone();
     if targets.is_empty() {
         let all = shell::read(&mut command(&program, "list"))?;
@@ -58,17 +62,4 @@ pub fn run(options: &Options) -> Result<()> {
         failed.join(", ")
     );
     Ok(())
-}
-
-fn install() -> Result<PathBuf> {
-    let root = project().join("target/tools");
-    let program = root.join("bin/cargo-fuzz");
-    if !program.exists() {
-        shell::run(
-            cargo("install --locked --debug --root")
-                .arg(root)
-                .arg(CARGO_FUZZ),
-        )?;
-    }
-    Ok(program)
 }

@@ -52,3 +52,35 @@ impl Closing {
         self.set(self.at.into_iter().chain(to).min()).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn the_network_closes_after_the_first_end_or_when_grants_go_unconfirmed() {
+        let grant = |end: Option<&str>| -> Request {
+            from_value(json!({
+                "id": "r1", "rule": "api.test", "reason": "", "risk": "", "status": "approved",
+                "requested_at": "2000-01-01T00:00:00Z", "expires_at": end, "decisions": [],
+            }))
+            .unwrap()
+        };
+        let (ended, distant) = (Some("2000-01-02T00:00:00Z"), Some("9000-01-01T00:00:00Z"));
+        assert_eq!(Closing::due(&[]), None);
+        for (ends, left) in [
+            ([None, None], CONFIRM_TIMEOUT),
+            ([None, distant], CONFIRM_TIMEOUT),
+            ([distant, ended], REMOVE_TIMEOUT),
+        ] {
+            let before = Instant::now();
+            let due = Closing::due(&ends.map(grant)).unwrap();
+            assert!(
+                (before..=Instant::now()).contains(&(due - left)),
+                "{ends:?}"
+            );
+        }
+    }
+}

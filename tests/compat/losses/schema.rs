@@ -47,8 +47,8 @@ impl<'a> Comparison<'a> {
         let new = shapes(self.new_document, new);
         let mut losses = Vec::new();
         for shape in &old {
-            let heirs = new.iter().filter(|heir| heir.includes(shape));
-            let each = heirs.map(|heir| self.shapes(at, shape, heir));
+            let candidates = new.iter().filter(|candidate| candidate.includes(shape));
+            let each = candidates.map(|candidate| self.shapes(at, shape, candidate));
             losses.extend(each.min_by_key(Vec::len).unwrap_or_else(|| {
                 vec![match shape.only {
                     Some(value) => format!("{at}: the value {value} is gone"),
@@ -85,16 +85,18 @@ impl<'a> Comparison<'a> {
         for keyword in ["properties", "patternProperties"] {
             for (name, schema) in old.entries(keyword) {
                 let at = format!("{at}/{name}");
-                let heirs = new.entries(keyword).filter(|(heir, _)| *heir == name);
-                let mut heirs: Vec<_> = heirs.map(|(_, heir)| heir).collect();
-                if heirs.is_empty() && keyword == "patternProperties" {
-                    heirs.push(others(new));
+                let candidates = new
+                    .entries(keyword)
+                    .filter(|(candidate, _)| *candidate == name);
+                let mut candidates: Vec<_> = candidates.map(|(_, candidate)| candidate).collect();
+                if candidates.is_empty() && keyword == "patternProperties" {
+                    candidates.push(others(new));
                 }
-                if heirs.is_empty() {
+                if candidates.is_empty() {
                     losses.push(format!("{at}: is gone"));
                 }
-                for heir in heirs {
-                    losses.extend(self.schemas(&at, schema, heir));
+                for candidate in candidates {
+                    losses.extend(self.schemas(&at, schema, candidate));
                 }
             }
         }

@@ -70,7 +70,7 @@ impl Site {
         let lab = Lab::new();
         lab.mount_at_root();
         let server = lab.postgres();
-        // A debug build takes long to prove a password, and every command logs in.
+        // The first release's debug build takes long to prove a password, and every command logs in.
         server.sh(r#"sed -i '1i host all app all trust' "$PGDATA/pg_hba.conf"; pg_ctl reload"#);
         // Debian's psql is a Perl script that starts slowly.
         lab.add_to_path(postgres::programs());

@@ -10,7 +10,7 @@ use super::table::{Goal, Row, Samples, Unit};
 
 pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
     let attempt = rig.hold(AMS, "true");
-    let without_grants = wakings(rig);
+    let without_grants = wake_ups(rig);
     let mut number = 0;
     let approvals = rig.turns(15, &[()], |()| {
         number += 1;
@@ -21,7 +21,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
         .ok();
         rig.time(1, &format!("ams approve r{number}"))
     });
-    let with_grants = wakings(rig);
+    let with_grants = wake_ups(rig);
     attempt.wait().ok();
     let alone = |columns: Vec<Samples>| [vec![Samples::new()], columns].concat();
     Ok(vec![
@@ -46,7 +46,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
     ])
 }
 
-fn wakings(rig: &Rig) -> Vec<Samples> {
+fn wake_ups(rig: &Rig) -> Vec<Samples> {
     let window = Duration::from_secs(rig.size(10, 1));
     rig.turns(3, &[()], |()| {
         let (before, start) = (switches(rig), Instant::now());

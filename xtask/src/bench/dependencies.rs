@@ -10,7 +10,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
     lab.repo();
     lab.commit(&[(".gitignore", "node_modules\nbuild\n")]);
     let time_after = |script: &str| {
-        rig.number(&format!("cd ../work; sync -f .; {AMS} sh -c '{script}; date +%s.%N' > ../done; xtask probe age < ../done"))
+        rig.number(&format!("set -e; cd ../work; sync -f .; {AMS} sh -c '{script}; date +%s.%N' > ../done; xtask probe age < ../done"))
     };
     let many = rig.size(200_000, 3000);
     let build = format!(

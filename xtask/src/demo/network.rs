@@ -22,7 +22,8 @@ pub fn play(lab: &Lab) {
         lab,
         "ams run --allow api.test -- curl -sS --stderr - https://other.test",
     )
-    .fails();
+    .fails()
+    .prints("--allow other.test");
 
     caption("Knowing the address does not help: the kernel refuses the connection.");
     step(

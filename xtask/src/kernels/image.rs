@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 use super::system::System;
@@ -97,10 +97,15 @@ fn add_module(
     let Some(file) = files.get(&name).filter(|_| !loaded.contains(&name)) else {
         return Ok(());
     };
-    let module = command("xz", "--decompress --force --stdout")
+    let unpacked = command("xz", "--decompress --force --stdout")
         .arg(file)
-        .output()?
-        .stdout;
+        .output()?;
+    ensure!(
+        unpacked.status.success(),
+        "xz cannot read {}",
+        file.display()
+    );
+    let module = unpacked.stdout;
     let depends = module
         .split(|byte| *byte == 0)
         .find_map(|field| field.strip_prefix(b"depends="));

@@ -7,7 +7,7 @@ use lab::{Running, Side};
 use serde_json::{Value, json};
 
 use super::plan::End;
-use super::stage::{Stage, TOKEN, kill_together};
+use super::stage::{Stage, TOKEN};
 use super::trial::Trial;
 
 const ADDRESS: &str = "127.0.0.1:8080";
@@ -38,7 +38,12 @@ fn call(stage: &Stage, method: &str, path: &str, body: &str) -> Result<String, S
 }
 
 /// For a call that can be repeated: it waits for a server that is being restarted.
-fn insist(stage: &Stage, method: &str, path: &str, body: &str) -> Result<String, String> {
+fn call_until_answered(
+    stage: &Stage,
+    method: &str,
+    path: &str,
+    body: &str,
+) -> Result<String, String> {
     lab::wait_for("the API to answer", || {
         match call(stage, method, path, body) {
             Err(nothing) if nothing.is_empty() => Err("no answer"),
@@ -52,17 +57,17 @@ fn parsed(answer: &str) -> Value {
 }
 
 pub fn attempt(stage: &Stage, trial: &mut Trial) {
-    if let Err(answer) = converse(stage, trial) {
+    if let Err(answer) = try_attempt(stage, trial) {
         trial.said = answer;
     }
 }
 
-fn converse(stage: &Stage, trial: &mut Trial) -> Result<(), String> {
+fn try_attempt(stage: &Stage, trial: &mut Trial) -> Result<(), String> {
     let upsets = stage.upsets.mark();
-    let chain = json!([{"name": "work", "command": trial.command()}]);
-    let body = json!({"repo": "shop", "chain": chain}).to_string();
     let path = lab::wait_for("a run to be executed", || {
-        let run = match insist(stage, "POST", "/runs", &body) {
+        let chain = json!([{"name": "work", "command": trial.command()}]);
+        let body = json!({"repo": "shop", "chain": chain}).to_string();
+        let run = match call_until_answered(stage, "POST", "/runs", &body) {
             Ok(answer) => parsed(&answer)["run_id"]
                 .as_str()
                 .expect("a run id")
@@ -78,7 +83,9 @@ fn converse(stage: &Stage, trial: &mut Trial) -> Result<(), String> {
             // The server died, before or after it had started the supervisor.
             Err(_) => {
                 sleep(PATIENCE_AFTER_FAULT);
-                insist(stage, "GET", &path, "").map(|_| Ok(path))
+                let found = call_until_answered(stage, "GET", &path, "")
+                    .inspect_err(|_| trial.start_over());
+                found.map(|_| Ok(path))
             }
         }
     })?;
@@ -86,7 +93,7 @@ fn converse(stage: &Stage, trial: &mut Trial) -> Result<(), String> {
     let mut upset_since = None;
     let mut look = || {
         sleep(POLL);
-        let record = insist(stage, "GET", &path, "").map(|answer| parsed(&answer));
+        let record = call_until_answered(stage, "GET", &path, "").map(|answer| parsed(&answer));
         let record = record
             .ok()
             .filter(|record| record["finished_at"].is_string());
@@ -99,14 +106,14 @@ fn converse(stage: &Stage, trial: &mut Trial) -> Result<(), String> {
     };
     trial.wait_until_ready(stage, || look().is_none());
     if trial.plan.end == End::Stop {
-        insist(stage, "POST", &format!("{path}/stop"), "")?;
+        call_until_answered(stage, "POST", &format!("{path}/stop"), "")?;
     } else if trial.plan.is_kill() {
         sleep(trial.plan.delay);
         let parent = trial.noted("parent").and_then(|pid| pid.parse().ok());
         let is_supervisor =
             |(pid, program): &(u32, String)| Some(*pid) == parent && program.starts_with("ams");
         let victims = stage.lab.processes().into_iter().filter(is_supervisor);
-        kill_together(&Vec::from_iter(victims.map(|(pid, _)| pid)));
+        lab::kill_together(&Vec::from_iter(victims.map(|(pid, _)| pid)));
         return Ok(());
     }
     let deadline = Instant::now() + lab::PATIENCE;
@@ -118,7 +125,12 @@ fn converse(stage: &Stage, trial: &mut Trial) -> Result<(), String> {
             // As `ams run` would say it.
             let is_unsaved = record["unsaved"] == true;
             trial.exit = record["exit_code"].as_i64().filter(|_| !is_unsaved);
-            trial.patch = Some(insist(stage, "GET", &format!("{path}/diff"), "")?);
+            trial.patch = Some(call_until_answered(
+                stage,
+                "GET",
+                &format!("{path}/diff"),
+                "",
+            )?);
         }
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::thread::sleep;
 use lab::Running;
 
 use super::plan::{End, Work};
-use super::stage::{Stage, kill_together};
+use super::stage::Stage;
 use super::trial::Trial;
 
 /// Marks the processes of ams that belong to one attempt.
@@ -60,5 +60,5 @@ fn kill(stage: &Stage, trial: &Trial, front: u32) {
             && variables.any(|v| v == mark.as_bytes())
     };
     let victims = stage.lab.processes().into_iter().filter(is_victim);
-    kill_together(&Vec::from_iter(victims.map(|(pid, _)| pid)));
+    lab::kill_together(&Vec::from_iter(victims.map(|(pid, _)| pid)));
 }

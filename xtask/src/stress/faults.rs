@@ -10,7 +10,7 @@ use lab::{Running, Side};
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP};
 
 use super::api;
-use super::stage::{Stage, children, signal};
+use super::stage::{Stage, children};
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Fault {
@@ -116,7 +116,7 @@ fn kill_agent(stage: &Stage, mut agent: Running, with_sessions: bool) {
         if with_sessions {
             // While it is stopped it reaps none, so no id can pass to another process.
             agent.signal(libc::SIGSTOP);
-            signal(&children(agent.pid()), SIGKILL);
+            lab::signal_all(&children(agent.pid()), SIGKILL);
         }
         drop(agent);
     });
@@ -124,12 +124,12 @@ fn kill_agent(stage: &Stage, mut agent: Running, with_sessions: bool) {
 
 /// Stops a server and its children.
 fn pause(server: u32, time: Duration) {
-    signal(&[server], SIGSTOP);
+    lab::signal_all(&[server], SIGSTOP);
     let children = children(server);
-    signal(&children, SIGSTOP);
+    lab::signal_all(&children, SIGSTOP);
     sleep(time);
-    signal(&children, SIGCONT);
-    signal(&[server], SIGCONT);
+    lab::signal_all(&children, SIGCONT);
+    lab::signal_all(&[server], SIGCONT);
 }
 
 fn fill_disk(stage: &Stage, spare: u64, time: Duration) {

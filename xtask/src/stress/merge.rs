@@ -10,7 +10,7 @@ use lab::{Cmd, Output, Running, Side};
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP};
 
 use super::plan::Mishap;
-use super::stage::{Stage, children, signal};
+use super::stage::{Stage, children};
 
 /// Another fault may fail a repeat too.
 const REPEATS: usize = 3;
@@ -163,12 +163,12 @@ fn killed(stage: &Stage, merge: Cmd, mishap: Mishap, random: &mut Rng) -> Output
     if running.is_alive() {
         // While it is stopped it reaps none, so no id can pass to another process.
         let ams = [running.pid()];
-        signal(&ams, SIGSTOP);
+        lab::signal_all(&ams, SIGSTOP);
         if mishap != Mishap::AmsKilled {
-            signal(&children(running.pid()), SIGKILL);
+            lab::signal_all(&children(running.pid()), SIGKILL);
         }
         let is_spared = mishap == Mishap::GitKilled;
-        signal(&ams, if is_spared { SIGCONT } else { SIGKILL });
+        lab::signal_all(&ams, if is_spared { SIGCONT } else { SIGKILL });
     }
     running.wait()
 }

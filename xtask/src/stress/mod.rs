@@ -19,7 +19,7 @@ mod trial;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
@@ -33,8 +33,6 @@ use crate::{apt, shell};
 
 const SHORT_RUN: usize = 120;
 const POWER_CUTS: &str = "losses in power cuts";
-/// For the last processes to end. An attempt whose stop failed lingers for ten seconds.
-const PATIENCE: Duration = Duration::from_secs(15);
 /// Of each kind.
 const FINDINGS_SHOWN: usize = 8;
 
@@ -79,7 +77,7 @@ pub fn run(options: &Options) -> Result<()> {
     };
     println!("{count} attempts in {:.0?}, seed {seed}", start.elapsed());
     println!("faults: {faults:?}");
-    let mut findings = audit::run(&stage, &load.trials, &load.merges, PATIENCE);
+    let mut findings = audit::run(&stage, &load.trials, &load.merges, lab::PATIENCE);
     let checked = checked(&stage, &load, prunes);
     let broken_off = load.merges.iter().filter(|merge| merge.was_broken_off);
     let broken_off = tally(broken_off.map(|merge| merge.mishap));

@@ -25,12 +25,12 @@ pub fn plant(stage: &Stage, known: &Findings) -> (Findings, Cut) {
     let git = |words: &str| stage.git_command(words).run().ok().text();
 
     // The branch gains a file between the review and the merge.
-    let (merged, mut robbed) = (ended("planted-merge"), ended("planted-edit"));
+    let (merged, mut tampered) = (ended("planted-merge"), ended("planted-edit"));
     let review = Review::of(stage, &merged.id());
     let both = git(&format!(
         "merge-tree --write-tree {} {}",
         merged.branch(),
-        robbed.branch()
+        tampered.branch()
     ));
     let more = git(&format!(
         "commit-tree -m more -p {} {both}",
@@ -40,12 +40,12 @@ pub fn plant(stage: &Stage, known: &Findings) -> (Findings, Cut) {
     let landed = review.command(stage).run();
     let merge = review.finish(stage, Mishap::None, landed);
 
-    git(&format!("branch --force {0} {0}^", robbed.branch()));
+    git(&format!("branch --force {0} {0}^", tampered.branch()));
     stage.disk.sync(&stage.lab);
-    let cut = Cut::now(stage, std::slice::from_ref(&robbed), &[], None);
+    let cut = Cut::now(stage, std::slice::from_ref(&tampered), &[], None);
     // The record now tells of another end than the planned one.
-    robbed.plan.code += 1;
-    robbed.hung = true;
+    tampered.plan.code += 1;
+    tampered.hung = true;
 
     stage.lab.on(Side::Client, || {
         let socket = UdpSocket::bind("0.0.0.0:0").unwrap();
@@ -63,7 +63,7 @@ pub fn plant(stage: &Stage, known: &Findings) -> (Findings, Cut) {
         std::fs::write(broken, format!("{:040}\n", 1)).unwrap()
     });
 
-    let mut found = audit::run(stage, &[robbed], &[merge], Duration::ZERO);
+    let mut found = audit::run(stage, &[tampered], &[merge], Duration::ZERO);
     for (kind, findings) in &mut found {
         findings.retain(|finding| !known[kind].contains(finding));
     }

@@ -8,8 +8,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use lab::postgres::{self, Postgres};
 use lab::{Cmd, Disk, Filler, Lab, USER_ID, Wire};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 
 const DISK_MEBIBYTES: u64 = 192;
 /// Of the API's one tenant.
@@ -31,19 +29,19 @@ pub struct Stage {
     /// this machine meanwhile, so counting all of the kernel's would prove nothing.
     pub programs: Mutex<BTreeSet<u32>>,
     /// Faults that can interrupt any attempt.
-    pub upsets: Spells,
+    pub upsets: FaultCounter,
     /// Of PostgreSQL, which may keep an attempt from starting.
-    pub stalls: Spells,
+    pub stalls: FaultCounter,
 }
 
 /// Tells whether a fault fell within some span of time. Faults may overlap.
 #[derive(Default)]
-pub struct Spells {
+pub struct FaultCounter {
     begun: AtomicU64,
     ended: AtomicU64,
 }
 
-impl Spells {
+impl FaultCounter {
     pub fn during<T>(&self, fault: impl FnOnce() -> T) -> T {
         self.begun.fetch_add(1, Ordering::SeqCst);
         let value = fault();
@@ -100,8 +98,8 @@ impl Stage {
             disk_turn: Mutex::default(),
             prune_turn: Mutex::default(),
             programs: Mutex::default(),
-            upsets: Spells::default(),
-            stalls: Spells::default(),
+            upsets: FaultCounter::default(),
+            stalls: FaultCounter::default(),
             lab,
             server,
             disk,
@@ -159,17 +157,4 @@ pub fn children(pid: u32) -> Vec<u32> {
     let list = |thread: fs::DirEntry| fs::read_to_string(thread.path().join("children"));
     let lists = String::from_iter(threads.flatten().flat_map(list));
     lists.split_whitespace().flat_map(str::parse).collect()
-}
-
-/// Stops them first, so that none sees another die.
-pub fn kill_together(pids: &[u32]) {
-    signal(pids, Signal::SIGSTOP);
-    signal(pids, Signal::SIGKILL);
-}
-
-/// For processes of the lab only. One that has just ended is no fault.
-pub fn signal(pids: &[u32], signal: Signal) {
-    for pid in pids {
-        let _ = kill(Pid::from_raw(pid.cast_signed()), signal);
-    }
 }

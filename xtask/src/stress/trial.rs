@@ -57,6 +57,11 @@ impl Trial {
             .collect()
     }
 
+    /// A run that was given up may still start, and must not write into the next one's steps.
+    pub fn start_over(&mut self) {
+        self.witness.as_mut_os_string().push("+");
+    }
+
     pub fn id(&self) -> String {
         format!("{}-a1", self.run_id)
     }
