@@ -174,8 +174,16 @@ pub fn has_token_in_path(text: &str) -> bool {
     let urls = text
         .split([' ', ',', '|'])
         .filter_map(|word| word.split_once("://"));
-    urls.flat_map(|(_, rest)| rest.split('/').skip(1))
-        .any(is_token)
+    // A UUID alone is mostly a project's or a feed's id.
+    let is_named = |pair: &[&str]| {
+        names_credential(pair[0])
+            && pair[1].len() >= TOKEN_BYTES
+            && pair[1]
+                .bytes()
+                .all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+    };
+    urls.map(|(_, rest)| Vec::from_iter(rest.split('/').skip(1)))
+        .any(|path| path.iter().copied().any(is_token) || path.windows(2).any(is_named))
 }
 
 #[cfg(test)]
@@ -239,6 +247,8 @@ mod tests {
             ("1a2B3c-4d5E6f7G8h9I0jK1lM2nO3", true),
             ("maven2releases", false),
             ("0b5c7e2a-1f3d-4c8e-9a6b-2d4f6e8a0c1e", false),
+            ("feed/auth/0b5c7e2a-1f3d-4c8e-9a6b-2d4f6e8a0c1e", true),
+            ("auth/packages-of-the-platform-team", false),
         ] {
             assert_eq!(
                 cleaned("registry", &format!("https://a.test/{segment}/npm/")).is_none(),
