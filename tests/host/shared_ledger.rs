@@ -137,7 +137,7 @@ fn either_server_answers_for_any_attempt_while_a_token_is_rotated() {
     ];
     let ([one, two], bystanders) = (on_both(beta(&lab)), on_both(acme(&lab)));
     let script = format!(
-        "cat > prompt; printf 'no end of line'; cat /proc/[0-9]*/cmdline > $AMS_ARTIFACTS/seen; {HOLD}; echo ' goodbye'"
+        "cat > prompt; printf 'no end of line'; cat /proc/[0-9]*/cmdline > $AMS_ARTIFACTS/seen 2> /dev/null; {HOLD}; echo ' goodbye'"
     );
     let mut first_step = step("agent", &script);
     first_step["stdin"] = "a private prompt\n".into();
@@ -170,7 +170,7 @@ fn either_server_answers_for_any_attempt_while_a_token_is_rotated() {
     following.wait().ok().prints("no end of line goodbye");
     assert_eq!(two.final_record(&attempt)["status"], "succeeded");
     let seen = two.get(&format!("{attempt}/artifacts/seen"));
-    assert!(seen.status == 200 && !seen.body.contains("a private prompt"));
+    assert!(seen.body.contains("goodbye") && !seen.body.contains("a private prompt"));
     bystanders[1]
         .get(&format!("{attempt}/diff"))
         .refused(404, "not_found");
