@@ -221,8 +221,7 @@ for port in [1, 1, *range(1, 53), *range(1000, 2048)]: socket.socket().connect_e
         counts(&live["denied"]) == counts(&ended)
     });
     assert_eq!(live["status"], "running");
-    let supervisor = lab.process("ams-supervisor");
-    sh(&lab, &format!("kill -KILL {supervisor}"));
+    lab::signal(lab.process("ams-supervisor"), nix::sys::signal::SIGKILL);
     running.wait().exits(125);
     lab.assert_clean();
     lab.ams("gc").run().ok();

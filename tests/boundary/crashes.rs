@@ -1,9 +1,7 @@
 //! Whatever happens to the processes of ams, nothing gets out.
 
-use lab::{Lab, Running, hosts, wait_until};
+use lab::{Lab, Running, hosts, signal, wait_until};
 use nix::sys::signal::Signal;
-
-use crate::support::signal;
 
 const OPEN: &str = "198.51.100.13:7000";
 const CLOSED: &str = "198.51.100.13:7001";
@@ -84,7 +82,7 @@ fn a_kill_at_any_moment_of_the_start_lets_nothing_run_unfiltered() {
         let name = ["ams", "ams-supervisor", "ams-enforcer"][round as usize % 3];
         for (pid, _) in lab.processes().into_iter().filter(|(_, comm)| comm == name) {
             // It may have ended by itself.
-            let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), Signal::SIGKILL);
+            lab::signal_all(&[pid], Signal::SIGKILL);
         }
         assert_ne!(run.wait().code, 0);
         wait_until("the attempt to end", || lab.processes().is_empty());

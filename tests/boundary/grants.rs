@@ -1,9 +1,7 @@
 //! Grants end, and attempts stop, whatever has happened to the processes of ams.
 
-use lab::{Lab, Listener, Running, Side, wait_until};
+use lab::{Lab, Listener, Running, Side, signal, wait_until};
 use nix::sys::signal::Signal;
-
-use crate::support::signal;
 
 const GRANTED: &str = "198.51.100.13:7000";
 const LISTED: &str = "198.51.100.13:7001";

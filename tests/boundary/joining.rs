@@ -1,9 +1,9 @@
 //! `ams shell`, `--detach` and `ams attach`.
 
-use lab::{DUMP_EVERYTHING, Lab, Running, wait_until};
+use lab::{DUMP_EVERYTHING, Lab, Running, signal, wait_until};
 use nix::sys::signal::Signal;
 
-use crate::support::{in_every_setting, signal};
+use crate::support::in_every_setting;
 
 const DETACH: &str = "\x1d";
 

@@ -3,6 +3,7 @@
 use std::fs;
 
 use lab::{Lab, remembers, wait_until};
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::server::*;
@@ -22,7 +23,7 @@ fn the_api_is_unprivileged_and_the_root_process_holds_no_token() {
     }
     assert!(remembers(api, ACME_TOKEN));
     assert!(!remembers(server.pid(), "token-of-"));
-    kill(api);
+    lab::signal(api, Signal::SIGKILL);
     server.wait().fails().says("the API has failed");
 }
 
@@ -129,7 +130,7 @@ fn the_server_saves_the_work_of_an_attempt_whose_supervisor_was_killed() {
     let lab = lab_with(Extra::default());
     let acme = served(&lab);
     let attempt = acme.hold_between("echo kept > new", "true");
-    kill(lab.process("ams-supervisor"));
+    lab::signal(lab.process("ams-supervisor"), Signal::SIGKILL);
     let record = acme.final_record(&attempt);
     assert_eq!(record["status"], "interrupted");
     assert_eq!(

@@ -81,11 +81,6 @@ pub fn start_agent(lab: &Lab) -> Running {
     ready(serve.env("AMS_POLICY", policy))
 }
 
-pub fn kill(pid: u32) {
-    let pid = nix::unistd::Pid::from_raw(pid as i32);
-    nix::sys::signal::kill(pid, nix::sys::signal::SIGKILL).unwrap();
-}
-
 #[derive(Clone)]
 pub struct Client<'a> {
     pub lab: &'a Lab,

@@ -48,7 +48,7 @@ pub use memory::{kibibytes, remembers};
 pub use mock::{Reply, Request};
 pub use output::Output;
 pub use running::Running;
-pub use signals::{kill_together, signal_all};
+pub use signals::{kill_together, signal, signal_all};
 pub use system::{CA_BUNDLE, SYSTEM_PATH, USER, USER_ID, ams_binary};
 pub use terminal::Terminal;
 pub use wait::{PATIENCE, wait_for, wait_until};

@@ -2,6 +2,7 @@
 
 use lab::postgres::{ADDRESS, Postgres, url};
 use lab::{Cmd, Lab, wait_until};
+use nix::sys::signal::Signal;
 
 use crate::support::Shell;
 
@@ -36,11 +37,6 @@ fn assert_each_change_holds<'a>(attempt: &mut Shell, ams: impl Fn(&str) -> Cmd<'
         ams("revoke r1").run().ok().never("not known");
         assert!(!attempt.fetches("api.test"));
     }
-}
-
-fn signal_supervisor(lab: &Lab, signal: &str) {
-    let pid = lab.process("ams-supervisor");
-    lab.sh(&format!("kill -{signal} {pid}")).run().ok();
 }
 
 #[test]
@@ -82,7 +78,7 @@ fn a_revocation_names_the_host_that_does_not_answer_where_the_grant_ends_all_the
     let watch =
         format!("for _ in $(seq 1800); do {connects} || exec touch closed; sleep 0.1; done");
     assert!(attempt.succeeds(&format!("({watch}) > /dev/null 2>&1 &")));
-    signal_supervisor(&lab, "STOP");
+    lab::signal(lab.process("ams-supervisor"), Signal::SIGSTOP);
     let host = lab.read(lab.state().join("host-id"));
     on_other_host(&lab, "revoke r1")
         .run()
@@ -90,7 +86,7 @@ fn a_revocation_names_the_host_that_does_not_answer_where_the_grant_ends_all_the
         .says(&format!("the host {host} does not answer for x-a1"));
     wait_until("the network to close", || lab.path("work/closed").exists());
 
-    signal_supervisor(&lab, "CONT");
+    lab::signal(lab.process("ams-supervisor"), Signal::SIGCONT);
     on_other_host(&lab, "revoke r1").run().ok();
     assert!(!attempt.succeeds(connects));
 }
