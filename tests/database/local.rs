@@ -288,7 +288,10 @@ fn a_killed_server_or_supervisor_counts_as_no_comparison_and_loses_no_row() {
     let stubborn = shop.script("--run-id stubborn", script).spawn();
     stubborn.wait_for_stdout("ready");
     shop.ams("stop stubborn-a1").run().ok();
-    assert_eq!(changes_of(stubborn.wait()), "!view public.totals: dropped");
+    assert_eq!(
+        changes_of(stubborn.wait().exits(137)),
+        "!view public.totals: dropped"
+    );
 }
 
 #[test]

@@ -170,6 +170,7 @@ fn either_server_answers_for_any_attempt_while_a_token_is_rotated() {
     following.wait().ok().prints("no end of line goodbye");
     assert_eq!(two.final_record(&attempt)["status"], "succeeded");
     let seen = two.get(&format!("{attempt}/artifacts/seen"));
+    assert_eq!(seen.status, 200);
     assert!(seen.body.contains("goodbye") && !seen.body.contains("a private prompt"));
     bystanders[1]
         .get(&format!("{attempt}/diff"))
